@@ -1,0 +1,136 @@
+"""Pure functions on partly known shapes.
+
+A shape is None, for an unknown rank, or a sequence of dims. An integer >= 0 is a known dim. None, a negative
+integer, a string and a `Dim` are unknown; a `Dim` and a string that is no placeholder carry a name.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, SupportsIndex, TypeAlias
+
+from shapeutils.errors import ShapeError
+from shapeutils.symbolic import Dim, is_placeholder
+
+PartialDim: TypeAlias = int | str | Dim | None
+ShapeLike: TypeAlias = Iterable[SupportsIndex | str | Dim | None] | None
+
+UNKNOWN = -1
+
+
+def merge_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
+    """The most that two descriptions of one tensor say together. Raises `ShapeError` if they conflict.
+
+    An integer beats a name, and a name a nameless dim; on a tie, `b` stands.
+    """
+    first, second = read_shape(a), read_shape(b)
+    if first is None or second is None:
+        return first if second is None else second
+    if len(first) != len(second):
+        raise ShapeError(f"shapes {first} and {second} conflict: their ranks are {len(first)} and {len(second)}")
+    merged = []
+    for x, y in zip(first, second):
+        if type(y) is int and y >= 0:
+            if type(x) is int and x >= 0 and x != y:
+                raise ShapeError(f"shapes {first} and {second} conflict: axis {len(merged)} is {x} and {y}")
+        elif (type(x) is int and x >= 0) or (_is_named(x) and not _is_named(y)):
+            y = x
+        merged.append(y)
+    return merged
+
+
+def join_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
+    """What holds of a tensor that has one shape or the other: -1 where dims may differ, None if ranks may."""
+    first, second = read_shape(a), read_shape(b)
+    if first is None or second is None or len(first) != len(second):
+        return None
+    return [y if _key(x) == _key(y) != UNKNOWN else UNKNOWN for x, y in zip(first, second)]
+
+
+def are_shapes_compatible(src: ShapeLike, dest: ShapeLike) -> bool:
+    """Whether the shapes can merge."""
+    first, second = read_shape(src), read_shape(dest)
+    if first is None or second is None:
+        return True
+    return len(first) == len(second) and all(x == y for x, y in zip(first, second) if _is_known(x) and _is_known(y))
+
+
+def are_shapes_equal(src: ShapeLike, dest: ShapeLike) -> bool:
+    """Whether the shapes have the same rank and dims. All nameless unknown dims are equal."""
+    first, second = read_shape(src), read_shape(dest)
+    if first is None or second is None:
+        return first is second
+    return list(map(_key, first)) == list(map(_key, second))
+
+
+def create_vague_shape_like(shape: ShapeLike) -> list[PartialDim] | None:
+    """A shape of the same rank with -1 for every dim."""
+    dims = read_shape(shape)
+    return None if dims is None else [UNKNOWN] * len(dims)
+
+
+def broadcast_shapes(*shapes: ShapeLike) -> list[PartialDim] | None:
+    """NumPy broadcasting over partly known shapes. Raises `ShapeError` if no sizes could make it succeed."""
+    ranked = [dims for dims in map(read_shape, shapes) if dims is not None]
+    result: list[PartialDim] = []
+    for axis in range(-max(map(len, ranked), default=0), 0):
+        dims = {_key(dims[axis]): dims[axis] for dims in ranked if len(dims) >= -axis}
+        dims.pop(1, None)
+        known = [dim for dim in dims.values() if _is_known(dim)]
+        if len(known) > 1:
+            listed = " and ".join(map(str, ranked))
+            raise ShapeError(f"shapes {listed} do not broadcast: axis {axis} is {known[0]} and {known[1]}")
+        # Of two different unknowns either may be 1, so neither names the result.
+        candidates = known or list(dims.values()) or [1]
+        result.append(candidates[0] if len(candidates) == 1 and _key(candidates[0]) != UNKNOWN else UNKNOWN)
+    return result if len(ranked) == len(shapes) else None
+
+
+def read_shape(shape: Any) -> list[PartialDim] | None:
+    """A shape as a new list whose integers are plain ints."""
+    if type(shape) is not list and type(shape) is not tuple:
+        if shape is None or getattr(shape, "rank", 0) is None:  # tf.TensorShape(None)
+            return None
+        shape = _items(shape)
+    for dim in shape:
+        if type(dim) is not int and dim is not None and type(dim) is not str:
+            return [_read_dim(dim, shape) for dim in shape]
+    return list(shape)
+
+
+def _items(shape: Any) -> list[object]:
+    if not isinstance(shape, str | bytes | Mapping | Set):
+        try:
+            return list(shape.as_list() if hasattr(shape, "as_list") else shape)
+        except TypeError:
+            pass
+    raise ShapeError(f"a shape is None or a sequence of dims, not {shape!r}")
+
+
+def _read_dim(dim: Any, shape: object) -> PartialDim:
+    if dim is None or isinstance(dim, Dim):
+        return dim
+    if isinstance(dim, str):
+        return str(dim)
+    if not isinstance(dim, bool):
+        try:
+            return operator.index(dim)
+        except TypeError:
+            pass
+    raise ShapeError(f"a dim is an integer, None, a string or a Dim, not {dim!r} as in {shape}")
+
+
+def _is_known(dim: PartialDim) -> bool:
+    return type(dim) is int and dim >= 0
+
+
+def _is_named(dim: PartialDim) -> bool:
+    return not is_placeholder(dim) if type(dim) is str else dim is not None and type(dim) is not int
+
+
+def _key(dim: PartialDim) -> int | str | Dim:
+    """Equal for two dims if they are one size, or both nameless. A string is a name, never a formula."""
+    if isinstance(dim, Dim):
+        return dim.name or dim
+    return dim if dim is not None and (_is_known(dim) or _is_named(dim)) else UNKNOWN

@@ -1,0 +1,67 @@
+"""The output shapes and dtypes of a cond, from those of its two branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from shapeutils.algebra import (
+    PartialDim,
+    ShapeLike,
+    are_shapes_compatible,
+    create_vague_shape_like,
+    join_shapes,
+    merge_shapes,
+)
+from shapeutils.errors import BranchMismatchError, ShapeError
+
+Policy: TypeAlias = Literal["join", "vague", "merge"]
+_Shape: TypeAlias = list[PartialDim] | None
+_DType = TypeVar("_DType")
+
+_POLICIES: dict[str, Callable[[ShapeLike, ShapeLike], _Shape]] = {
+    "join": join_shapes,
+    "vague": lambda a, b: create_vague_shape_like(merge_shapes(a, b)),
+    "merge": merge_shapes,
+}
+
+
+def reconcile_branches(
+    true_outputs: Iterable[tuple[str, ShapeLike, _DType]],
+    false_outputs: Iterable[tuple[str, ShapeLike, _DType]],
+    policy: Policy = "join",
+) -> tuple[list[_Shape], list[_DType]]:
+    """The shapes and dtypes of a cond's outputs, given each branch's outputs as `(name, shape, dtype)`.
+
+    `join` states what holds whichever branch runs. `merge` takes both branches to give one shape, and `vague`
+    keeps only the rank of that shape; these two raise `BranchMismatchError` for shapes that conflict.
+    Different dtypes or numbers of outputs raise it under every policy.
+    """
+    if policy not in _POLICIES:
+        raise ShapeError(f"the policy is 'join', 'vague' or 'merge', not {policy!r}")
+    trues, falses = list(true_outputs), list(false_outputs)
+    if len(trues) != len(falses):
+        names = [[name for name, _, _ in outputs] for outputs in (trues, falses)]
+        raise _mismatch("number", *names, len(trues), len(falses))
+    shapes, dtypes = [], []
+    for (true_name, true_shape, true_dtype), (false_name, false_shape, false_dtype) in zip(trues, falses):
+        if policy != "join" and not are_shapes_compatible(true_shape, false_shape):
+            raise _mismatch("shape", true_name, false_name, true_shape, false_shape)
+        if true_dtype != false_dtype:
+            raise _mismatch("dtype", true_name, false_name, true_dtype, false_dtype)
+        shapes.append(_POLICIES[policy](true_shape, false_shape))
+        dtypes.append(true_dtype)
+    return shapes, dtypes
+
+
+def reconcile_cond(graph: Any, cond_context: Any, policy: Policy = "join") -> tuple[list[_Shape], list[Any]]:
+    """`reconcile_branches` for a tf2onnx graph and one of its cond contexts."""
+    true_outputs, false_outputs = (
+        [(name, graph.get_shape(name), graph.get_dtype(name)) for name in branch.output]
+        for branch in (cond_context.true_branch_context, cond_context.false_branch_context)
+    )
+    return reconcile_branches(true_outputs, false_outputs, policy)
+
+
+def _mismatch(what: str, *details: object) -> BranchMismatchError:
+    return BranchMismatchError("the {} of outputs {} and {} mismatch: {}, {}".format(what, *details))
