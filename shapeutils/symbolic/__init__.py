@@ -1,0 +1,21 @@
+"""Symbolic sizes: their normal form, what can be proved of them, and their text."""
+
+from shapeutils.symbolic.conditions import Condition, at_least, equal, unequal
+from shapeutils.symbolic.dim import Dim, Size, symbol
+from shapeutils.symbolic.facts import Facts
+from shapeutils.symbolic.names import is_placeholder
+from shapeutils.symbolic.parsing import parse_conditions, parse_dim
+
+__all__ = [
+    "Condition",
+    "Dim",
+    "Facts",
+    "Size",
+    "at_least",
+    "equal",
+    "is_placeholder",
+    "parse_conditions",
+    "parse_dim",
+    "symbol",
+    "unequal",
+]

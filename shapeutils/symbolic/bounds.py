@@ -1,0 +1,183 @@
+"""Proofs of bounds: intervals first, then a small search that takes the atoms apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf
+from typing import TypeAlias
+
+from shapeutils.symbolic.dim import Atom, Dim, Monomial, Size, from_atom, isolate, parts, primitive
+from shapeutils.symbolic.errors import FormulaTooLarge
+
+Bound: TypeAlias = int | float  # the only floats are the two infinities
+Interval: TypeAlias = tuple[Bound, Bound]
+
+_SEARCH_STEPS = 48
+_FACTS_TRIED = 6
+
+
+def _times(a: Bound, b: Bound) -> Bound:
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
+    return 0 if not a or not b else inf if (a > 0) == (b > 0) else -inf
+
+
+def _plus(a: Bound, b: Bound) -> Bound:
+    return a if isinstance(a, float) else b if isinstance(b, float) else a + b
+
+
+def _over(a: Bound, b: Bound) -> Bound:
+    """a//b for a positive b."""
+    return a if isinstance(a, float) else (0 if a >= 0 else -1) if isinstance(b, float) else a // b
+
+
+def _multiply(a: Interval, b: Interval) -> Interval:
+    if a[0] >= 0 and b[0] >= 0:
+        return _times(a[0], b[0]), _times(a[1], b[1])
+    corners = [_times(x, y) for x in a for y in b]
+    return min(corners), max(corners)
+
+
+class Bounds:
+    """Known ranges of polynomials, and what follows from them. A symbol is a size, so >= 0, unless told otherwise."""
+
+    def __init__(self) -> None:
+        self._declared: dict[Atom, Interval] = {}  # of made-up symbols, from birth; the same in every scope
+        self._ranges: dict[Dim, Interval] = {}  # keyed by primitive polynomial
+        self._related: dict[Monomial, tuple[Dim, ...]] = {}  # the keys of several terms that hold each monomial
+        self._steps = 0
+        self._forget()
+
+    def _forget(self) -> None:
+        self._atoms: dict[Atom, Interval] = {}
+        self._lows: dict[Dim, Bound] = {}
+
+    def _narrow(self, dim: Dim, low: Bound, high: Bound) -> None:
+        """Records `low <= dim <= high`."""
+        k, core, const = primitive(dim)
+        low, high = _plus(low, -const), _plus(high, -const)
+        if k < 0:
+            low, high, k = -high, -low, -k
+        terms, _ = parts(core)
+        if core not in self._ranges and len(terms) > 1:
+            for monomial, _ in terms:
+                self._related[monomial] = (core, *self._related.get(monomial, ())[: _FACTS_TRIED - 1])
+        old = self._ranges.get(core, (-inf, inf))
+        self._ranges[core] = max(old[0], -_over(-low, k)), min(old[1], _over(high, k))
+        self._forget()
+
+    def low(self, size: Size) -> Bound:
+        """A proved lower bound."""
+        if isinstance(size, int):
+            return size
+        found = self._lows.get(size)
+        if found is None:
+            outer, self._steps = self._steps, _SEARCH_STEPS
+            found = self._lows[size] = self._search(size, 2)
+            self._steps = outer
+        return found
+
+    def high(self, size: Size) -> Bound:
+        """A proved upper bound."""
+        if isinstance(size, Dim) and len(parts(size)[0]) == 1 and not self._related:
+            return self._interval(size)[1]
+        return -self.low(-size)
+
+    def _interval(self, size: Size) -> Interval:
+        terms, const = parts(size)
+        low: Bound = const
+        high: Bound = const
+        for monomial, k in terms:
+            span = self._atom(monomial[0])
+            for atom in monomial[1:]:
+                span = _multiply(span, self._atom(atom))
+            if k != 1:
+                span = _multiply(span, (k, k))
+            low, high = _plus(low, span[0]), _plus(high, span[1])
+        if self._ranges and isinstance(size, Dim) and (len(terms) > 1 or len(terms[0][0]) > 1):
+            k, core, _ = primitive(size)
+            if known := self._ranges.get(core):
+                span = _multiply(known, (k, k))
+                return max(low, _plus(span[0], const)), min(high, _plus(span[1], const))
+        return low, high
+
+    def _atom(self, atom: Atom) -> Interval:
+        span = self._atoms.get(atom)
+        if span is None:
+            span = self._declared.get(atom, (0, inf)) if atom.kind == "symbol" else self._operation(atom)
+            if self._ranges and (known := self._ranges.get(from_atom(atom))):
+                span = max(span[0], known[0]), min(span[1], known[1])
+            self._atoms[atom] = span
+        return span
+
+    def _operation(self, atom: Atom) -> Interval:
+        # A known relation may hold this very atom, so the search must find something here if it comes back.
+        self._atoms[atom] = (-inf, inf)
+        lows, highs = [self.low(arg) for arg in atom.args], [self.high(arg) for arg in atom.args]
+        if atom.kind == "min":
+            return min(lows), min(highs)
+        if atom.kind == "max":
+            return max(lows), max(highs)
+        if atom.kind == "broadcast":
+            return min(lows), max(highs)
+        if lows[1] < 0:
+            return -inf, inf
+        divisors = max(lows[1], 1), max(highs[1], 1)  # a formula that has a value divides by no zero
+        if atom.kind == "%":
+            return 0, min(divisors[1] - 1, highs[0] if lows[0] >= 0 else inf)
+        return min(_over(lows[0], d) for d in divisors), max(_over(highs[0], d) for d in divisors)
+
+    def _search(self, size: Size, facts_left: int) -> Bound:
+        best, ceiling = self._interval(size)
+        if isinstance(size, int) or best == ceiling or self._steps <= 0:
+            return best
+        self._steps -= 1
+        try:
+            for bound in self._attempts(size, facts_left):
+                best = max(best, bound)
+        except FormulaTooLarge:
+            pass
+        return best
+
+    def _attempts(self, dim: Dim, facts_left: int) -> Iterator[Bound]:
+        terms, _ = parts(dim)
+        # With one sign throughout nothing can cancel, and the interval is as good as it gets.
+        if any(k > 0 for _, k in terms) and any(k < 0 for _, k in terms):
+            atoms = [atom for monomial, _ in terms for atom in monomial if len(monomial) > 1 or atom.weight > 1]
+            for atom in sorted(dict.fromkeys(atoms), key=lambda atom: -atom.weight):
+                factor, rest = isolate(dim, atom)
+                low, high = self._interval(factor)
+                if low >= 0 or high <= 0:
+                    yield from self._eliminate(atom, factor, rest, low >= 0, facts_left)
+                    break
+        if facts_left and self._related:
+            for monomial, k in terms:
+                for core in self._related.get(monomial, ()):
+                    times, left_over = divmod(k, dict(parts(core)[0])[monomial])
+                    bound = self._ranges[core][times < 0]
+                    if not left_over and isinstance(bound, int):
+                        yield self._search(dim - times * (core - bound), facts_left - 1)
+
+    def _eliminate(self, atom: Atom, factor: Size, rest: Size, rising: bool, facts_left: int) -> Iterator[Bound]:
+        """Lower bounds of `factor*atom + rest`, which rises or falls with the atom."""
+
+        def low_at(value: Size) -> Bound:
+            return self._search(factor * value + rest, facts_left)
+
+        if c := atom.divisor:
+            # n - (c - 1) <= c*(n//c) <= n
+            n = atom.args[0]
+            yield -_over(-self._search(factor * (n - c + 1 if rising else n) + c * rest, facts_left), c)
+        elif atom.kind in ("min", "max", "broadcast"):
+            # It is one of its operands; and a maximum is at least each.
+            each = atom.kind == ("max" if rising else "min")
+            yield (max if each else min)(map(low_at, atom.args))
+            return
+        elif atom.kind != "symbol" and not rising and self.low(atom.args[1]) >= 0:
+            if self.low(atom.args[0]) >= 0:
+                yield low_at(atom.args[0])
+            if atom.kind == "%":
+                yield low_at(atom.args[1] - 1)
+        bound = self._atom(atom)[not rising]
+        if isinstance(bound, int):
+            yield low_at(bound)

@@ -1,0 +1,370 @@
+"""The normal form of a size: an interned integer polynomial over atoms. Constants are plain ints.
+
+Everything here is an identity over all integers. What needs a sign or a bound is in `bounds` and `facts`.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from math import gcd
+from typing import Final, Literal, TypeAlias
+from weakref import WeakValueDictionary
+
+from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
+from shapeutils.symbolic.names import is_plain, spell
+
+MAX_WEIGHT: Final = 1000
+MAX_DEPTH: Final = 24
+MAX_COEFFICIENT: Final = 2**256
+
+Kind: TypeAlias = Literal["symbol", "//", "%", "min", "max", "broadcast"]
+
+
+class Atom(str):
+    """A symbol, or an operation that is no polynomial.
+
+    It is the string of its own text (after a digit that puts symbols first), so that monomials hash, compare and sort
+    at the speed of C and in an order that no hash seed changes.
+    """
+
+    __slots__ = ("args", "depth", "kind", "names", "weight")
+    kind: Kind
+    args: tuple[Size, ...]
+    names: frozenset[str]
+    weight: int
+    depth: int
+
+    @property
+    def text(self) -> str:
+        return self[1:]
+
+    @property
+    def divisor(self) -> int:
+        """The divisor if this is a division by a constant, else 0."""
+        return divisor if self.kind == "//" and type(divisor := self.args[1]) is int else 0
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
+
+
+class Dim:
+    """A size that is not a constant: a name, or a formula over names. Equal formulas are the same object."""
+
+    __slots__ = ("__weakref__", "_const", "_formula", "_terms", "_weight", "names")
+    _terms: Terms
+    _const: int
+    _weight: int
+    _formula: str | None
+    names: frozenset[str]
+    """The names of the symbols that it mentions."""
+
+    def __init__(self) -> None:
+        raise TypeError("make a Dim with shapeutils.parse_dim")
+
+    @property
+    def name(self) -> str | None:
+        """The name, if this is a bare symbol."""
+        atom = as_atom(self)
+        return next(iter(self.names)) if atom is not None and atom.kind == "symbol" else None
+
+    def evaluate(self, sizes: Mapping[str, Size]) -> Size:
+        """The size with the given sizes put in: an int, or a Dim if some are missing."""
+
+        def value(atom: Atom) -> Size:
+            if atom.kind != "symbol":
+                return apply(atom.kind, [arg if isinstance(arg, int) else arg.evaluate(sizes) for arg in atom.args])
+            (name,) = atom.names
+            size = sizes.get(name)
+            return from_atom(atom) if size is None else size if isinstance(size, Dim) else operator.index(size)
+
+        return rebuild(self, value) if any(name in sizes for name in self.names) else self
+
+    def __str__(self) -> str:
+        name = self.name
+        return name if name is not None and is_plain(name) else formula(self)
+
+    __repr__ = __str__
+
+    def __reduce__(self) -> tuple[Callable[..., Size], tuple[object, ...]]:
+        return _intern, (self._terms, self._const)
+
+    def __add__(self, other: Size) -> Size:
+        if isinstance(other, Dim):
+            return combine(self, 1, other)
+        return _intern(self._terms, self._const + operator.index(other)) if other != 0 else self
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Size) -> Size:
+        return combine(self, -1, other) if isinstance(other, Dim) else self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __mul__(self, other: Size) -> Size:
+        if isinstance(other, Dim):
+            return _product(self, other)
+        factor = operator.index(other)
+        if factor in (0, 1):
+            return self if factor else 0
+        return _intern(tuple([(monomial, k * factor) for monomial, k in self._terms]), self._const * factor)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Size) -> Size:
+        return _divide(self, other) if isinstance(other, Dim) else _divide_by_int(self, operator.index(other))
+
+    def __rfloordiv__(self, other: int) -> Size:
+        return _divide(operator.index(other), self)
+
+    def __mod__(self, other: Size) -> Size:
+        # n % c is kept as n - c*(n//c), so that n + -n % c is plainly a multiple of c.
+        return _remainder(self, other) if isinstance(other, Dim) else self - (self // other) * other
+
+    def __rmod__(self, other: int) -> Size:
+        return _remainder(operator.index(other), self)
+
+
+Size: TypeAlias = int | Dim
+
+_interned: WeakValueDictionary[tuple[Terms, int], Dim] = WeakValueDictionary()
+_interning = threading.Lock()
+
+
+def _intern(terms: Terms, const: int) -> Size:
+    if not terms:
+        return const
+    found = _interned.get((terms, const))
+    if found is not None:
+        return found
+    names, weight, largest = terms[0][0][0].names, 0, abs(const)
+    for monomial, k in terms:
+        largest |= abs(k)
+        for atom in monomial:
+            weight += atom.weight
+            if not atom.names <= names:
+                names |= atom.names
+    if weight > MAX_WEIGHT or largest > MAX_COEFFICIENT:
+        raise FormulaTooLarge("the formula is too large")
+    dim = object.__new__(Dim)
+    dim._terms, dim._const, dim._weight, dim._formula, dim.names = terms, const, weight, None, names
+    with _interning:
+        return _interned.setdefault((terms, const), dim)
+
+
+def parts(size: Size) -> tuple[Terms, int]:
+    """The non-constant terms, in order, and the constant."""
+    return ((), size) if isinstance(size, int) else (size._terms, size._const)
+
+
+def weight(size: Size) -> int:
+    """How many symbols and operations a formula holds."""
+    return 0 if isinstance(size, int) else size._weight
+
+
+def from_terms(terms: Iterable[tuple[Monomial, int]], const: int = 0) -> Size:
+    """The sum of terms whose monomials are sorted and distinct; an empty monomial is a constant."""
+    kept = sorted([term for term in terms if term[1]])
+    if kept and not kept[0][0]:
+        const += kept.pop(0)[1]
+    return _intern(tuple(kept), const)
+
+
+def from_atom(atom: Atom) -> Dim:
+    dim = _intern((((atom,), 1),), 0)
+    assert isinstance(dim, Dim)
+    return dim
+
+
+def as_atom(size: Size) -> Atom | None:
+    if isinstance(size, int) or size._const or len(size._terms) > 1:
+        return None
+    monomial, k = size._terms[0]
+    return monomial[0] if k == 1 and len(monomial) == 1 else None
+
+
+def symbol(name: str) -> Dim:
+    atom = Atom("0" + spell(name))
+    atom.kind, atom.args, atom.names, atom.weight, atom.depth = "symbol", (), frozenset([name]), 1, 0
+    return from_atom(atom)
+
+
+def _operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
+    dims = [arg for arg in args if isinstance(arg, Dim)]
+    depth = 1 + max(atom.depth for dim in dims for monomial, _ in dim._terms for atom in monomial)
+    if depth > MAX_DEPTH:
+        raise FormulaTooLarge("the formula is nested too deeply")
+    atom = Atom("1" + printing.operation(kind, args))
+    atom.kind, atom.args, atom.depth = kind, args, depth
+    atom.names = frozenset().union(*[dim.names for dim in dims])
+    atom.weight = 1 + sum([dim._weight for dim in dims])
+    return from_atom(atom)
+
+
+def formula(size: Size) -> str:
+    """The text of a size as part of a formula."""
+    if isinstance(size, int):
+        return str(size)
+    if size._formula is None:
+        size._formula = printing.polynomial(size)
+    return size._formula
+
+
+def combine(a: Dim, k: int, b: Dim) -> Size:
+    """a + k*b."""
+    terms = dict(a._terms)
+    for monomial, coefficient in b._terms:
+        terms[monomial] = terms.get(monomial, 0) + k * coefficient
+    return from_terms(terms.items(), a._const + k * b._const)
+
+
+def _product(a: Dim, b: Dim) -> Size:
+    if a._weight * len(b._terms) + b._weight * len(a._terms) > 4 * MAX_WEIGHT:
+        raise FormulaTooLarge("the formula is too large")
+    terms: dict[Monomial, int] = {}
+    for left, j in (*a._terms, ((), a._const)):
+        for right, k in (*b._terms, ((), b._const)):
+            if j and k:
+                monomial = tuple(sorted(left + right))
+                terms[monomial] = terms.get(monomial, 0) + j * k
+    return from_terms(terms.items())
+
+
+def rebuild(dim: Dim, value: Callable[[Atom], Size]) -> Size:
+    """The polynomial with each atom replaced by its value."""
+    total: Size = dim._const
+    for monomial, k in dim._terms:
+        term: Size = k
+        for atom in monomial:
+            term = value(atom) * term
+        total = term + total
+    return total
+
+
+def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
+    """The factor and the rest in `dim == factor*atom + rest`."""
+    factor = [(_without(monomial, (atom,)) or (), k) for monomial, k in dim._terms if atom in monomial]
+    return from_terms(factor), from_terms([term for term in dim._terms if atom not in term[0]], dim._const)
+
+
+def primitive(dim: Dim) -> tuple[int, Dim, int]:
+    """k, p and c in `dim == k*p + c`, where p has coprime coefficients, the first positive, and no constant."""
+    k = gcd(*[k for _, k in dim._terms]) * (1 if dim._terms[0][1] > 0 else -1)
+    core = dim if k == 1 and not dim._const else _intern(tuple([(m, j // k) for m, j in dim._terms]), 0)
+    assert isinstance(core, Dim)
+    return k, core, dim._const
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in factors:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)
+
+
+def _divide_by_int(n: Dim, c: int) -> Size:
+    if c == 0:
+        raise ShapeError(f"{n} is divided by zero")
+    if c < 0:
+        return -n // -c
+    if c == 1:
+        return n
+    whole = _intern(tuple([(m, k // c) for m, k in n._terms if k % c == 0]), n._const // c)
+    terms, const = [(m, k) for m, k in n._terms if k % c], n._const % c
+    if not terms:
+        return whole
+    # (g*p + r)//(g*c) == (p + r//g)//c
+    g = gcd(c, *[k for _, k in terms])
+    rest, c = _intern(tuple([(m, k // g) for m, k in terms]), const // g), c // g
+    assert isinstance(rest, Dim)
+    if all(k < 0 for _, k in terms):
+        return whole - (c - 1 - rest) // c
+    inner = [(m, k) for m, k in rest._terms if any(atom.divisor for atom in m)]
+    if len(inner) == 1 and len(inner[0][0]) == 1 and abs(inner[0][1]) == 1:
+        # (p//a + r)//c == (p + a*r)//(a*c), and -(p//a) == (a - 1 - p)//a
+        ((atom,), sign), a = inner[0], inner[0][0][0].divisor
+        p = atom.args[0] if sign > 0 else a - 1 - atom.args[0]
+        return whole + (p + a * isolate(rest, atom)[1]) // (a * c)
+    return whole + _operation("//", (rest, c))
+
+
+def exact_quotient(n: Size, d: Size) -> Size | None:
+    """The polynomial q with `n == q*d`, if there is one. Long division, highest degree first."""
+    if isinstance(d, int):
+        terms, const = parts(n)
+        return n // d if d and const % d == 0 and all(k % d == 0 for _, k in terms) else None
+
+    def order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
+        return -len(term[0]), term[0]
+
+    lead, lead_k = min(d._terms, key=order)
+    quotient: Size = 0
+    while isinstance(n, Dim):
+        monomial, k = min(n._terms, key=order)
+        rest = _without(monomial, lead)
+        if rest is None or k % lead_k:
+            return None
+        step = from_terms([(rest, k // lead_k)])
+        quotient, n = quotient + step, n - step * d
+    return None if n else quotient
+
+
+def common_factor(*sizes: Size) -> Size:
+    """The largest single term that divides every term of the sizes."""
+    terms = [term for own, const in map(parts, sizes) for term in (*own, ((), const)) if term[1]]
+    shared: Monomial = ()
+    for atom in terms[0][0] if terms else ():
+        if all(_without(monomial, (*shared, atom)) is not None for monomial, _ in terms):
+            shared = (*shared, atom)
+    return from_terms([(shared, gcd(*[k for _, k in terms]))])
+
+
+def _divide(n: Size, d: Dim) -> Size:
+    quotient = exact_quotient(n, d)
+    if quotient is not None:
+        return quotient
+    # The divisor is not zero wherever the formula has a value, so a common factor may go.
+    factor = common_factor(n, d)
+    if factor != 1:
+        return (exact_quotient(n, factor) or 0) // (exact_quotient(d, factor) or 0)
+    k, core, const = primitive(d)
+    if const % k == 0 and abs(k) > 1 and (quotient := exact_quotient(n, core + const // k)) is not None:
+        return quotient // k
+    return _operation("//", (n, d))
+
+
+def _remainder(n: Size, d: Dim) -> Size:
+    return 0 if exact_quotient(n, d) is not None else _operation("%", (n, d))
+
+
+def apply(kind: Kind, args: list[Size]) -> Size:
+    """An operation on sizes, folded as far as their form alone allows."""
+    if kind in ("//", "%"):
+        if args[1] == 0:
+            raise ShapeError(f"{args[0]} is divided by zero")
+        return args[0] // args[1] if kind == "//" else args[0] % args[1]
+    flat: list[Size] = []
+    for arg in args:
+        atom = as_atom(arg)
+        flat += atom.args if atom is not None and atom.kind == kind else (arg,)
+    if kind == "broadcast":
+        # The first operand that is not 1; none after a constant can be it.
+        flat = [arg for arg in dict.fromkeys(flat) if arg != 1]
+        flat = flat[: next((i + 1 for i, arg in enumerate(flat) if isinstance(arg, int)), None)] or [1]
+    else:
+        constants = [arg for arg in flat if isinstance(arg, int)]
+        flat = sorted({arg for arg in flat if isinstance(arg, Dim)}, key=formula)
+        if constants:
+            flat.append(min(constants) if kind == "min" else max(constants))
+    return flat[0] if len(flat) == 1 else _operation(kind, tuple(flat))
+
+
+from shapeutils.symbolic import printing  # noqa: E402  (an atom is its text, and printing does arithmetic)

@@ -1,0 +1,236 @@
+"""What is known about the sizes in one scope, and how a new fact is taken in."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from math import gcd, inf, lcm
+
+from shapeutils.symbolic.bounds import Bound
+from shapeutils.symbolic.conditions import Condition, at_least
+from shapeutils.symbolic.dim import (
+    Atom,
+    Dim,
+    Size,
+    as_atom,
+    common_factor,
+    exact_quotient,
+    from_atom,
+    isolate,
+    parts,
+    primitive,
+    symbol,
+    weight,
+)
+from shapeutils.symbolic.errors import Contradiction
+from shapeutils.symbolic.simplify import Simplifier, spread
+
+
+class Facts(Simplifier):
+    """Comparisons answer True, False or None for "don't know"."""
+
+    def __init__(self, *, operands_broadcast: bool = False) -> None:
+        super().__init__(operands_broadcast=operands_broadcast)
+        self._nonzero: frozenset[Size] = frozenset()
+        self._ages: dict[str, tuple[bool, int]] = {}
+        self._shares_tables = False
+        self.version = 0
+        """Grows with each fact learned."""
+
+    def fork(self) -> Facts:
+        """A copy that can learn more without this one knowing."""
+        self._shares_tables = True
+        return copy.copy(self)
+
+    def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, made_up: bool = False) -> Dim:
+        """A new symbol. Of two equal symbols the older one stays, and one that is not made up stays before all."""
+        dim = symbol(name)
+        self._ages[name] = (made_up, len(self._ages))
+        if (low, high) != (0, inf):
+            self._declared[parts(dim)[0][0][0][0]] = (low, high)
+        return dim
+
+    def decide(self, condition: Condition) -> bool | None:
+        size = self.simplify(condition.size)
+        if condition.relation == ">=":
+            return True if self.low(size) >= 0 else False if self.high(size) < 0 else None
+        if isinstance(size, int):
+            is_zero = size == 0
+        else:
+            k, core, const = primitive(size)
+            m, r = self._multiples.get(core, (1, 0))
+            if const % k or (-const // k - r) % m or size in self._nonzero or self.low(size) > 0 or self.high(size) < 0:
+                is_zero = False
+            elif self.low(size) == 0 == self.high(size):
+                is_zero = True
+            else:
+                return None
+        return is_zero == (condition.relation == "==")
+
+    def split(self, condition: Condition) -> list[Condition]:
+        """Plainer conditions that together say the same, less what is known. Raises if it cannot hold."""
+        verdict = self.decide(condition)
+        if verdict is not None:
+            if not verdict:
+                raise Contradiction(f"{condition} cannot hold")
+            return []
+        size = self.simplify(condition.size)
+        assert isinstance(size, Dim)
+        k, core, const = primitive(size)
+        size = (core if k > 0 else -core) + const // abs(k)
+        assert isinstance(size, Dim)
+        plainer = {">=": self._split_bound, "==": self._split_equality, "!=": self._split_inequality}
+        pieces = plainer[condition.relation](size)
+        if pieces is None:
+            return [Condition(size, condition.relation)]
+        return [part for piece in pieces for part in self.split(piece)]
+
+    def _split_bound(self, size: Dim) -> list[Condition] | None:
+        terms, const = parts(size)
+        if len(terms) == 1:
+            monomial, sign = terms[0]
+            if len(monomial) == 1 and (c := monomial[0].divisor):
+                n = monomial[0].args[0]
+                return [at_least(n, -const * c) if sign > 0 else at_least(const * c + c - 1, n)]
+            if len(monomial) > 1 and (sign, const) == (1, -1) and all(self._atom(atom)[0] >= 0 for atom in monomial):
+                return [at_least(from_atom(atom), 1) for atom in monomial]
+        if inner := spread(size):
+            kind, args = inner
+            possible = [arg for arg in args if self.high(arg) >= 0]
+            if kind == "min" or len(possible) == 1:
+                return [at_least(arg, 0) for arg in (args if kind == "min" else possible)]
+        return None
+
+    def _split_equality(self, size: Dim) -> list[Condition] | None:
+        terms, _ = parts(size)
+        if len(terms) == 1 and len(terms[0][0]) == 1 and terms[0][0][0].divisor:
+            return [at_least(size, 0), at_least(0, size)]
+        if inner := spread(size):
+            args = [self.simplify(arg if inner[0] == "min" else -arg) for arg in inner[1]]
+            candidates = [arg for arg in args if self.low(arg) <= 0]
+            if 0 in args:
+                return [at_least(arg, 0) for arg in args]
+            if len(candidates) == 1:
+                return [Condition(candidates[0], "==")]
+        for monomial, _ in parts(common_factor(size))[0]:
+            for atom in monomial:
+                if self._atom(atom)[0] > 0:
+                    return [Condition(exact_quotient(size, from_atom(atom)) or 0, "==")]
+        return None
+
+    def _split_inequality(self, size: Dim) -> list[Condition] | None:
+        if len(parts(size)[0]) > 1 and any(atom.divisor for monomial, _ in parts(size)[0] for atom in monomial):
+            return None  # n % c != 0 reads best as it is
+        return [at_least(size, 1)] if self.low(size) == 0 else [at_least(-1, size)] if self.high(size) == 0 else None
+
+    def learn(self, condition: Condition) -> list[Condition]:
+        """Takes a condition as true, and returns what was new in it. Raises `Contradiction` if it cannot hold."""
+        news = []
+        for piece in self.split(condition):
+            # An earlier piece may have settled this one.
+            for part in self.split(piece) if news else [piece]:
+                news.append(part)
+                self._store(part)
+        return news
+
+    def define(self, atom: Atom, value: Size) -> None:
+        """Replaces an atom by an equal size from now on."""
+        low, high = self._atom(atom)
+        related = [(core, self._ranges[core]) for core in self._related.get((atom,), ())]
+        multiple = self._multiples.get(from_atom(atom))
+        self._change()
+        self._values[atom] = value
+        self._forget()
+        # What was known of the atom now holds of its value.
+        for size, (least, most) in [(value, (low, high)), *related]:
+            if isinstance(least, int):
+                self.learn(at_least(size, least))
+            if isinstance(most, int):
+                self.learn(at_least(most, size))
+        if multiple:
+            self.learn(Condition(value % multiple[0] - multiple[1], "=="))
+
+    def _change(self) -> None:
+        if self._shares_tables:
+            self._ranges, self._related = dict(self._ranges), dict(self._related)
+            self._values, self._multiples = dict(self._values), dict(self._multiples)
+            self._shares_tables = False
+        self.version += 1
+
+    def _store(self, condition: Condition) -> None:
+        size = condition.size
+        assert isinstance(size, Dim)
+        self._change()
+        if condition.relation == ">=":
+            self._narrow(size, 0, inf)
+            if len(parts(size)[0]) > 1 and self.high(size) == 0:
+                self._store_equality(size)
+        elif condition.relation == "==":
+            self._store_equality(size)
+        else:
+            self._nonzero |= {size, -size}
+            self._forget()
+
+    def _store_equality(self, size: Dim) -> None:
+        solutions = list(self._solutions(size))
+        if congruence := self._congruence(size):
+            self._store_multiple(*congruence)
+        if solutions:
+            self.define(*max(solutions, key=self._preference))
+        elif not congruence:
+            self._narrow(size, 0, 0)
+
+    def _congruence(self, size: Dim) -> tuple[Size, int, int] | None:
+        """p, m and r if `size == 0` says `p % m == r`."""
+        for (atom, *others), k in parts(size)[0]:
+            if not others and (m := atom.divisor) == abs(k):
+                n = atom.args[0]
+                r = n % m + (size if k > 0 else -size)
+                if isinstance(r, int):
+                    const = parts(n)[1]
+                    return n - const, m, (r - const) % m
+        return None
+
+    def _store_multiple(self, p: Size, m: int, r: int) -> None:
+        old_m, old_r = self._multiples.get(p, (1, 0))
+        g = gcd(m, old_m)
+        if (r - old_r) % g:
+            raise Contradiction(f"{p} % {m} == {r} cannot hold")
+        # The Chinese remainder theorem.
+        steps = (r - old_r) // g * pow(old_m // g, -1, m // g) % (m // g)
+        self._multiples[p] = lcm(m, old_m), old_r + old_m * steps
+        self._forget()
+
+    def _newest(self, names: frozenset[str]) -> tuple[bool, int]:
+        return max([self._ages.get(name, (False, -1)) for name in names], default=(False, -1))
+
+    def _solutions(self, size: Dim) -> Iterator[tuple[Atom, Size]]:
+        """The ways to read `size == 0` as `atom == value` that make formulas no worse."""
+        for (atom, *others), k in parts(size)[0]:
+            if others or abs(k) != 1:
+                continue
+            factor, rest = isolate(size, atom)
+            value = -k * rest
+            if factor != k or _holds(value, atom):
+                continue
+            mine, theirs = self._newest(atom.names), self._newest(getattr(value, "names", frozenset()))
+            if mine[0] or theirs[0]:
+                if mine > theirs or (mine == theirs and weight(value) <= atom.weight):
+                    yield atom, value
+            elif atom.kind != "symbol":
+                if weight(value) <= atom.weight:
+                    yield atom, value
+            elif all(j > 0 and all(a.kind == "symbol" for a in monomial) for monomial, j in parts(value)[0]):
+                yield atom, value
+
+    def _preference(self, solution: tuple[Atom, Size]) -> tuple[object, ...]:
+        atom, value = solution
+        made_up, age = self._newest(atom.names)
+        return made_up and age + 1, atom.weight, parts(value)[1] >= 0, age, atom
+
+
+def _holds(size: Size, atom: Atom) -> bool:
+    """Whether an atom occurs in a size, at any depth."""
+    if as_atom(size) == atom:
+        return True
+    return any(a == atom or any(_holds(x, atom) for x in a.args) for monomial, _ in parts(size)[0] for a in monomial)

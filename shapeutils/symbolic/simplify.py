@@ -1,0 +1,156 @@
+"""Simplification that needs bounds and known equalities."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import gcd
+
+from shapeutils.symbolic.bounds import Bounds
+from shapeutils.symbolic.dim import (
+    Atom,
+    Dim,
+    Kind,
+    Size,
+    apply,
+    as_atom,
+    formula,
+    from_atom,
+    isolate,
+    parts,
+    rebuild,
+    weight,
+)
+
+_BEYOND_INT64 = 2**63
+_MAX_OPERANDS = 8
+
+
+def spread(size: Size) -> tuple[Kind, list[Size]] | None:
+    """`k*min(a, b) + rest` as a minimum or maximum of `k*a + rest` and `k*b + rest`, if it has just one such term."""
+    found = [term for term in parts(size)[0] if any(atom.kind in ("min", "max") for atom in term[0])]
+    if len(found) != 1 or len(found[0][0]) > 1 or isinstance(size, int):
+        return None
+    (atom,), k = found[0]
+    _, rest = isolate(size, atom)
+    return "min" if (atom.kind == "min") == (k > 0) else "max", [k * arg + rest for arg in atom.args]
+
+
+class Simplifier(Bounds):
+    def __init__(self, *, operands_broadcast: bool = False) -> None:
+        """`operands_broadcast` says that those of each `broadcast` are known to be equal or 1."""
+        self._operands_broadcast = operands_broadcast
+        self._values: dict[Atom, Size] = {}
+        self._multiples: dict[Size, tuple[int, int]] = {}  # p: (m, r) where p % m == r
+        super().__init__()
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._simplest: dict[Dim, Size] = {}
+
+    def simplify(self, size: Size) -> Size:
+        """The shortest form found of a size that is equal wherever the known facts hold."""
+        if isinstance(size, int):
+            return size
+        found = self._simplest.get(size)
+        if found is None:
+            self._simplest[size] = size  # ends a cycle of equalities
+            atom = as_atom(size)
+            found = self._simplify_atom(atom) if atom is not None else self._simplify_sum(size)
+            if self._multiples and isinstance(found, Dim):
+                found = self._cancel_divisions(found)
+            self._simplest[size] = found
+        return found
+
+    def minimum(self, *sizes: Size) -> Size:
+        return self._extreme("min", sizes)
+
+    def maximum(self, *sizes: Size) -> Size:
+        return self._extreme("max", sizes)
+
+    def broadcast(self, *sizes: Size) -> Size:
+        """The first size that is not 1."""
+        kept: list[Size] = []
+        for size in sizes:
+            if self.low(size) > 1 or self.high(size) < 1:
+                kept = [size] if self._operands_broadcast else [*kept, size]
+                break
+            kept.append(size)
+        result = apply("broadcast", kept)
+        atom = as_atom(result)
+        if self._operands_broadcast and atom is not None and atom.kind == "broadcast":
+            return apply("broadcast", sorted(atom.args, key=formula))
+        return result
+
+    def _extreme(self, kind: Kind, sizes: Iterable[Size]) -> Size:
+        sign = 1 if kind == "min" else -1
+        operands: list[Size] = []
+        for size in sizes:
+            inner = spread(size)
+            operands += inner[1] if inner and inner[0] == kind else (size,)
+        kept = sorted(dict.fromkeys(operands), key=lambda size: (-weight(size), formula(size)))
+        if len(kept) <= _MAX_OPERANDS:
+            for size in tuple(kept):
+                if any(other != size and self.low(sign * (size - other)) >= 0 for other in kept):
+                    kept.remove(size)
+        return apply(kind, kept)
+
+    def _simplify_atom(self, atom: Atom) -> Size:
+        if atom in self._values:
+            return self.simplify(self._values[atom])
+        low, high = self._atom(atom)
+        if low == high:
+            return int(low)
+        if atom.kind == "symbol":
+            return from_atom(atom)
+        args = [self.simplify(arg) for arg in atom.args]
+        if atom.kind == "broadcast":
+            result = self.broadcast(*args)
+        elif atom.kind in ("min", "max"):
+            result = self._extreme(atom.kind, args)
+        elif atom.kind == "//" and isinstance(args[1], int) and args[1] > 0:
+            result = self._quotient(args[0], args[1])
+        elif self.low(args[0]) >= 0 and self.low(args[1] - args[0]) > 0:
+            result = 0 if atom.kind == "//" else args[0]
+        else:
+            result = apply(atom.kind, args)
+        return self.simplify(result)
+
+    def _quotient(self, n: Size, c: int) -> Size:
+        if inner := spread(n):
+            return self._extreme(inner[0], [self.simplify(arg // c) for arg in inner[1]])
+        const = parts(n)[1]
+        if n - const in self._multiples:
+            m, r = self._multiples[n - const]
+            n -= (const + r) % gcd(m, c)
+        elif c >= _BEYOND_INT64 and const < c and (atom := as_atom(n - const)) and atom.kind == "symbol":
+            # No int64 reaches the second step of this staircase, so a chain of strides stops growing here.
+            if self.low(n) >= 0:
+                return 0 if c - const >= _BEYOND_INT64 else self.minimum((n - const) // (c - const), 1)
+        return n // c
+
+    def _simplify_sum(self, dim: Dim) -> Size:
+        terms, _ = parts(dim)
+        values = {atom: self.simplify(from_atom(atom)) for monomial, _ in terms for atom in monomial}
+        if any(as_atom(value) != atom for atom, value in values.items()):
+            result = rebuild(dim, values.__getitem__)
+            return result if self._multiples else self.simplify(result)
+        if len(terms) > 1 and (self._related or any(atom.weight > 1 for atom in values)):
+            low = self.low(dim)
+            if isinstance(low, int) and low == self.high(dim):
+                return low
+        if inner := spread(dim):
+            pushed = self._extreme(inner[0], [self.simplify(arg) for arg in inner[1]])
+            if len(formula(pushed)) <= len(formula(dim)):
+                return pushed
+        return dim
+
+    def _cancel_divisions(self, dim: Dim) -> Size:
+        """h//2 for 4*(h//8), where h is a known multiple of 8."""
+        result: Size = dim
+        for (atom, *others), k in parts(dim)[0]:
+            if not others and (c := atom.divisor) and (g := gcd(k, c)) > 1:
+                n, const = atom.args[0], parts(atom.args[0])[1]
+                m, r = self._multiples.get(n - const, (1, 0))
+                if m % c == 0:
+                    result += (k // g) * ((n - (r + const) % c) // (c // g)) - k * from_atom(atom)
+        return result
