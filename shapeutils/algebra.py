@@ -17,6 +17,7 @@ PartialDim: TypeAlias = int | str | Dim | None
 ShapeLike: TypeAlias = Iterable[SupportsIndex | str | Dim | None] | None
 
 UNKNOWN = -1
+_PLAIN = frozenset({int, str, Dim, type(None)})
 
 
 def merge_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
@@ -24,19 +25,27 @@ def merge_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
 
     An integer beats a name, and a name a nameless dim; on a tie, `b` stands.
     """
-    first, second = read_shape(a), read_shape(b)
+    if a is None:
+        return None if b is None else read_shape(b)
+    # Converters call this for every tensor, so lists and tuples are read in the pass that merges them.
+    first: Any = a if type(a) is list or type(a) is tuple else read_shape(a)
+    second: Any = b if type(b) is list or type(b) is tuple else read_shape(b)
     if first is None or second is None:
-        return first if second is None else second
+        return read_shape(first if second is None else second)
     if len(first) != len(second):
         raise ShapeError(f"shapes {first} and {second} conflict: their ranks are {len(first)} and {len(second)}")
-    merged = []
+    merged: list[PartialDim] = []
     for x, y in zip(first, second):
-        if type(y) is int and y >= 0:
-            if type(x) is int and x >= 0 and x != y:
-                raise ShapeError(f"shapes {first} and {second} conflict: axis {len(merged)} is {x} and {y}")
-        elif (type(x) is int and x >= 0) or (_is_named(x) and not _is_named(y)):
-            y = x
-        merged.append(y)
+        if type(x) not in _PLAIN or type(y) not in _PLAIN:
+            x, y = _read_dim(x, first), _read_dim(y, second)
+        if x is y or x is None:
+            merged.append(y)
+        elif type(x) is not int:
+            merged.append(x if (y < 0 if type(y) is int else not _is_named(y)) and _is_named(x) else y)
+        elif x < 0 or type(y) is not int or y < 0 or x == y:
+            merged.append(y if x < 0 else x)
+        else:
+            raise ShapeError(f"shapes {first} and {second} conflict: axis {len(merged)} is {x} and {y}")
     return merged
 
 
@@ -94,7 +103,7 @@ def read_shape(shape: Any) -> list[PartialDim] | None:
             return None
         shape = _items(shape)
     for dim in shape:
-        if type(dim) is not int and dim is not None and type(dim) is not str:
+        if type(dim) not in _PLAIN:
             return [_read_dim(dim, shape) for dim in shape]
     return list(shape)
 

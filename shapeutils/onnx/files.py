@@ -38,7 +38,7 @@ def load_model(source: ModelSource) -> tuple[ModelProto, Path | None]:
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source), "the data"), None
     if not isinstance(source, str | os.PathLike):
-        raise ModelError(f"a model is a ModelProto, its bytes or a path, not a {type(source).__name__}")
+        raise ModelError(f"a model is a ModelProto, its bytes or a path, not {type(source).__name__}")
     name = os.fsdecode(source)
     if not name or "\0" in name:
         raise ModelError(f"{name!r} is no path to a model")
