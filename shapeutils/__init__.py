@@ -11,16 +11,34 @@ from shapeutils.algebra import (
     join_shapes,
     merge_shapes,
 )
-from shapeutils.errors import BranchMismatchError, ModelError, ShapeError
+from shapeutils.errors import (
+    BindingNameError,
+    BindingShapeError,
+    BindingTypeError,
+    BranchMismatchError,
+    ModelError,
+    ShapeError,
+)
 from shapeutils.reconcile import reconcile_branches, reconcile_cond
 from shapeutils.symbolic import Dim, parse_dim
 from shapeutils.types import MapType, OptionalType, SequenceType, TensorType
 
 if TYPE_CHECKING:
+    from shapeutils.engine.report import CheckReport
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
+    from shapeutils.runtime.binding import Binding, bind
+    from shapeutils.runtime.check import cross_check
+    from shapeutils.runtime.inputs import make_inputs
+    from shapeutils.runtime.stored import load_test_data
 
 # These need onnx or numpy, so they load on first use.
 _LAZY: dict[str, str] = {
+    "Binding": "runtime.binding",
+    "CheckReport": "engine.report",
+    "bind": "runtime.binding",
+    "cross_check": "runtime.check",
+    "load_test_data": "runtime.stored",
+    "make_inputs": "runtime.inputs",
     "ONNX_TO_NUMPY_DTYPE": "onnx.dtypes",
     "to_numpy_dtype": "onnx.dtypes",
     "to_onnx_dtype": "onnx.dtypes",
@@ -28,7 +46,12 @@ _LAZY: dict[str, str] = {
 
 __all__ = [
     "ONNX_TO_NUMPY_DTYPE",
+    "Binding",
+    "BindingNameError",
+    "BindingShapeError",
+    "BindingTypeError",
     "BranchMismatchError",
+    "CheckReport",
     "Dim",
     "MapType",
     "ModelError",
@@ -38,9 +61,13 @@ __all__ = [
     "TensorType",
     "are_shapes_compatible",
     "are_shapes_equal",
+    "bind",
     "broadcast_shapes",
     "create_vague_shape_like",
+    "cross_check",
     "join_shapes",
+    "load_test_data",
+    "make_inputs",
     "merge_shapes",
     "parse_dim",
     "reconcile_branches",

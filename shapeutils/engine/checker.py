@@ -1,0 +1,209 @@
+"""Comparing stated types with the runs of any framework."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from shapeutils.engine.observed import (
+    Condition,
+    Observed,
+    bind_symbols,
+    broken_bound,
+    contradiction,
+    innermost,
+    is_broken,
+    names_in,
+)
+from shapeutils.engine.report import Branch, CheckReport, UnusedRun, Vague, Wrong
+from shapeutils.symbolic import Dim
+from shapeutils.types import TensorType, ValueType
+
+if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Analysis
+
+GraphPath: TypeAlias = tuple[tuple[str, str], ...]
+"""A key of `Analysis.subgraphs`; the main graph's is empty."""
+
+
+class Claim(NamedTuple):
+    """The type stated for a value of the graph at `path`."""
+
+    value: str
+    node: str
+    op: str
+    type: ValueType
+    path: GraphPath = ()
+
+
+@dataclass(slots=True)
+class Frame:
+    """One execution of a graph (a run, a branch taken, a trip) and those that it started."""
+
+    values: dict[str, Observed]
+    path: GraphPath = ()
+    children: list[Frame] = field(default_factory=list)
+
+
+class _Finding(NamedTuple):
+    position: int
+    actual: Observed
+    reason: str
+
+
+@dataclass(slots=True)
+class _Run:
+    findings: list[_Finding] = field(default_factory=list)
+    seen: set[int] = field(default_factory=set)
+    paths: set[GraphPath] = field(default_factory=set)
+    broken: Condition | None = None
+
+
+class Checker:
+    """Takes runs one by one and reports on them all.
+
+    `claims` come in the order of execution. `analysis` adds its bounds, assumptions and requirements to them.
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, ValueType],
+        claims: Iterable[Claim],
+        analysis: Analysis | None = None,
+        branches: Mapping[GraphPath, Branch] | None = None,
+    ) -> None:
+        self._inputs = inputs
+        self._claims = list(claims)
+        self._branches = dict(branches or {})
+        self._given: Sequence[Condition] = () if analysis is None else analysis.given
+        self._assumptions: Sequence[Condition] = () if analysis is None else analysis.assumptions
+        self._requirements: Sequence[Condition] = () if analysis is None else analysis.requirements
+        self._unknowns = {} if analysis is None else {unknown.name: unknown for unknown in analysis.unknowns}
+        self._positions: defaultdict[GraphPath, list[int]] = defaultdict(list)
+        for position, claim in enumerate(self._claims):
+            self._positions[claim.path].append(position)
+        self._homes = self._find_homes() if len(self._positions) > 1 else {}
+        self._wrong: dict[tuple[int, str], Wrong] = {}
+        self._seen: set[int] = set()
+        self._report = CheckReport()
+
+    def add_failure(self, inputs: Mapping[str, Observed], error: str) -> None:
+        """Records a run that the framework refused."""
+        sizes = self._input_sizes(inputs)
+        broken = [str(requirement) for requirement in self._requirements if is_broken(requirement, sizes)]
+        reason = f"it breaks the requirement {broken[0]}: {error}" if broken else error
+        self._report.failed.append(UnusedRun(sizes, reason))
+
+    def add_run(self, inputs: Mapping[str, Observed], frame: Frame) -> None:
+        """Compares a successful run with the claims."""
+        sizes, run = self._input_sizes(inputs), _Run()
+        self._visit(frame, dict(sizes), {}, run)
+        for path in run.paths:
+            self._branches.pop(path, None)
+        if excuse := self._excuse(inputs, sizes, run):
+            self._report.skipped.append(UnusedRun(sizes, excuse))
+            return
+        self._report.runs.append(sizes)
+        self._seen |= run.seen
+        for position, actual, reason in run.findings:
+            value, node, op, stated, _ = self._claims[position]
+            self._wrong.setdefault((position, ""), Wrong(value, node, op, str(stated), str(actual), reason, sizes))
+        for requirement in self._requirements:
+            if is_broken(requirement, sizes):
+                node, op, text = requirement.node, requirement.op, str(requirement)
+                position = next((i for i, claim in enumerate(self._claims) if claim[1:3] == (node, op)), 0)
+                wrong = Wrong("", node, op, text, "a successful run", "the requirement is too strict", sizes)
+                self._wrong.setdefault((position, text), wrong)
+
+    def report(self) -> CheckReport:
+        report = self._report
+        known = {name for type_ in self._inputs.values() for name in names_in(type_)}
+        report.wrong = [self._wrong[key] for key in sorted(self._wrong)]
+        report.vague = [
+            Vague(claim.value, claim.node, claim.op, claim.type)
+            for position, claim in enumerate(self._claims)
+            if (position, "") not in self._wrong and _is_vague(claim.type, known)
+        ]
+        report.never_ran = list(self._branches.values())
+        report.checked = len(self._seen)
+        return report
+
+    def _find_homes(self) -> dict[str, GraphPath]:
+        """The graph in which each symbol was made up: it is one size throughout an execution of that graph."""
+        owners = {value for path in self._positions for value, _ in path}
+        paths: defaultdict[tuple[str, str], set[GraphPath | None]] = defaultdict(set)
+        for claim in self._claims:
+            # What a loop itself makes up may change from trip to trip.
+            paths[claim.node, claim.op].add(None if claim.value in owners else claim.path)
+        homes = {name: list(paths[unknown.node, unknown.op]) for name, unknown in self._unknowns.items()}
+        return {name: found[0] for name, found in homes.items() if len(found) == 1 and found[0] is not None}
+
+    def _input_sizes(self, inputs: Mapping[str, Observed]) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for name, stated in self._inputs.items():
+            if name in inputs:
+                bind_symbols(stated, inputs[name], sizes)
+        return sizes
+
+    def _visit(self, frame: Frame, sizes: dict[str, int], open_: dict[Dim, int], run: _Run) -> None:
+        run.paths.add(frame.path)
+        pairs = [
+            (position, self._claims[position].type, actual)
+            for position in self._positions.get(frame.path, ())
+            if (actual := frame.values.get(self._claims[position].value)) is not None
+        ]
+        bound = [bind_symbols(stated, actual, sizes) for _, stated, actual in pairs]
+        for (position, stated, actual), names in zip(pairs, bound):
+            run.seen.add(position)
+            if reason := contradiction(stated, actual, sizes, open_) or self._out_of_bounds(names, sizes):
+                run.findings.append(_Finding(position, actual, reason))
+        if run.broken is None:
+            run.broken = next((fact for fact in self._assumptions if is_broken(fact, sizes)), None)
+        for child in frame.children:
+            inner = dict(sizes)
+            self._visit(child, inner, dict(open_), run)
+            for name in inner.keys() - sizes.keys():
+                if name in self._homes and len(self._homes[name]) < len(child.path):
+                    sizes[name] = inner[name]
+
+    def _out_of_bounds(self, symbols: list[tuple[str, str]], sizes: Mapping[str, int]) -> str | None:
+        for name, place in symbols:
+            if name in self._unknowns and (bound := broken_bound(self._unknowns[name], sizes)):
+                return f"{place} is {sizes[name]}, but {name} is {bound}"
+        return None
+
+    def _excuse(self, inputs: Mapping[str, Observed], sizes: Mapping[str, int], run: _Run) -> str | None:
+        """Why the claims promise nothing about a run."""
+        for name, stated in self._inputs.items():
+            if name in inputs and (reason := contradiction(stated, inputs[name], sizes, {})):
+                return f"input {name!r} does not match its declaration {stated}: {reason}"
+        for fact in self._given:
+            if is_broken(fact, sizes):
+                return f"it breaks the given fact {fact}"
+        broken = run.broken or self._hidden_zero(sizes, run)
+        return f"it breaks the assumption {broken}" if broken else None
+
+    def _hidden_zero(self, sizes: Mapping[str, int], run: _Run) -> Condition | None:
+        """An assumption about a made-up size that was zero, where no shape shows that size by itself.
+
+        A loop of no trips, for one, gives a scan output of shape [0], whatever its rank would be.
+        """
+        if not run.findings:
+            return None
+        position, actual, _ = min(run.findings, key=lambda finding: finding.position)
+        stated = innermost(self._claims[position].type).shape or ()
+        if not stated or not isinstance(stated[0], Dim) or [shape[:1] for shape in actual.shapes] != [(0,)]:
+            return None
+        zeros = dict.fromkeys(stated[0].names, 0) | dict(sizes)
+        return next((fact for fact in self._assumptions if is_broken(fact, zeros)), None)
+
+
+def _is_vague(type_: ValueType, known: set[str]) -> bool:
+    tensor = innermost(type_)
+    if not tensor.dtype or tensor.shape is None:
+        return True
+    if isinstance(type_, TensorType) and None in tensor.shape:
+        return True
+    return any(isinstance(dim, Dim) and not dim.names <= known for dim in tensor.shape)

@@ -1,0 +1,171 @@
+"""Real values as far as types speak of them, and how one is matched with a type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from shapeutils.errors import ShapeError
+from shapeutils.symbolic import Dim, Size
+from shapeutils.types import MapType, OptionalType, SequenceType, TensorType, ValueType, dtype_name, shape_text
+
+if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Unknown
+
+
+class Condition(Protocol):
+    """A requirement, an assumption or a given fact."""
+
+    @property
+    def node(self) -> str: ...
+
+    @property
+    def op(self) -> str: ...
+
+    @property
+    def names(self) -> frozenset[str]: ...
+
+    def holds(self, sizes: Mapping[str, int]) -> bool | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """`type` has a value's kind and dtypes, `shapes` the shape of each tensor in it, `length` a sequence's length."""
+
+    type: ValueType
+    shapes: tuple[tuple[int, ...], ...] = ()
+    length: int | None = None
+
+    @classmethod
+    def tensor(cls, dtype: int, shape: tuple[int, ...]) -> Observed:
+        return cls(TensorType(dtype, None), (shape,))
+
+    def __str__(self) -> str:
+        if isinstance(self.type, TensorType) and self.shapes:
+            return dtype_name(self.type.dtype) + shape_text(self.shapes[0])
+        shapes = ", ".join(map(shape_text, dict.fromkeys(self.shapes)))
+        length = "" if self.length is None else f" of length {self.length}"
+        return f"{self.type}{length}" + (f" holding {shapes}" if shapes else "")
+
+
+def innermost(type_: ValueType) -> TensorType:
+    """The type of the tensors in a value."""
+    while not isinstance(type_, TensorType):
+        type_ = type_.value if isinstance(type_, MapType) else type_.element
+    return type_
+
+
+def without_shapes(type_: ValueType) -> ValueType:
+    """A type's kind and dtypes alone."""
+    match type_:
+        case SequenceType(element):
+            return SequenceType(without_shapes(element))
+        case OptionalType(element):
+            return OptionalType(without_shapes(element))
+        case MapType(key, value):
+            return MapType(key, without_shapes(value))
+    return TensorType(type_.dtype, None)
+
+
+def stated_length(type_: ValueType) -> Size | None:
+    if isinstance(type_, OptionalType):
+        return stated_length(type_.element)
+    return type_.length if isinstance(type_, SequenceType) else None
+
+
+def dims_in(type_: ValueType) -> list[Dim]:
+    """The symbolic sizes of a type: its dims, then its length."""
+    return [dim for dim in (*(innermost(type_).shape or ()), stated_length(type_)) if isinstance(dim, Dim)]
+
+
+def names_in(type_: ValueType) -> list[str]:
+    return [name for dim in dims_in(type_) for name in sorted(dim.names)]
+
+
+def is_blank(type_: ValueType) -> bool:
+    """Whether a type says nothing, not even that the value is a tensor."""
+    return isinstance(type_, TensorType) and not type_.dtype and type_.shape is None
+
+
+def same_kind(a: ValueType, b: ValueType) -> bool:
+    """Whether two types can be one, shapes aside."""
+    if is_blank(a) or is_blank(b):
+        return True
+    match a, b:
+        case TensorType(), TensorType():
+            return a.dtype == b.dtype or not a.dtype or not b.dtype
+        case (SequenceType(x), SequenceType(y)) | (OptionalType(x), OptionalType(y)):
+            return same_kind(x, y)
+        case MapType(), MapType():
+            return (a.key == b.key or not a.key or not b.key) and same_kind(a.value, b.value)
+    return False
+
+
+def paired_sizes(stated: ValueType, actual: Observed) -> Iterator[tuple[str, Size, int]]:
+    """Each stated size beside the real one, with its place. Tensors of another rank are left out."""
+    length = stated_length(stated)
+    if length is not None and actual.length is not None:
+        yield "the length", length, actual.length
+    dims = innermost(stated).shape or ()
+    for shape in dict.fromkeys(actual.shapes):
+        if len(shape) == len(dims):
+            for axis, dim in enumerate(dims):
+                if dim is not None:
+                    yield f"axis {axis}", dim, shape[axis]
+
+
+def bind_symbols(stated: ValueType, actual: Observed, sizes: dict[str, int]) -> list[tuple[str, str]]:
+    """Gives each bare symbol that `sizes` lacks its real size. Returns those names, each with its place."""
+    bound = []
+    for place, dim, size in paired_sizes(stated, actual):
+        if isinstance(dim, Dim) and dim.name is not None and dim.name not in sizes:
+            sizes[dim.name] = size
+            bound.append((dim.name, place))
+    return bound
+
+
+def evaluate(size: Size, sizes: Mapping[str, int]) -> Size:
+    return size.evaluate(sizes) if isinstance(size, Dim) else size
+
+
+def is_broken(condition: Condition, sizes: Mapping[str, int]) -> bool:
+    """Whether the sizes contradict a condition, as they do if they make it divide by zero."""
+    try:
+        return condition.holds(sizes) is False
+    except ShapeError:
+        return True
+
+
+def broken_bound(unknown: Unknown, sizes: Mapping[str, int]) -> str | None:
+    """The bound, as in `at most 2*n`, that the size of a made-up symbol lies beyond."""
+    for words, bound, sign in (("at least", unknown.low, 1), ("at most", unknown.high, -1)):
+        with suppress(ShapeError):
+            limit = None if bound is None else evaluate(bound, sizes)
+            if isinstance(limit, int) and sign * (sizes[unknown.name] - limit) < 0:
+                return f"{words} {bound}"
+    return None
+
+
+def contradiction(stated: ValueType, actual: Observed, sizes: Mapping[str, int], open_: dict[Dim, int]) -> str | None:
+    """How a real value contradicts a type, if it does.
+
+    A formula that `sizes` cannot settle must still be one size wherever it stands; `open_` remembers that size.
+    """
+    if not same_kind(stated, actual.type):
+        return "the dtype differs" if type(stated) is type(actual.type) else "the kind of value differs"
+    dims = innermost(stated).shape
+    for shape in actual.shapes:
+        if dims is not None and len(shape) != len(dims):
+            return f"the rank is {len(shape)}, not {len(dims)}"
+    for place, dim, size in paired_sizes(stated, actual):
+        try:
+            expected = evaluate(dim, sizes)
+        except ShapeError:
+            return f"{place} is {size}, but {dim} divides by zero"
+        if isinstance(expected, Dim):
+            expected = open_.setdefault(expected, size)
+        if expected != size:
+            return f"{place} is {size}, " + (f"but {dim} is {expected}" if isinstance(dim, Dim) else f"not {dim}")
+    return None

@@ -1,0 +1,1 @@
+"""Real values and real runs: feeds, bindings, test data and the cross-check."""

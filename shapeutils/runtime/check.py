@@ -1,0 +1,131 @@
+"""Checking stated types against real runs of onnxruntime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnx import GraphProto, ModelProto, NodeProto
+
+from shapeutils.engine.checker import Checker, Claim, GraphPath
+from shapeutils.engine.report import Branch, CheckReport
+from shapeutils.errors import ShapeError
+from shapeutils.onnx.files import ModelSource
+from shapeutils.runtime.declared import declared_types
+from shapeutils.runtime.graphs import bodies, first_output, walk
+from shapeutils.runtime.inputs import InputMaker
+from shapeutils.runtime.probe import Probe
+from shapeutils.runtime.session import RunError
+from shapeutils.runtime.source import load_and_analyze, types_by_graph
+from shapeutils.runtime.values import observe_inputs
+from shapeutils.types import TensorType, ValueType
+
+if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Analysis
+
+MAX_SECONDS = 300
+"""The longest that a run on generated inputs may take. Made-up contents can keep a loop going for ever."""
+
+_HINT = (
+    "The generated inputs meet every known requirement, so the model may need particular tensor contents: "
+    "check it with real inputs."
+)
+
+
+def cross_check(
+    model: ModelSource,
+    feeds: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    *,
+    runs: int = 4,
+    seed: int = 0,
+    declared: bool = False,
+    providers: Sequence[Any] | None = None,
+    **options: Any,
+) -> CheckReport:
+    """Runs a model in onnxruntime and compares the dtype, rank and dims of every value with those inferred.
+
+    `feeds` is one run's inputs or a list of them; without it, `runs` sets are generated from `seed`.
+    With `declared`, the file's own annotations are checked. `options` go to `analyze`.
+    Raises ModelError if onnxruntime cannot load the model.
+    """
+    proto, folder, analysis = load_and_analyze(model, options)
+    if feeds is None:
+        if not isinstance(runs, int) or runs < 1:
+            raise ShapeError(f"runs must be an integer of 1 or more, not {runs!r}")
+        maker = InputMaker(proto, analysis)
+        sets: Iterable[Mapping[str, Any]] = (maker.make(None, seed + run) for run in range(runs))
+    else:
+        sets = _feed_sets(feeds)
+    check = CrossCheck(proto, folder, analysis, declared, providers, reshaped=tuple(options.get("inputs") or ()))
+    report = check.run(sets, MAX_SECONDS if feeds is None else None)
+    if feeds is None and report.failed:
+        problem = next((p for p in analysis.problems if p.kind in ("contradiction", "invalid")), None)
+        report.hint = _HINT if problem is None else f"Inference found a likely cause: {problem}"
+    return report
+
+
+class CrossCheck:
+    """One session on a model, and the claims to compare its runs with."""
+
+    def __init__(
+        self,
+        model: ModelProto,
+        folder: Path | None,
+        analysis: Analysis,
+        declared: bool = False,
+        providers: Sequence[Any] | None = None,
+        reshaped: Sequence[str] = (),
+    ) -> None:
+        inferred = types_by_graph(analysis)
+        stated = declared_types(model) if declared else inferred
+        self._model = model
+        self._probe = Probe(model, folder, inferred, providers, reshaped)
+        self._inputs = {
+            name: stated[()].get(name, type_) if declared and name not in reshaped else type_
+            for name, type_ in analysis.inputs.items()
+        }
+        branches = {
+            path: Branch(owner.name, owner.op_type, path[-1][1], first_output(owner))
+            for path, _, owner in walk(model.graph)
+            if owner is not None
+        }
+        claims = _claims(model.graph, (), None, inferred, stated)
+        self._checker = Checker(self._inputs, claims, None if declared else analysis, branches)
+
+    def run(self, sets: Iterable[Mapping[str, Any]], seconds: float | None = None) -> CheckReport:
+        for feeds in sets:
+            inputs = observe_inputs(self._model, self._inputs, feeds)
+            try:
+                frame = self._probe.run(feeds, seconds)
+            except RunError as error:
+                self._checker.add_failure(inputs, str(error))
+            else:
+                self._checker.add_run(inputs, frame)
+        return self._checker.report()
+
+
+def _feed_sets(feeds: object) -> list[Mapping[str, Any]]:
+    sets = list(feeds) if isinstance(feeds, Iterable) and not isinstance(feeds, Mapping) else [feeds]
+    if not sets or not all(isinstance(item, Mapping) for item in sets):
+        raise ShapeError("feeds must be a dict from input names to values, or a list of one or more such dicts")
+    return sets
+
+
+def _claims(
+    graph: GraphProto,
+    path: GraphPath,
+    owner: NodeProto | None,
+    inferred: Mapping[GraphPath, Mapping[str, ValueType]],
+    stated: Mapping[GraphPath, Mapping[str, ValueType]],
+) -> Iterator[Claim]:
+    """What is stated of the values that a graph makes, in the order of inference: a file's nodes may be unsorted."""
+    types, blank = stated.get(path, {}), TensorType(0, None)
+    order = {name: position for position, name in enumerate(inferred.get(path, ()))}
+    if owner is not None:
+        yield from (Claim(i.name, owner.name, owner.op_type, types.get(i.name, blank), path) for i in graph.input)
+    for node in sorted(graph.node, key=lambda node: order.get(first_output(node), len(order))):
+        for inner, body in bodies(node, path):
+            if inner in inferred or inner in stated:  # inference leaves out a branch that cannot run
+                yield from _claims(body, inner, node, inferred, stated)
+        yield from (Claim(name, node.name, node.op_type, types.get(name, blank), path) for name in node.output if name)

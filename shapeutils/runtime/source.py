@@ -1,0 +1,54 @@
+"""Reading what a caller gives: a model, sizes and names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnx import ModelProto
+
+import shapeutils
+from shapeutils.engine.checker import GraphPath
+from shapeutils.engine.sizes import input_symbols
+from shapeutils.errors import BindingNameError, ShapeError
+from shapeutils.onnx.files import ModelSource, load_model
+from shapeutils.types import ValueType
+
+if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Analysis
+
+
+def load_and_analyze(source: ModelSource, options: Mapping[str, Any]) -> tuple[ModelProto, Path | None, Analysis]:
+    model, folder = load_model(source)
+    return model, folder, shapeutils.analyze(source if folder else model, **options)
+
+
+def types_by_graph(analysis: Analysis) -> dict[GraphPath, Mapping[str, ValueType]]:
+    return {(): analysis, **analysis.subgraphs}
+
+
+def checked_sizes(sizes: Mapping[str, int] | None, analysis: Analysis) -> dict[str, int]:
+    if sizes is None:
+        return {}
+    refuse_unknown(sizes, input_symbols(analysis), "input size")
+    return {name: natural(size, f"the size {name!r}") for name, size in sizes.items()}
+
+
+def natural(number: object, what: str) -> int:
+    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < 0:
+        raise ShapeError(f"{what} must be an integer of 0 or more, not {number!r}")
+    return int(number)
+
+
+def refuse_unknown(given: object, names: Collection[str], noun: str) -> None:
+    """Raises unless `given` is a mapping whose keys are all among `names`."""
+    if not isinstance(given, Mapping):
+        raise ShapeError(f"{noun}s are given as a dict by name, not as a {type(given).__name__}")
+    for name in given:
+        if name not in names:
+            close = get_close_matches(str(name), list(names), 1)
+            advice = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(map(repr, names)) or 'none'}"
+            raise BindingNameError(f"the model has no {noun} {name!r}; {advice}")

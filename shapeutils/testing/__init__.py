@@ -1,0 +1,5 @@
+"""Assertions for unit tests. Hypothesis strategies are in `shapeutils.testing.strategies`."""
+
+from shapeutils.testing.assertions import assert_shape, assert_shapes_compatible, assert_shapes_match_runtime
+
+__all__ = ["assert_shape", "assert_shapes_compatible", "assert_shapes_match_runtime"]

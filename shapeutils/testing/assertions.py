@@ -1,0 +1,98 @@
+"""Assertions about shapes, whose messages show the node and both shapes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+import shapeutils
+from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
+from shapeutils.engine.observed import innermost
+from shapeutils.engine.report import CheckReport, node_text
+from shapeutils.errors import ShapeError
+from shapeutils.symbolic import parse_dim
+from shapeutils.types import ValueType
+
+if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Analysis
+    from shapeutils.onnx.files import ModelSource
+
+_TYPE = re.compile(r"([^\[]*)\[(.*)\]([\s)]*)", re.DOTALL)
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
+
+
+def assert_shapes_match_runtime(
+    model: ModelSource,
+    feeds: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    *,
+    exact: bool = False,
+    **options: Any,
+) -> CheckReport:
+    """Asserts that `cross_check`, which takes the `options`, is ok. With `exact`, no value may be vague."""
+    __tracebackhide__ = True
+    report: CheckReport = shapeutils.cross_check(model, feeds, **options)
+    if not report.ok:
+        raise AssertionError(str(report))
+    if exact and report.vague:
+        raise AssertionError("\n".join(["some types are not exact:", *map(str, report.vague)]))
+    return report
+
+
+def assert_shapes_compatible(actual: ShapeLike, expected: ShapeLike, *, name: str = "") -> None:
+    """Asserts that two partly known shapes can describe one tensor. `name` starts the message."""
+    __tracebackhide__ = True
+    actual, expected = read_shape(actual), read_shape(expected)
+    try:
+        merge_shapes(actual, expected)
+    except ShapeError as error:
+        raise AssertionError(f"{name}: {error}" if name else str(error)) from None
+
+
+def assert_shape(model: ModelSource | Analysis, name: str, expected: str | ValueType, **options: Any) -> None:
+    """Asserts that inference gives a value the type `expected`, such as `"float32[batch, 2*seq]"`.
+
+    Formulas are compared in their normal form. `?` matches any dim, and the dtype may be left out.
+    """
+    __tracebackhide__ = True
+    analysis: Any = model if isinstance(model, Mapping) else shapeutils.analyze(model, **options)
+    if name not in analysis:
+        close = get_close_matches(name, list(analysis), 1)
+        raise AssertionError(f"the model has no value {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+    actual = analysis[name]
+    if reason := _departure(actual, str(expected)):
+        producer = analysis.producer(name)
+        lines = [f"{node_text(*producer)}: {name!r}: {reason}" if producer else f"{name!r}: {reason}"]
+        lines += [f"  expected: {expected}", f"  inferred: {actual}"]
+        raise AssertionError("\n".join(lines + [f"problem: {problem}" for problem in analysis.problems[:1]]))
+
+
+def _departure(actual: ValueType, expected: str) -> str | None:
+    parts = _TYPE.fullmatch(expected)
+    if parts is None:
+        raise ShapeError(f"cannot read the type {expected!r}; write it like 'float32[batch, 2*seq]'")
+    kind, dims = "".join(parts[1].split()), _split(parts[2])
+    if kind and kind != "".join(str(actual).partition("[")[0].split()):
+        return "the dtype differs"
+    shape = innermost(actual).shape
+    if shape is None or dims == ["..."]:
+        return None if shape is None and dims == ["..."] else "only one of the ranks is known"
+    if len(shape) != len(dims):
+        return f"the rank is {len(shape)}, not {len(dims)}"
+    for axis, (dim, text) in enumerate(zip(shape, dims)):
+        if text not in ("?", str(dim)) and parse_dim(text) != dim:
+            return f"axis {axis} is {'?' if dim is None else dim}, not {text}"
+    return None
+
+
+def _split(text: str) -> list[str]:
+    """The dims of a shape's text. Commas inside a call or a quoted name part nothing."""
+    dims, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token == "(") - (token == ")")
+        if token == "," and not depth:
+            dims.append("")
+        else:
+            dims[-1] += token
+    return [dim.strip() for dim in dims] if text.strip() else []
