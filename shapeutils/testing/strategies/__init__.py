@@ -1,0 +1,11 @@
+"""Hypothesis strategies: shapes, random ONNX models, and inputs for a model."""
+
+from shapeutils.extras import require
+
+require("hypothesis")
+
+from shapeutils.testing.strategies._inputs import model_inputs  # noqa: E402
+from shapeutils.testing.strategies._recipes import models  # noqa: E402
+from shapeutils.testing.strategies._shapes import compatible_shape_pairs, shapes  # noqa: E402
+
+__all__ = ["compatible_shape_pairs", "model_inputs", "models", "shapes"]

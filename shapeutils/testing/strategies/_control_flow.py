@@ -1,0 +1,187 @@
+"""If, Loop, Scan and SequenceMap. A body is built on the values of its first trip."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from shapeutils.testing.strategies._builder import Builder, Step, step
+from shapeutils.testing.strategies._containers import sequence
+from shapeutils.testing.strategies._graph import RUNS, Value
+from shapeutils.testing.strategies._sizes import computed, condition, scalar
+
+
+def _take(b: Builder, steps: Sequence[Step]) -> None:
+    for inner in steps:
+        b.take(inner)
+
+
+def _close(b: Builder, graph: onnx.GraphProto, outputs: Sequence[Value]) -> None:
+    for value in outputs:
+        own = any(value.name in node.output for node in b.nodes) and all(o.name != value.name for o in graph.output)
+        if not own and value.kind == "sequence" and b.opset < 14:  # Identity takes no sequence yet
+            value = b.add("SequenceErase", b.add("SequenceInsert", value, b.add("SequenceAt", value, 0)))
+        elif not own:
+            value = b.add("Identity", value)
+        graph.output.append(value.info())
+
+
+def _predicate(b: Builder) -> Value:
+    if b.chance(0.55):
+        return condition(b)
+    if b.chance(0.15):
+        return b.constant(b.chance())
+    return b.input([], "bool") if b.chance(0.7) else b.add("Greater", b.add("ReduceSum", b.floats(), keepdims=0), 2.0)
+
+
+@contextmanager
+def _body(b: Builder, *inputs: Value) -> Iterator[onnx.GraphProto]:
+    outer, b.in_loop = b.in_loop, True
+    try:
+        with b.subgraph(*inputs) as graph:
+            yield graph
+    finally:
+        b.in_loop = outer
+
+
+@step("If", weight=40, nests=True)
+def if_(b: Builder, op: str) -> list[Value]:
+    predicate, branches = _predicate(b), []
+    b.tensor()
+    examples: list[tuple[onnx.TypeProto, int]] = []
+    for steps in (b.body[::2], b.body[1::2]):
+        with b.subgraph() as graph:
+            _take(b, steps)
+            if examples:
+                outputs = [_of_type(b, *example) for example in examples]
+            else:
+                outputs = [b.recent(b.pool) for _ in range(b.pick(1, 1, 2))]
+                examples = [_example(value) for value in outputs]
+            _close(b, graph, outputs)
+        branches.append(graph)
+    then_branch, else_branch = b.shuffled(branches)
+    return b.add_many(op, len(examples), predicate, then_branch=then_branch, else_branch=else_branch)
+
+
+def _example(value: Value) -> tuple[onnx.TypeProto, int]:
+    return value.type, value.rank if value.kind == "tensor" else 0
+
+
+def _of_type(b: Builder, type_: onnx.TypeProto, rank: int) -> Value:
+    """A value of the type, and most often of the rank."""
+    if type_.tensor_type.elem_type not in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+        dtype = helper.tensor_dtype_to_np_dtype(type_.tensor_type.elem_type)
+        return b.tensor(rank, rank, dtype) if b.chance(0.85) else b.tensor(dtype=dtype)
+    same = [value for value in b.pool if value.type == type_]
+    if same:
+        return b.recent(same)
+    if type_.HasField("optional_type"):
+        return b.add("Optional", type=type_.optional_type.elem_type)
+    return sequence(b)
+
+
+def _next_carry(b: Builder, carry: Value) -> Value:
+    form = b.pick("same", "grow", "grow", "shrink", "other", "other", "other")
+    if form == "same":
+        return carry
+    if carry.kind == "sequence" and form != "other":
+        dtype = helper.tensor_dtype_to_np_dtype(carry.type.sequence_type.elem_type.tensor_type.elem_type)
+        return b.add("SequenceInsert", carry, b.tensor(dtype=dtype))
+    if carry.kind != "tensor" or form == "other":
+        return _of_type(b, *_example(carry))
+    if carry.dtype == "int64" and all(array.size == 1 for array in carry.runs):
+        return b.add(b.pick("Add", "Add", "Sub", "Mul"), carry, b.between(1, 2))
+    op = b.pick("Concat", "Concat", "Pad", "Unsqueeze") if form == "grow" else b.pick("Slice", "Transpose", "MaxPool")
+    grown = b.take(Step(op, b.between(0, 999)), focus=carry)
+    return grown[0] if grown and grown[0].type == carry.type else carry
+
+
+def _carried(b: Builder) -> Value:
+    if b.opset >= 13 and b.chance(0.2):
+        return sequence(b) if b.chance() else b.add("SequenceEmpty")
+    return computed(b, 0, 4) if b.chance(0.25) else b.tensor()
+
+
+@step("Loop", weight=40, nests=True)
+def loop(b: Builder, op: str) -> list[Value]:
+    initial = [_carried(b) for _ in range(b.pick(0, 1, 1, 1, 2, 3))]
+    trips = scalar(b, computed(b, -1, 3) if b.chance(0.6) else b.between(0, 3)) if b.chance(0.85) else None
+    start = b.pick(None, np.array(True), np.array(True)) if trips is not None else np.array(True)
+    entry = _predicate(b) if b.chance(0.2) else start
+    trip = b.tensor_value("i", [np.array(0, "int64")] * RUNS)
+    going = b.tensor_value("go", [np.array(True)] * RUNS)
+    carries = [b.value("s", value.type, value.runs) for value in initial]
+    with _body(b, trip, going, *carries) as graph:
+        b.pool.remove(going)
+        for info in graph.input[:2]:
+            info.type.tensor_type.shape.SetInParent()
+        _take(b, b.body)
+        if trips is None or b.chance(0.15):
+            again = b.add(
+                "Less", b.cast(trip, "float32"), b.cast(b.add("Identity", scalar(b, computed(b, 0, 2))), "float32")
+            )
+        else:
+            again = _predicate(b) if b.chance(0.2) else going if b.chance() else b.constant(True)
+        scans = [b.tensor(0, 4) for _ in range(b.between(0 if carries else 1, 2))]
+        _close(b, graph, [again, *(_next_carry(b, carry) for carry in carries), *scans])
+    return b.add_many(op, len(carries + scans), trips, entry, *initial, body=graph)
+
+
+def _first_slices(x: Value, axis: int) -> list[object]:
+    """Zeros stand in for a slice of an empty tensor."""
+    moved = [np.moveaxis(a, axis, 0) if a.ndim == x.rank else np.moveaxis(x.runs[0], axis, 0) for a in x.runs]
+    return [np.array(a[0]) if len(a) else np.zeros(a.shape[1:], a.dtype) for a in moved]
+
+
+@step("Scan:9", weight=16, nests=True)
+def scan(b: Builder, op: str) -> list[Value]:
+    initial, x = [b.tensor() for _ in range(b.between(0, 2))], b.tensor(1)
+    # The runtime divides by zero as it moves an axis of an empty input or output.
+    moves_input, moves_outputs = b.chance(), b.chance(0.4)
+    x = b.nonempty(x) if moves_input or moves_outputs else x
+    scanned, axes = [x], [b.axis(x.rank) if moves_input else 0]
+    if b.chance(0.3):
+        scanned, axes = [x, b.input([x.shape[axes[0]], b.dim()])], [*axes, 0]
+    states = [b.value("s", value.type, value.runs) for value in initial]
+    slices = [b.tensor_value("s", _first_slices(value, axis)) for value, axis in zip(scanned, axes)]
+    with _body(b, *states, *slices) as graph:
+        _take(b, b.body)
+        scans = [b.tensor(0, 4) for _ in range(b.between(0 if states else 1, 2))]
+        scans = [b.nonempty(value) for value in scans] if moves_outputs else scans
+        output_axes = [b.axis(value.rank + 1) for value in scans]
+        _close(b, graph, [*(b.pick(state, state, _of_type(b, *_example(state))) for state in states), *scans])
+    options = {
+        "scan_input_axes": axes if any(axes) else None,
+        "scan_output_axes": output_axes if moves_outputs and scans else None,
+        "scan_input_directions": b.maybe(b.ints(len(axes), 0, 1)),
+    }
+    return b.add_many(op, len(states + scans), *initial, *scanned, body=graph, num_scan_inputs=len(axes), **options)
+
+
+@step("batched_scan", since=8, until=8, weight=2, nests=True)
+def batched_scan(b: Builder, op: str) -> list[Value]:
+    """Opset 8's Scan, whose states and inputs have a batch axis in front."""
+    batch, length, width = b.dims(3, 1)
+    initial, x = b.input([batch, b.dim()]), b.input([batch, length, width])
+    state = b.tensor_value("s", [array[0] for array in initial.runs])
+    with _body(b, state, b.tensor_value("s", [array[0, 0] for array in x.runs])) as graph:
+        _take(b, b.body)
+        _close(b, graph, [state, b.tensor(0, 3)])
+    lengths = b.maybe(b.input([batch], "int64", 1, length))
+    return b.add_many("Scan", 2, lengths, initial, x, body=graph, num_scan_inputs=1)
+
+
+@step("SequenceMap:17", weight=6, nests=True)
+def sequence_map(b: Builder, op: str) -> list[Value]:
+    items = sequence(b)
+    dtype = helper.tensor_dtype_to_np_dtype(items.type.sequence_type.elem_type.tensor_type.elem_type)
+    firsts = [run[0] if run else np.zeros(1, dtype) for run in items.runs]
+    extras = [b.tensor() for _ in range(b.between(0, 1))]
+    with _body(b, b.tensor_value("s", firsts), *(b.value("s", extra.type, extra.runs) for extra in extras)) as graph:
+        _take(b, b.body)
+        _close(b, graph, [b.tensor() for _ in range(b.between(1, 2))])
+    return b.add_many(op, len(graph.output), items, *extras, body=graph)

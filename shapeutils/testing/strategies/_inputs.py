@@ -1,0 +1,49 @@
+"""Inputs that a model accepts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from shapeutils.engine.observed import bind_symbols, is_broken
+from shapeutils.engine.sizes import choose_sizes, input_symbols
+from shapeutils.errors import ShapeError
+from shapeutils.onnx.files import ModelSource
+from shapeutils.runtime.inputs import InputMaker
+from shapeutils.runtime.source import load_and_analyze, natural
+from shapeutils.runtime.values import observe_inputs
+
+
+def model_inputs(
+    model: ModelSource, *, min_size: int = 1, max_size: int = 8, **options: Any
+) -> st.SearchStrategy[dict[str, Any]]:
+    """Feeds like those of `make_inputs`, at sizes that vary and shrink. `options` go to `analyze`.
+
+    A size lies from `min_size` to `max_size` unless the model's requirements or assumptions want another.
+    """
+    if natural(min_size, "min_size") > natural(max_size, "max_size"):
+        raise ShapeError(f"min_size is {min_size}, above the max_size of {max_size}")
+    proto, _, analysis = load_and_analyze(model, options)
+    maker = InputMaker(proto, analysis)
+    conditions = [*analysis.given, *analysis.requirements, *analysis.assumptions]
+    fixed: dict[str, int] = {}
+    for name, default in observe_inputs(proto, analysis.inputs, {}).items():
+        bind_symbols(analysis.inputs[name], default, fixed)
+    free = [name for name in input_symbols(analysis) if name not in fixed]
+
+    @st.composite
+    def feeds(draw: st.DrawFn) -> dict[str, Any]:
+        seed = draw(st.integers(0, 255))
+        sizes = choose_sizes(analysis, fixed, seed=seed)
+        for name in free:
+            # Sizes that a requirement ties together can only move together.
+            wish = draw(st.integers(min_size, max_size))
+            alike = [other for other in free if sizes[other] == sizes[name]]
+            for moved in ({name: wish}, dict.fromkeys(alike, wish)):
+                if not any(is_broken(condition, sizes | moved) for condition in conditions):
+                    sizes |= moved
+                    break
+        return maker.make(sizes, seed)
+
+    return feeds()

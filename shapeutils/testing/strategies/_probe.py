@@ -1,0 +1,88 @@
+"""Runs a few nodes in ONNX Runtime. The runtime, never our own inference, tells the generator what a value holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from shapeutils.extras import require
+
+ML = "ai.onnx.ml"
+MICROSOFT = "com.microsoft"
+
+
+class Rejected(Exception):
+    """A step led nowhere: the runtime refuses it, or its values grow too large."""
+
+
+def make_model(graph: onnx.GraphProto, opsets: dict[str, int]) -> onnx.ModelProto:
+    imports = [onnx.OperatorSetIdProto(domain=domain, version=version) for domain, version in opsets.items()]
+    return onnx.ModelProto(ir_version=10, graph=graph, opset_import=imports)
+
+
+def load(model: onnx.ModelProto) -> Any:
+    session_type, options = _runtime()
+    try:
+        return session_type(model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0)
+    except Exception as error:  # the runtime's errors share no narrower base
+        raise Rejected(str(error)) from None
+
+
+def run(session: Any, feeds: dict[str, Any]) -> list[Any]:
+    try:
+        return list(session.run(None, feeds))
+    except Exception as error:
+        raise Rejected(str(error)) from None
+
+
+@cache
+def _runtime() -> tuple[Any, Any]:
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
+    return runtime.InferenceSession, options
+
+
+@cache
+def newest_opset(domain: str = "") -> int:
+    """The newest version that both onnx and the runtime know."""
+    graph = onnx.parser.parse_graph("g (float x) => (float y) { y = Identity(x) }")
+    for version in range(onnx.defs.onnx_ml_opset_version() if domain else onnx.defs.onnx_opset_version(), 1, -1):
+        try:
+            load(make_model(graph, {"": 13, domain: version}))
+        except Rejected:
+            continue
+        return version
+    return 1
+
+
+@cache
+def parse_type(text: str) -> onnx.TypeProto:
+    """A type with no shape, from the runtime's notation: `seq(tensor(float))`."""
+    kind, _, inner = text[:-1].partition("(")
+    if kind == "tensor":
+        return helper.make_tensor_type_proto(onnx.TensorProto.DataType.Value(inner.upper()), None)
+    if kind == "map":
+        key, _, value = inner.partition(",")
+        return helper.make_map_type_proto(onnx.TensorProto.DataType.Value(key.upper()), parse_type(value))
+    return (helper.make_sequence_type_proto if kind == "seq" else helper.make_optional_type_proto)(parse_type(inner))
+
+
+def walk(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                yield from walk(attribute.g.node)
+
+
+def names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    return {name for node in walk(nodes) for name in node.input if name}

@@ -1,0 +1,17 @@
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("differential", "random graphs against onnxruntime (tests/test_differential.py)")
+    group.addoption("--graphs", type=int, default=400, metavar="N", help="how many graphs to check (default: 400)")
+    group.addoption("--graph-seed", type=int, default=0, metavar="S", help="another seed gives other graphs")
+    group.addoption(
+        "--all-faults",
+        action="store_true",
+        help="go on past faults, and list the smallest example for each operator that is the first to be wrong",
+    )

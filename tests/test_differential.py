@@ -1,0 +1,197 @@
+"""No run of a random graph in onnxruntime may contradict what inference states.
+
+The long mode: `pytest tests/test_differential.py -s --graphs 50000 --graph-seed 1 --all-faults`.
+"""
+
+import multiprocessing
+import time
+from collections import Counter
+from contextlib import closing
+from traceback import extract_tb
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+import shapeutils
+from shapeutils.runtime.session import LoadError
+from shapeutils.testing.strategies._probe import names_read, walk
+from shapeutils.testing.strategies._recipes import build, recipes
+
+BATCH = 1000  # Hypothesis remembers each example of a batch
+HANG_SECONDS = 60
+
+
+class Fault(NamedTuple):
+    group: str
+    text: str
+    node: str = ""
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    runs: int = 0
+    fault: Fault | None = None
+
+
+def check(model, feeds):
+    """Stops at the first fault, since later ones mostly follow from it."""
+    for node in walk(model.graph.node):
+        node.name = node.output[0]
+    top_level, runs = {node.name for node in model.graph.node}, 0
+    for assume_nonempty in (False, True):
+        mode = f"with assume_nonempty={assume_nonempty}"
+        try:
+            report = shapeutils.cross_check(model, feeds, assume_nonempty=assume_nonempty)
+            problems = shapeutils.analyze(model, assume_nonempty=assume_nonempty).problems
+        except LoadError:
+            return Verdict("did not load")
+        except Exception as error:
+            place = extract_tb(error.__traceback__)[-1]
+            text = f"{error!r} at {place.filename}:{place.lineno}, {mode}"
+            return Verdict("raised", fault=Fault(f"{type(error).__name__} in {place.name}", text))
+        runs = max(runs, len(report.runs))
+        false_alarms = [p for p in problems if p.kind in ("contradiction", "invalid") and p.node in top_level]
+        if false_alarms and report.runs:
+            first = false_alarms[0]
+            return Verdict("ran", runs, Fault(f"{first.op}: false {first.kind}", f"{first}\n{mode}", first.node))
+        if report.wrong:
+            first = report.wrong[0]
+            group = f"{first.op}: wrong {'type' if first.value else 'requirement'}"
+            return Verdict("ran", runs, Fault(group, f"{first}\n{mode}", first.node))
+    return Verdict("ran" if runs else "never ran", runs)
+
+
+def leading_to(model, name):
+    """The model without the nodes that the named one does not depend on."""
+    kept, needed = [], set()
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output) or any(inner.name == name for inner in walk([node])):
+            kept.insert(0, node)
+            needed |= names_read([node])
+    graph = onnx.helper.make_graph(
+        kept,
+        model.graph.name,
+        [info for info in model.graph.input if info.name in needed],
+        [onnx.ValueInfoProto(name=output) for node in kept[-1:] for output in node.output],
+        [tensor for tensor in model.graph.initializer if tensor.name in needed],
+    )
+    return onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=graph)
+
+
+def describe(model, feeds):
+    def brief(value):
+        if isinstance(value, np.ndarray):
+            return f"{list(value.shape)}" + (
+                f" = {value.tolist()}" if 0 < value.size <= 2 and value.dtype.kind != "f" else ""
+            )
+        return f"({', '.join(map(brief, value))})" if isinstance(value, list) else repr(value)
+
+    for node in walk(model.graph.node):
+        node.ClearField("name")
+    runs = dict.fromkeys("; ".join(f"{name} {brief(value)}" for name, value in run.items()) for run in feeds)
+    return "\n".join([onnx.printer.to_text(model), *(f"# feeds: {run}" for run in runs if run)])
+
+
+def judge(recipe):
+    model, feeds = build(recipe)
+    verdict = check(model, feeds)
+    if verdict.fault is None:
+        return verdict
+    fault = verdict.fault
+    if fault.node:
+        part = leading_to(model, fault.node)
+        part_feeds = [{info.name: run[info.name] for info in part.graph.input} for run in feeds]
+        if (same := check(part, part_feeds).fault) and same.group == fault.group:
+            model, feeds, fault = part, part_feeds, same
+    return verdict._replace(fault=fault._replace(text=f"{fault.text}\n{describe(model, feeds)}"))
+
+
+def serve(connection):
+    while True:
+        connection.send(judge(connection.recv()))
+
+
+class Worker:
+    """Judges recipes in another process, since onnxruntime may abort on an odd input."""
+
+    def __init__(self):
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs,), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def judge(self, recipe):
+        self.connection.send(recipe)
+        if self.connection.poll(HANG_SECONDS):
+            try:
+                return self.connection.recv()
+            except (EOFError, ConnectionError):
+                self.process.join()
+                assert self.process.exitcode != 1, f"the test's own code raised on {recipe}"
+                print(f"onnxruntime died with status {self.process.exitcode} on {recipe}")
+                verdict = Verdict("killed the runtime")
+        else:
+            verdict = Verdict("hung", fault=Fault("no answer", str(recipe)))
+        self.close()
+        self.__init__()
+        return verdict
+
+    def close(self):
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+
+def simpler(steps):
+    """The steps with one of them dropped, or replaced by its body."""
+    for index, step in enumerate(steps):
+        for replacement in dict.fromkeys(
+            [(), step.body, *((step._replace(body=body),) for body in simpler(step.body))]
+        ):
+            yield steps[:index] + replacement + steps[index + 1 :]
+
+
+def shrink(worker, recipe, fault):
+    """Hypothesis shrinks only what stops a test, so `--all-faults` drops steps by itself."""
+    for steps in simpler(recipe.steps):
+        smaller = recipe._replace(steps=steps)
+        found = worker.judge(smaller).fault
+        if found and found.group == fault.group and len(found.text) <= len(fault.text):
+            return shrink(worker, smaller, found)
+    return recipe, fault
+
+
+def test_random_graphs(pytestconfig):
+    total, graph_seed, go_on = (pytestconfig.getoption(name) for name in ("graphs", "graph_seed", "all_faults"))
+    outcomes, groups, smallest, runs = Counter(), Counter(), {}, 0
+
+    def visit(recipe):
+        nonlocal runs
+        outcome, compared, fault = worker.judge(recipe)
+        outcomes[outcome] += 1
+        runs += compared
+        if fault:
+            assert go_on, fault.text
+            groups[fault.group] += 1
+            if fault.group not in smallest or len(fault.text) < len(smallest[fault.group][1].text):
+                smallest[fault.group] = recipe, fault
+
+    with closing(Worker()) as worker:
+        began = time.monotonic()
+        for done in range(0, total, BATCH):
+            options = settings(
+                max_examples=min(BATCH, total - done),
+                phases=[Phase.generate, Phase.shrink],
+                suppress_health_check=list(HealthCheck),
+            )
+            seed(f"{graph_seed} {done}")(options(given(recipes())(visit)))()
+            rate = outcomes.total() / (time.monotonic() - began)
+            print(f"{outcomes.total()} graphs, {rate:.0f}/s, {runs} runs, {groups.total()} faults: {dict(outcomes)}")
+        for group, count in groups.most_common():
+            recipe, fault = shrink(worker, *smallest[group])
+            print(f"\n=== {group} ({count} graphs)\n{fault.text}\n# {recipe}")
+    assert not groups
+    assert outcomes["ran"] >= 0.9 * total
