@@ -19,6 +19,7 @@ Make: TypeAlias = Callable[["Builder", str], Value | list[Value]]
 M = TypeVar("M", bound=Make)
 ATTEMPTS = 4
 DOMAINS = {"": "", "ml": ML, "ms": MICROSOFT}
+_NOISE = np.random.default_rng(0).integers(0, 1 << 30, 2 * MAX_ELEMENTS)
 
 
 class Step(NamedTuple):
@@ -64,7 +65,6 @@ class Builder(Graph):
         """The operand that the next step must take."""
         self.in_loop = False
         self._symbols: dict[str, Extent] = {}
-        self._noise = np.random.default_rng(seed).integers(0, 1 << 30, 2 * MAX_ELEMENTS)
 
     def take(self, step: Step, focus: Value | None = None) -> list[Value]:
         """Adds a step, or nothing if the opset lacks it or the runtime refuses every attempt."""
@@ -122,11 +122,11 @@ class Builder(Graph):
 
     def dim(self, least: int = 0) -> Extent:
         """A fixed size, a symbol's, or a new one: large in the first runs, and 0 or 1 in the last."""
-        if self.chance(0.3):
+        if self.chance(0.25):
             return max(least, self.pick(1, 1, 2, 2, 3, 3, 4, 5, 6) if self.chance(0.97) else 0)
         if self._symbols and self.chance(0.3):
             return np.maximum(self.pick(*self._symbols.values()), least)
-        spans = (2, 7), (3, 9), (1, 5), (1, 2), (0, 3), (0, 1)
+        spans = (2, 7), (3, 9), (1, 5), (1, 2), (0, 2), (0, 1)
         return np.maximum([self.between(*span) for span in spans], least)
 
     def dims(self, rank: int, least: int = 0) -> list[Extent]:
@@ -152,7 +152,7 @@ class Builder(Graph):
         if prod(shape) > MAX_ELEMENTS or min(shape, default=0) < 0:
             raise Rejected("no such operand")
         start = self.between(0, MAX_ELEMENTS)
-        numbers = self._noise[start : start + prod(shape)] % max(high - low + 1, 1) + low
+        numbers = _NOISE[start : start + prod(shape)] % max(high - low + 1, 1) + low
         if np.dtype(dtype) == object:
             return np.array(["a", "b", "a b", "", "The c d"], object)[numbers % 5].reshape(shape)
         return (numbers % 2 if np.dtype(dtype) == bool else numbers).astype(dtype).reshape(shape)
@@ -199,6 +199,8 @@ class Builder(Graph):
         """An earlier numeric tensor whose rank is in range, or a new input."""
         focus, self.focus = self.focus, None
         tensors = [v for v in ([focus] if focus else self.pool) if v.kind == "tensor" and v.dtype != object]
+        if least:  # some kernels abort on a rank that they do not expect
+            tensors = [value for value in tensors if value.has_one_rank]
         fitting = [value for value in tensors if least <= value.rank <= most]
         if fitting and (focus or self.chance(0.92)):
             value = self.recent(fitting)

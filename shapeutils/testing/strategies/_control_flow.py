@@ -48,7 +48,7 @@ def _body(b: Builder, *inputs: Value) -> Iterator[onnx.GraphProto]:
         b.in_loop = outer
 
 
-@step("If", weight=40, nests=True)
+@step("If", weight=60, nests=True)
 def if_(b: Builder, op: str) -> list[Value]:
     predicate, branches = _predicate(b), []
     b.tensor()
@@ -91,10 +91,12 @@ def _next_carry(b: Builder, carry: Value) -> Value:
     if carry.kind == "sequence" and form != "other":
         dtype = helper.tensor_dtype_to_np_dtype(carry.type.sequence_type.elem_type.tensor_type.elem_type)
         return b.add("SequenceInsert", carry, b.tensor(dtype=dtype))
+    if carry.kind == "tensor" and carry.dtype == "int64" and all(array.size == 1 for array in carry.runs):
+        # A counter keeps its one element: a condition may read it, and an empty condition kills the runtime.
+        amount = scalar(b, computed(b, 0, 3)) if form == "other" else b.between(1, 2)
+        return b.add(b.pick("Add", "Add", "Sub", "Mul"), carry, amount)
     if carry.kind != "tensor" or form == "other":
         return _of_type(b, *_example(carry))
-    if carry.dtype == "int64" and all(array.size == 1 for array in carry.runs):
-        return b.add(b.pick("Add", "Add", "Sub", "Mul"), carry, b.between(1, 2))
     op = b.pick("Concat", "Concat", "Pad", "Unsqueeze") if form == "grow" else b.pick("Slice", "Transpose", "MaxPool")
     grown = b.take(Step(op, b.between(0, 999)), focus=carry)
     return grown[0] if grown and grown[0].type == carry.type else carry
@@ -106,7 +108,7 @@ def _carried(b: Builder) -> Value:
     return computed(b, 0, 4) if b.chance(0.25) else b.tensor()
 
 
-@step("Loop", weight=40, nests=True)
+@step("Loop", weight=60, nests=True)
 def loop(b: Builder, op: str) -> list[Value]:
     initial = [_carried(b) for _ in range(b.pick(0, 1, 1, 1, 2, 3))]
     trips = scalar(b, computed(b, -1, 3) if b.chance(0.6) else b.between(0, 3)) if b.chance(0.85) else None

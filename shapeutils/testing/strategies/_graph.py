@@ -103,6 +103,8 @@ class Graph:
         """What a later step may read."""
         self.inputs: dict[str, onnx.ValueInfoProto] = {}
         self.initializers: dict[str, onnx.TensorProto] = {}
+        self.defaults: dict[str, onnx.TensorProto] = {}
+        """Initializers of inputs, which the feeds override."""
         self.values: dict[str, Value] = {}
         self._pending: list[onnx.NodeProto] = []
         self._numbers = count()
@@ -227,7 +229,7 @@ class Graph:
             node=self.nodes,
             input=[info for name, info in self.inputs.items() if name in read],
             output=outputs,
-            initializer=[tensor for name, tensor in self.initializers.items() if name in read],
+            initializer=[tensor for name, tensor in (self.initializers | self.defaults).items() if name in read],
         )
         feeds = [{info.name: self.values[info.name].contents[index] for info in graph.input} for index in self.live]
         return self._model(graph), feeds

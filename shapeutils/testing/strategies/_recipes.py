@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from random import Random
 from typing import Any, NamedTuple
 
 import onnx
@@ -26,6 +27,8 @@ from shapeutils.testing.strategies._builder import STEPS, Builder, Step
 from shapeutils.testing.strategies._probe import ML, newest_opset
 
 OLDEST_OPSET = 7
+MAX_DEPTH = 3
+_SEED_BYTES = 4
 
 
 class Recipe(NamedTuple):
@@ -49,31 +52,40 @@ def build(recipe: Recipe) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
 
 
 @cache
-def _steps(opset: int, depth: int) -> st.SearchStrategy[Step]:
-    usable = {op: e for op, e in STEPS.items() if e.since <= opset <= e.until and (depth or not e.nests)}
-    # An operator that few opsets have makes up for it in those.
-    span = newest_opset() - OLDEST_OPSET + 1
-    boosts = {op: min(span // (min(e.until, newest_opset()) - e.since + 1), 4) for op, e in usable.items()}
-    ops = st.sampled_from([op for op, entry in usable.items() for _ in range(entry.weight * boosts[op])])
-    seeds = st.integers(0, 255)
-
-    @st.composite
-    def steps(draw: st.DrawFn) -> Step:
-        op = draw(ops)
-        body = draw(st.lists(_steps(opset, depth - 1), max_size=3)) if STEPS[op].nests else []
-        return Step(op, draw(seeds), tuple(body))
-
-    return steps()
+def _weighted_ops(opset: int, nested: bool) -> list[str]:
+    newest, ops = newest_opset(), []
+    for op, entry in sorted(STEPS.items()):
+        if entry.since <= opset <= entry.until and (nested or not entry.nests):
+            # An operator that few opsets have makes up for it in those.
+            boost = min((newest - OLDEST_OPSET + 1) // (min(entry.until, newest) - entry.since + 1), 4)
+            ops += [op] * entry.weight * boost
+    return ops
 
 
-@st.composite
-def recipes(draw: st.DrawFn, max_steps: int = 6) -> Recipe:
-    opset = draw(st.sampled_from(range(newest_opset(), OLDEST_OPSET - 1, -1)))
-    steps = draw(st.lists(_steps(opset, 2), min_size=1, max_size=max_steps))
-    return Recipe(opset, draw(st.integers(0, 2**16)), tuple(steps))
+def _decode(genes: bytes, max_steps: int) -> Recipe:
+    """The last bytes seed the choice of operators. Each of the others seeds one step, or drops it if it is 0."""
+    seed, step_seeds = int.from_bytes(genes[-_SEED_BYTES:], "big"), iter(genes[:-_SEED_BYTES])
+    random = Random(seed)
+    opset = random.randint(OLDEST_OPSET, newest_opset())
+
+    def steps(count: int, depth: int) -> tuple[Step, ...]:
+        ops = random.choices(_weighted_ops(opset, depth < MAX_DEPTH), k=count)
+        made = [
+            Step(op, next(step_seeds, 0), steps(random.randint(0, 3), depth + 1) if STEPS[op].nests else ())
+            for op in ops
+        ]
+        return tuple(step for step in made if step.seed)
+
+    return Recipe(opset, seed, steps(random.randint(1, max_steps), 0))
 
 
-def models(*, max_steps: int = 6) -> st.SearchStrategy[onnx.ModelProto]:
+def recipes(max_steps: int = 5) -> st.SearchStrategy[Recipe]:
+    """One draw, not a list of steps: Hypothesis would copy steps between examples, and favour the first operators."""
+    length = 3 * max_steps + _SEED_BYTES
+    return st.binary(min_size=length, max_size=length).map(lambda genes: _decode(genes, max_steps))
+
+
+def models(*, max_steps: int = 5) -> st.SearchStrategy[onnx.ModelProto]:
     """Small valid models with symbolic inputs, from opset 7 to the newest that onnxruntime runs.
 
     A step is an operator with the nodes that compute its operands; If, Loop and Scan nest further steps.

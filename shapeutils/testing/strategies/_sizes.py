@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx import numpy_helper
 
 from shapeutils.testing.strategies._builder import Builder, Step, step
 from shapeutils.testing.strategies._graph import Value
@@ -34,7 +35,10 @@ def scalar(b: Builder, value: int | Value) -> int | Value:
 
 def _leaf(b: Builder) -> Value:
     if b.chance(0.15):
-        return b.input([1], "int64", b.pick(0, 0, -3), 4)
+        number = b.input([1], "int64", b.pick(0, 0, -3), 4)
+        if b.chance(0.2):
+            b.defaults[number.name] = numpy_helper.from_array(number.runs[0], number.name)
+        return number
     earlier = [v for v in b.pool if v.kind == "tensor" and v.dtype == "int64" and all(a.size == 1 for a in v.runs)]
     if earlier and b.chance(0.5):
         value = b.recent(earlier)
@@ -64,7 +68,11 @@ def formula(b: Builder, depth: int = 2) -> Value:
         return b.add("Where", condition(b, left), *b.shuffled([left, right]))
     if b.opset < {"Mod": 10, "Min": 12, "Max": 12, "Where": 9}.get(form, 0):
         form = "Sub"
-    return b.add(form, *((left, right) if b.chance(0.75) else (right, left)), fmod=b.flag())
+    operands = [left, right] if b.chance(0.75) else [right, left]
+    if b.chance(0.1):  # on scalars, as PyTorch writes it
+        result = b.add(form, *(b.add("Squeeze", operand) for operand in operands), fmod=b.flag())
+        return b.add("Unsqueeze", result, axes=[0])
+    return b.add(form, *operands, fmod=b.flag())
 
 
 def _through_float(b: Builder, size: Value, depth: int) -> Value:

@@ -78,7 +78,8 @@ def deform_conv(b: Builder, op: str) -> Value:
 
 @step("CausalConvWithState:27", weight=2)
 def causal_conv(b: Builder, op: str) -> list[Value]:
-    x, kernel = b.floats(3, 3), b.pick(1, 2, 3, b.dim(1))
+    x = b.nonempty(b.floats(3, 3), 1)  # the runtime divides by the number of channels
+    kernel = b.pick(1, 2, 3, b.dim(1))
     batch, channels, _ = x.shape
     past = b.maybe(b.operand([batch, channels, kernel - 1]))
     return b.add_many(op, 2, x, b.operand([channels, 1, kernel]), b.maybe(b.operand([channels])), past)
@@ -119,7 +120,7 @@ def col2im(b: Builder, op: str) -> Value:
 
 @step("MaxRoiPool RoiAlign:10", weight=3)
 def regions(b: Builder, op: str) -> Value:
-    x, count = b.floats(4, 4), b.dim()
+    x, count = b.nonempty(b.floats(4, 4)), b.dim()  # the runtime reads past the end of an empty image
     if op == "MaxRoiPool":
         return b.add(op, x, b.operand([count, 5], low=0, high=0), pooled_shape=b.ints(2, 1, 3))
     lengths = {"output_height": b.pick(None, 2, 3), "output_width": b.pick(None, 1, 4)}
