@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 import textwrap
@@ -81,7 +82,7 @@ def encode(model: ModelProto, extension: str) -> bytes:
 
 def _as_text(data: bytes) -> str | None:
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError:
         return None
     return None if re.search(r"[\x00-\x08\x0e-\x19]", text[:HEAD]) else text
@@ -120,7 +121,8 @@ def _brief(error: Exception) -> str:
     text = detail.decode(errors="replace") if isinstance(detail, bytes) else str(error)
     if found := re.match(r"\[ParseError at position \(line: (\d+) column: (\d+)\)\].*\n(.+)", text, re.DOTALL):
         text = "line {}, column {}: {}".format(*found.groups())
-    return textwrap.shorten(text.partition("Available Fields")[0], 200, placeholder=" ...")
+    text = re.sub(r"Failed to parse \w+ field: |Available Fields.*", "", text, flags=re.DOTALL).rstrip(". \n")
+    return textwrap.shorten(text, 300, placeholder=" ...")
 
 
 def _reads_back(model: ModelProto, data: bytes) -> bool:

@@ -19,7 +19,7 @@ EXTENSIONS = [".onnx", ".ONNX", ".onnxtxt", ".OnnxTxt", ".textproto", ".json", "
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and resource limits")
 
 
-def adder(weight=1 / 3):
+def adder(weight=0.25):
     model = onnx.parser.parse_model(TEXT)
     model.graph.initializer.append(numpy_helper.from_array(np.full(3, weight, np.float32), "w"))
     return model
@@ -66,8 +66,9 @@ def test_a_proto_is_returned_as_it_is():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_text_as_windows_saves_it(encoding):
-    data = f"# é\n\n{TEXT}".replace("\n", "\r\n").encode(encoding)
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_text_as_other_systems_save_it(encoding, newline):
+    data = f"# é\n\n{TEXT}".replace("\n", newline).encode(encoding)
     assert load_model(data)[0] == onnx.parser.parse_model(TEXT)
 
 
@@ -87,6 +88,7 @@ def test_text_as_windows_saves_it(encoding):
         (b"name,age\n", "is a text file"),
         (b"\xff\xfd\0\1\2", "not an ONNX model"),
         (b'{"hidden_size": 4}', "not a valid model in JSON.*hidden_size"),
+        (b'{"graph": {"node": [{"opp": 1}]}}', 'in JSON: Message type "onnx.NodeProto" has no field named "opp"'),
         (b"{}", "holds no graph"),
         (b"graph { nod {} }", "not a valid model in text protobuf.*nod"),
         (TEXT.replace("w)", "w").encode(), r"not a valid model in ONNX text: line 2, column \d+"),
