@@ -155,7 +155,7 @@ def scan(b: Builder, op: str) -> list[Value]:
         scans = [b.tensor(0, 4) for _ in range(b.between(0 if states else 1, 2))]
         scans = [b.nonempty(value) for value in scans] if moves_outputs else scans
         output_axes = [b.axis(value.rank + 1) for value in scans]
-        _close(b, graph, [*(b.pick(state, state, _of_type(b, *_example(state))) for state in states), *scans])
+        _close(b, graph, [*states, *scans])  # a state that changes its shape aborts the runtime
     options = {
         "scan_input_axes": axes if any(axes) else None,
         "scan_output_axes": output_axes if moves_outputs and scans else None,

@@ -130,6 +130,8 @@ def arg_reduce(b: Builder, op: str) -> Value:
 @step("BatchNormalization InstanceNormalization GroupNormalization:21", weight=2)
 def channel_norm(b: Builder, op: str) -> list[Value]:
     x = b.floats(2 if op == "BatchNormalization" else 3)
+    if op == "InstanceNormalization":  # the runtime reads the first element of each channel
+        x = b.nonempty(x, 2)
     weights = [b.operand(x.shape[1:2], low=1) for _ in range(4 if op == "BatchNormalization" else 2)]
     training = b.has(op, "training_mode") and b.chance()
     groups = b.pick(1, max(in_run(x.shape[1], 0), 1))
