@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.findings import Constraint
 from shapeutils.engine.observed import (
-    Condition,
     Observed,
     bind_symbols,
     broken_bound,
@@ -20,9 +21,6 @@ from shapeutils.engine.observed import (
 from shapeutils.engine.report import Branch, CheckReport, UnusedRun, Vague, Wrong
 from shapeutils.symbolic import Dim
 from shapeutils.types import TensorType, ValueType
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
 
 GraphPath: TypeAlias = tuple[tuple[str, str], ...]
 """A key of `Analysis.subgraphs`; the main graph's is empty."""
@@ -58,7 +56,7 @@ class _Run:
     findings: list[_Finding] = field(default_factory=list)
     seen: set[int] = field(default_factory=set)
     paths: set[GraphPath] = field(default_factory=set)
-    broken: Condition | None = None
+    broken: Constraint | None = None
 
 
 class Checker:
@@ -77,9 +75,9 @@ class Checker:
         self._inputs = inputs
         self._claims = list(claims)
         self._branches = dict(branches or {})
-        self._given: Sequence[Condition] = () if analysis is None else analysis.given
-        self._assumptions: Sequence[Condition] = () if analysis is None else analysis.assumptions
-        self._requirements: Sequence[Condition] = () if analysis is None else analysis.requirements
+        self._given: Sequence[Constraint] = () if analysis is None else analysis.given
+        self._assumptions: Sequence[Constraint] = () if analysis is None else analysis.assumptions
+        self._requirements: Sequence[Constraint] = () if analysis is None else analysis.requirements
         self._unknowns = {} if analysis is None else {unknown.name: unknown for unknown in analysis.unknowns}
         self._positions: defaultdict[GraphPath, list[int]] = defaultdict(list)
         for position, claim in enumerate(self._claims):
@@ -185,7 +183,7 @@ class Checker:
         broken = run.broken or self._hidden_zero(sizes, run)
         return f"it breaks the assumption {broken}" if broken else None
 
-    def _hidden_zero(self, sizes: Mapping[str, int], run: _Run) -> Condition | None:
+    def _hidden_zero(self, sizes: Mapping[str, int], run: _Run) -> Constraint | None:
         """An assumption about a made-up size that was zero, where no shape shows that size by itself.
 
         A loop of no trips, for one, gives a scan output of shape [0], whatever its rank would be.

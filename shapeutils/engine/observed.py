@@ -5,29 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
 
+from shapeutils.engine.findings import Constraint, Unknown
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size
 from shapeutils.types import MapType, OptionalType, SequenceType, TensorType, ValueType, dtype_name, shape_text
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Unknown
-
-
-class Condition(Protocol):
-    """A requirement, an assumption or a given fact."""
-
-    @property
-    def node(self) -> str: ...
-
-    @property
-    def op(self) -> str: ...
-
-    @property
-    def names(self) -> frozenset[str]: ...
-
-    def holds(self, sizes: Mapping[str, int]) -> bool | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,12 +112,8 @@ def evaluate(size: Size, sizes: Mapping[str, int]) -> Size:
     return size.evaluate(sizes) if isinstance(size, Dim) else size
 
 
-def is_broken(condition: Condition, sizes: Mapping[str, int]) -> bool:
-    """Whether the sizes contradict a condition, as they do if they make it divide by zero."""
-    try:
-        return condition.holds(sizes) is False
-    except ShapeError:
-        return True
+def is_broken(constraint: Constraint, sizes: Mapping[str, int]) -> bool:
+    return constraint.holds(sizes) is False
 
 
 def broken_bound(unknown: Unknown, sizes: Mapping[str, int]) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from shapeutils.engine.findings import describe, printable
 from shapeutils.errors import ShapeError
 from shapeutils.types import ValueType
 
@@ -13,11 +14,7 @@ _SHOWN = 10  # later findings mostly follow from the first
 
 def sizes_text(sizes: Mapping[str, int]) -> str:
     """` at batch=2, seq=5`, or nothing for a model without symbols."""
-    return " at " + ", ".join(f"{name}={size}" for name, size in sizes.items()) if sizes else ""
-
-
-def node_text(node: str, op: str) -> str:
-    return f"node {node!r} ({op})" if node else f"a nameless {op} node"
+    return " at " + ", ".join(f"{printable(name)}={size}" for name, size in sizes.items()) if sizes else ""
 
 
 def counted(number: int, noun: str) -> str:
@@ -39,7 +36,7 @@ class Wrong:
     def __str__(self) -> str:
         subject = f"{self.value!r}: " if self.value else ""
         return (
-            f"{node_text(self.node, self.op)}: {subject}{self.reason}\n"
+            f"{describe(self.node, self.op)}: {subject}{self.reason}\n"
             f"  stated: {self.stated}\n"
             f"  actual: {self.actual}{sizes_text(self.sizes)}"
         )
@@ -55,7 +52,7 @@ class Vague:
     stated: ValueType
 
     def __str__(self) -> str:
-        return f"{node_text(self.node, self.op)}: {self.value!r} is {self.stated}"
+        return f"{describe(self.node, self.op)}: {self.value!r} is {self.stated}"
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class UnusedRun:
     reason: str
 
     def __str__(self) -> str:
-        return f"run{sizes_text(self.sizes)}: {self.reason}"
+        return f"run{sizes_text(self.sizes)}: {printable(self.reason)}"
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ class Branch:
     value: str
 
     def __str__(self) -> str:
-        return f"{self.name} of {node_text(self.node, self.op)}, which gives {self.value!r}"
+        return f"{self.name} of {describe(self.node, self.op)}, which gives {self.value!r}"
 
 
 @dataclass

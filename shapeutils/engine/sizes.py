@@ -4,42 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from random import Random
-from typing import TYPE_CHECKING
 
-from shapeutils.engine.observed import Condition, dims_in, evaluate, is_broken, names_in
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.findings import Constraint
+from shapeutils.engine.observed import dims_in, is_broken, names_in
 from shapeutils.engine.report import sizes_text
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
+from shapeutils.symbolic import at_least
 
 _SCANNED = 4096  # above this, only sizes near the numbers in the conditions are tried
-_STEPS = 20_000  # for one search
-# How many of a symbol's allowed sizes each search may use, and the least of them. Sizes of 1 and 0 come last:
-# they hide mistakes, and without them `a == b or a == 1 or b == 1` leaves the plain a == b.
-_SEARCHES = ((24, 2), (256, 2), (2 * _SCANNED, 2), (24, 1), (256, 1), (2 * _SCANNED, 1), (24, 0), (2 * _SCANNED, 0))
-
-
-@dataclass(frozen=True)
-class _NotEmpty:
-    dim: Dim
-    node: str = ""
-    op: str = ""
-
-    @property
-    def names(self) -> frozenset[str]:
-        return self.dim.names
-
-    def holds(self, sizes: Mapping[str, int]) -> bool | None:
-        size = evaluate(self.dim, sizes)
-        return None if isinstance(size, Dim) else size > 0
-
-    def __str__(self) -> str:
-        return f"{self.dim} >= 1"
+_NEAR = 24  # among this many of a symbol's smallest sizes, one that no other symbol has is preferred
+# How many of a symbol's allowed sizes a search may use, the least of them, and its attempts. Sizes of 1 and 0 come
+# last: they hide mistakes, and without them `a == b or a == 1 or b == 1` leaves the plain a == b.
+_SEARCHES = tuple(
+    (width, least, attempts) for least in (2, 1, 0) for width, attempts in ((_NEAR, 60), (256, 24), (2 * _SCANNED, 12))
+)
 
 
 def choose_sizes(analysis: Analysis, fixed: Mapping[str, int] | None = None, *, seed: int = 0) -> dict[str, int]:
@@ -47,12 +28,12 @@ def choose_sizes(analysis: Analysis, fixed: Mapping[str, int] | None = None, *, 
 
     The sizes are small, differ from each other and leave no value empty, as far as the conditions allow.
     """
-    demands: list[Condition] = [*analysis.given, *analysis.requirements]
+    demands: list[Constraint] = [*analysis.given, *analysis.requirements]
     names = input_symbols(analysis)
     known = frozenset(names)
     formulas = dict.fromkeys(dim for type_ in analysis.values() for dim in dims_in(type_) if dim.name is None)
     assumed = [fact for fact in analysis.assumptions if fact.names <= known]
-    filled = [_NotEmpty(dim) for dim in formulas if dim.names <= known]
+    filled = [Constraint((at_least(dim, 1),)) for dim in formulas if dim.names <= known]
     return solve(names, demands, [assumed, filled], fixed, seed=seed)
 
 
@@ -65,8 +46,8 @@ def input_symbols(analysis: Analysis) -> list[str]:
 
 def solve(
     names: Sequence[str],
-    demands: Sequence[Condition],
-    wishes: Sequence[Sequence[Condition]] = (),
+    demands: Sequence[Constraint],
+    wishes: Sequence[Sequence[Constraint]] = (),
     fixed: Mapping[str, int] | None = None,
     *,
     seed: int = 0,
@@ -94,7 +75,7 @@ def solve(
     return {name: sizes[name] for name in names}
 
 
-def _groups(names: Sequence[str], facts: Iterable[Condition]) -> list[list[str]]:
+def _groups(names: Sequence[str], facts: Iterable[Constraint]) -> list[list[str]]:
     """The names, split so that no fact links two groups."""
     group_of = {name: frozenset([name]) for name in names}
     for linked in {fact.names for fact in facts}:
@@ -104,74 +85,75 @@ def _groups(names: Sequence[str], facts: Iterable[Condition]) -> list[list[str]]
 
 
 class _Search:
-    """Backtracking over one group of names. A fact is tested as soon as its last name has a size."""
+    """Gives the names of one group a size each, in turn. A name that is left with none goes first the next time."""
 
     def __init__(
-        self, names: list[str], facts: list[Condition], sizes: Mapping[str, int], random: Random, spread: int
+        self, names: list[str], facts: list[Constraint], sizes: Mapping[str, int], random: Random, spread: int
     ) -> None:
-        self._sizes, self._random, self._spread = dict(sizes), random, spread
-        self._names = _linked_order(names, facts)
-        self._own: dict[str, list[Condition]] = {name: [] for name in names}
-        self._shared: dict[str, list[Condition]] = {name: [] for name in names}
+        self._names, self._sizes, self._random, self._spread = names, dict(sizes), random, spread
+        self._own: dict[str, list[Constraint]] = {name: [] for name in names}
+        self._shared: dict[str, list[Constraint]] = {name: [] for name in names}
         for fact in facts:
-            free = [name for name in self._names if name in fact.names]
-            (self._own if len(free) == 1 else self._shared)[free[-1]].append(fact)
+            free = fact.names.intersection(names)
+            for name in free:
+                (self._own if len(free) == 1 else self._shared)[name].append(fact)
         numbers = {int(digits) for fact in facts for digits in re.findall(r"\b\d{3,18}\b", str(fact))}
-        numbers |= {*sizes.values(), sum(sizes.values())}
-        large = {size for number in numbers for size in (*range(number - 16, number + 17), 2 * number, 3 * number)}
-        self._large = sorted(size for size in large if size > _SCANNED)
+        self._numbers = numbers | {*sizes.values(), sum(sizes.values())}
         self._scans = {name: self._scan(name) for name in names}
         self._allowed: dict[str, list[int]] = {name: [] for name in names}
-        self._steps = 0
 
     def run(self) -> dict[str, int] | None:
-        for width, least in _SEARCHES:
-            choices = [self._choices(name, width, least) for name in self._names]
-            self._steps = _STEPS
-            if all(choices) and self._assign(choices):
-                return self._sizes
+        for width, least, attempts in _SEARCHES:
+            domains = {name: self._domain(name, width, least) for name in self._names}
+            if not all(domains.values()):
+                return None
+            first: list[str] = []
+            for attempt in range(attempts):
+                sizes = dict(self._sizes)
+                for name in self._linked_order(first):
+                    facts = [fact for fact in self._shared[name] if fact.names - {name} <= sizes.keys()]
+                    choices = self._ranked(domains[name], attempt, set(sizes.values()))
+                    size = next((size for size in choices if _meets(facts, sizes | {name: size})), None)
+                    if size is None:
+                        first.insert(0, name)
+                        break
+                    sizes[name] = size
+                else:
+                    return sizes
         return None
 
-    def _meets(self, name: str, size: int, facts: list[Condition]) -> bool:
-        sizes = self._sizes | {name: size}
-        return not any(is_broken(fact, sizes) for fact in facts)
+    def _linked_order(self, first: list[str]) -> Iterator[str]:
+        """Each name after one that it shares a fact with, so that a chain of equalities is followed link by link."""
+        waiting = list(dict.fromkeys(first + self._names))
+        reached: set[str] = set()
+        while waiting:
+            name = next((name for name in waiting if name in reached), waiting[0])
+            waiting.remove(name)
+            reached.update(*(fact.names for fact in self._shared[name]))
+            yield name
 
     def _scan(self, name: str) -> Iterator[int]:
-        for sizes in (range(2, _SCANNED + 1), self._large):
-            yield from (size for size in sizes if self._meets(name, size, self._own[name]))
+        yield from self._admitted(name, range(2, _SCANNED + 1))
+        near = {size for number in self._numbers for size in (*range(number - 16, number + 17), 2 * number, 3 * number)}
+        yield from self._admitted(name, sorted(size for size in near if size > _SCANNED))
 
-    def _choices(self, name: str, width: int, least: int) -> list[int]:
-        """A name's sizes in the order to try them: the smallest few shuffled, then the rest."""
+    def _admitted(self, name: str, candidates: Iterable[int]) -> Iterator[int]:
+        return (size for size in candidates if _meets(self._own[name], self._sizes | {name: size}))
+
+    def _domain(self, name: str, width: int, least: int) -> list[int]:
+        """The sizes that the facts about this name alone allow, ascending; below `least` only for want of others."""
         allowed = self._allowed[name]
         allowed += islice(self._scans[name], max(width - len(allowed), 0))
-        few = max(sum(size < allowed[0] + self._spread for size in allowed[:width]), 3)
-        tiny = [size for size in (1, 0) if (size >= least or not allowed) and self._meets(name, size, self._own[name])]
-        return self._random.sample(allowed[:few], len(allowed[:few])) + allowed[few:width] + tiny
+        return [*self._admitted(name, range(least if allowed else 0, 2)), *allowed[:width]]
 
-    def _assign(self, choices: list[list[int]]) -> bool:
-        pending: list[Iterator[int]] = []
-        depth = 0
-        while 0 <= depth < len(self._names):
-            name = self._names[depth]
-            if depth == len(pending):
-                pending.append(self._unused_first(choices[depth]))
-            size = next(pending[depth], None)
-            self._sizes.pop(name, None)
-            self._steps -= 1
-            if size is None or self._steps < 0:
-                pending.pop()
-                depth -= 1
-            elif self._meets(name, size, self._shared[name]):
-                self._sizes[name] = size
-                depth += 1
-        return depth > 0
-
-    def _unused_first(self, choices: list[int]) -> Iterator[int]:
-        used = set(self._sizes.values())
-        return iter(sorted(choices[:24], key=lambda size: (size < 2, size in used)) + choices[24:])
+    def _ranked(self, domain: list[int], attempt: int, used: set[int]) -> list[int]:
+        """A domain in the order to try it: the smallest few shuffled, more with each attempt, then the rest."""
+        few = 2 ** (attempt // 4) * max(sum(size < domain[0] + self._spread for size in domain[:_NEAR]), 3)
+        shuffled = self._random.sample(domain[:few], len(domain[:few])) + domain[few:]
+        shunned = (0, 1) if attempt % 3 < 2 else ()
+        near = sorted(shuffled[:_NEAR], key=lambda size: (2 - size if size in shunned else 0, size in used))
+        return near + shuffled[_NEAR:]
 
 
-def _linked_order(names: list[str], facts: list[Condition]) -> list[str]:
-    """The names, with those of one fact close together, so that a bad choice is taken back soon."""
-    order = [name for fact in facts if len(fact.names) > 1 for name in names if name in fact.names]
-    return list(dict.fromkeys(order + names))
+def _meets(facts: list[Constraint], sizes: Mapping[str, int]) -> bool:
+    return not any(is_broken(fact, sizes) for fact in facts)

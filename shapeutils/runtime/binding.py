@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.findings import describe
 from shapeutils.engine.observed import broken_bound, evaluate, is_broken
-from shapeutils.engine.report import node_text
 from shapeutils.errors import BindingNameError, BindingShapeError, BindingTypeError
 from shapeutils.onnx.dtypes import byte_size, to_numpy_dtype
 from shapeutils.onnx.files import ModelSource
@@ -19,9 +20,6 @@ from shapeutils.runtime.fitting import Fitter
 from shapeutils.runtime.source import checked_sizes, load_and_analyze, refuse_unknown
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.types import OptionalType, TensorType, ValueType, map_dims
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
 
 
 def bind(
@@ -137,7 +135,7 @@ def _check_requirements(analysis: Analysis, fitter: Fitter) -> None:
     for fact in analysis.requirements:
         if is_broken(fact, fitter.sizes):
             raise BindingShapeError(
-                f"the inputs break the requirement {fact} of {node_text(fact.node, fact.op)}: "
+                f"the inputs break the requirement {fact} of {describe(fact.node, fact.op)}: "
                 f"{fitter.origins(fact.names)}"
             )
 

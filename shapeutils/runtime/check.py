@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto
 
+from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.checker import Checker, Claim, GraphPath
 from shapeutils.engine.report import Branch, CheckReport
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.files import ModelSource
 from shapeutils.runtime.declared import declared_types
-from shapeutils.runtime.graphs import bodies, first_output, walk
+from shapeutils.runtime.graphs import bodies, first_output, label, walk
 from shapeutils.runtime.inputs import InputMaker
 from shapeutils.runtime.probe import Probe
 from shapeutils.runtime.session import RunError
 from shapeutils.runtime.source import load_and_analyze, types_by_graph
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.types import TensorType, ValueType
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
 
 MAX_SECONDS = 300
 """The longest that a run on generated inputs may take. Made-up contents can keep a loop going for ever."""
@@ -86,7 +84,7 @@ class CrossCheck:
             for name, type_ in analysis.inputs.items()
         }
         branches = {
-            path: Branch(owner.name, owner.op_type, path[-1][1], first_output(owner))
+            path: Branch(label(owner), owner.op_type, path[-1][1], first_output(owner))
             for path, _, owner in walk(model.graph)
             if owner is not None
         }
@@ -106,7 +104,7 @@ class CrossCheck:
 
 
 def _feed_sets(feeds: object) -> list[Mapping[str, Any]]:
-    sets = list(feeds) if isinstance(feeds, Iterable) and not isinstance(feeds, Mapping) else [feeds]
+    sets: list[Any] = list(feeds) if isinstance(feeds, Iterable) and not isinstance(feeds, Mapping) else [feeds]
     if not sets or not all(isinstance(item, Mapping) for item in sets):
         raise ShapeError("feeds must be a dict from input names to values, or a list of one or more such dicts")
     return sets
@@ -123,9 +121,10 @@ def _claims(
     types, blank = stated.get(path, {}), TensorType(0, None)
     order = {name: position for position, name in enumerate(inferred.get(path, ()))}
     if owner is not None:
-        yield from (Claim(i.name, owner.name, owner.op_type, types.get(i.name, blank), path) for i in graph.input)
+        yield from (Claim(i.name, label(owner), owner.op_type, types.get(i.name, blank), path) for i in graph.input)
     for node in sorted(graph.node, key=lambda node: order.get(first_output(node), len(order))):
         for inner, body in bodies(node, path):
             if inner in inferred or inner in stated:  # inference leaves out a branch that cannot run
                 yield from _claims(body, inner, node, inferred, stated)
-        yield from (Claim(name, node.name, node.op_type, types.get(name, blank), path) for name in node.output if name)
+        for name in filter(None, node.output):
+            yield Claim(name, label(node), node.op_type, types.get(name, blank), path)

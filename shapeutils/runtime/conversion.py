@@ -16,8 +16,8 @@ from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorT
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-_RAW = bytes | bytearray
-_BUFFERS = _RAW | memoryview | array.array | np.ndarray
+_RAW = (bytes, bytearray)
+_BUFFERS = (*_RAW, memoryview, array.array, np.ndarray)
 _PYTHON_SCALARS = (bool, int, float, complex, str)
 
 

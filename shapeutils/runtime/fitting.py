@@ -30,9 +30,8 @@ class Fitter:
         dims = innermost(type_).shape
         for shape in actual.shapes:
             if dims is not None and len(shape) != len(dims):
-                raise BindingShapeError(
-                    f"{where}: expected rank {len(dims)}, {shape_text(dims)}, got rank {len(shape)}, {shape_text(shape)}"
-                )
+                expected_rank, real_rank = (f"rank {len(s)}, {shape_text(s)}" for s in (dims, shape))
+                raise BindingShapeError(f"{where}: expected {expected_rank}, got {real_rank}")
         for name, place in bind_symbols(type_, actual, self.sizes):
             self._origins[name] = f"{place} of {where}"
         for place, dim, size in paired_sizes(type_, actual):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import GraphProto, NodeProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, NodeProto, TypeProto
 
 from shapeutils.engine.checker import GraphPath
 
@@ -14,6 +14,11 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 
 def first_output(node: NodeProto) -> str:
     return next(filter(None, node.output), "")
+
+
+def label(node: NodeProto) -> str:
+    """What messages call a node."""
+    return node.name or first_output(node)
 
 
 def bodies(node: NodeProto, path: GraphPath) -> list[tuple[GraphPath, GraphProto]]:
@@ -50,10 +55,6 @@ def forget_annotations(graph: GraphProto, owner: NodeProto | None) -> None:
         # Loop's kernel reads from the declarations whether the counter and the condition are scalars or vectors.
         for info in graph.input[2 if op == "Loop" else 0 :]:
             _forget_shape(info.type)
-
-
-def annotations(graph: GraphProto) -> list[ValueInfoProto]:
-    return [info for info in (*graph.value_info, *graph.output, *graph.input) if info.type.WhichOneof("value")]
 
 
 def _forget_shape(type_: TypeProto) -> None:

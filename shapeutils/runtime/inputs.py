@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
+from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.observed import bind_symbols, evaluate
 from shapeutils.engine.report import sizes_text
 from shapeutils.engine.sizes import choose_sizes
@@ -20,9 +21,6 @@ from shapeutils.runtime.uses import Uses
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.symbolic import Size
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType, dtype_name
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
 
 MAX_INPUT_BYTES = 2**30
 """The most memory that the generated inputs of one run may take."""
@@ -113,7 +111,7 @@ class _Filler:
             if count == 1:
                 return np.array([self._switch()])
             return random.random(count) < (0.7 if self._seed % 2 else 1)
-        if words := self._uses.vocabulary(name):
+        if (words := self._uses.vocabulary(name)) and isinstance(words[0], str) == (dtype == DType.STRING):
             return random.choice(np.array(words, object), count)
         if dtype == DType.STRING:  # numerals are words, and can be cast as well
             return np.array([str(number) for number in random.integers(10, 100, count)], object)

@@ -12,11 +12,12 @@ from onnx import GraphProto, ModelProto, TypeProto, helper
 
 from shapeutils.engine.checker import Frame, GraphPath
 from shapeutils.engine.observed import Observed, innermost, without_shapes
+from shapeutils.onnx.protos import write_type
 from shapeutils.runtime.graphs import STANDARD_DOMAINS, forget_annotations, walk
 from shapeutils.runtime.session import LoadError, Session, is_foreign, parse_type
 from shapeutils.runtime.trace import Tracer
 from shapeutils.runtime.values import observe
-from shapeutils.types import MapType, OptionalType, SequenceType, TensorType, ValueType
+from shapeutils.types import TensorType, ValueType
 
 _TYPE_ERROR = re.compile(
     r"Type \((.+?)\) of output arg \((.*?)\) of node \((.*?)\) does not match expected type \((.+?)\)\."
@@ -86,9 +87,8 @@ class Probe:
         self._tracer = Tracer(opset, prefix, inner_types)
         self._traces = self._tracer.trace_nodes(graph)[0] if inner_types else []
         # onnxruntime cannot hand a dtype that numpy lacks to Python, so the shape is fetched in its place.
-        foreign = [name for name in self._values if name in self._types[()] and is_foreign(self._types[()][name])]
-        self._shapes = {name: f"{prefix}shape{number}" for number, name in enumerate(foreign)}
-        graph.node.extend(helper.make_node("Shape", [name], [shape]) for name, shape in self._shapes.items())
+        foreign = {name: self._types[()][name] for name in self._values if is_foreign(self._types[()].get(name))}
+        self._shapes = {name: self._tracer.shape(graph, name, innermost(foreign[name]).dtype) for name in foreign}
         if foreign and not opset:
             model.opset_import.add(domain="", version=_SHAPE_OPSET)
         if self._values:
@@ -114,7 +114,7 @@ class Probe:
                 if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
                     pinned[name] = TensorType(node.attribute[0].t.data_type, None)
                 else:
-                    _write_kind((outputs.get(name) or graph.value_info.add(name=name)).type, type_)
+                    write_type(pinned[name], (outputs.get(name) or graph.value_info.add(name=name)).type)
         return pinned
 
     def _correct(self, exposed: ModelProto, error: str) -> bool:
@@ -138,20 +138,6 @@ def _free_prefix(graphs: list[GraphProto]) -> str:
     names = [item.name for graph in graphs for items in (graph.input, graph.initializer) for item in items]
     text = "\n".join(names + [name for graph in graphs for node in graph.node for name in node.output])
     return next(prefix for number in count() if (prefix := f"probe{number}/") not in text)
-
-
-def _write_kind(proto: TypeProto, type_: ValueType) -> None:
-    """Writes all of a type but its shapes."""
-    match type_:
-        case TensorType(dtype):
-            proto.tensor_type.elem_type = dtype
-        case SequenceType(element):
-            _write_kind(proto.sequence_type.elem_type, element)
-        case OptionalType(element):
-            _write_kind(proto.optional_type.elem_type, element)
-        case MapType(key, value):
-            proto.map_type.key_type = key
-            _write_kind(proto.map_type.value_type, value)
 
 
 def _loosen(proto: TypeProto, stated: ValueType | None) -> None:

@@ -86,7 +86,7 @@ class Session:
         return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(packed, dtype)
 
 
-def is_foreign(type_: ValueType) -> bool:
+def is_foreign(type_: ValueType | None) -> bool:
     """Whether it is a tensor of a dtype that numpy lacks."""
     return isinstance(type_, TensorType) and type_.dtype >= DType.BFLOAT16
 

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx import ModelProto
 
-import shapeutils
+from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.checker import GraphPath
 from shapeutils.engine.sizes import input_symbols
+from shapeutils.engine.start import nearest
 from shapeutils.errors import BindingNameError, ShapeError
 from shapeutils.onnx.files import ModelSource, load_model
+from shapeutils.onnx.inference import prepare
 from shapeutils.types import ValueType
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
 
 
 def load_and_analyze(source: ModelSource, options: Mapping[str, Any]) -> tuple[ModelProto, Path | None, Analysis]:
     model, folder = load_model(source)
-    return model, folder, shapeutils.analyze(source if folder else model, **options)
+    return model, folder, prepare(model, folder, **options).run()
 
 
 def types_by_graph(analysis: Analysis) -> dict[GraphPath, Mapping[str, ValueType]]:
@@ -49,6 +47,4 @@ def refuse_unknown(given: object, names: Collection[str], noun: str) -> None:
         raise ShapeError(f"{noun}s are given as a dict by name, not as a {type(given).__name__}")
     for name in given:
         if name not in names:
-            close = get_close_matches(str(name), list(names), 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(map(repr, names)) or 'none'}"
-            raise BindingNameError(f"the model has no {noun} {name!r}; {advice}")
+            raise BindingNameError(f"the model has no {noun} {name!r}{nearest(name, names)}")

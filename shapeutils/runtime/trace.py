@@ -17,7 +17,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 from shapeutils.engine.checker import Frame, GraphPath
 from shapeutils.engine.observed import Observed
 from shapeutils.runtime.graphs import bodies
-from shapeutils.types import OptionalType, SequenceType, TensorType, ValueType
+from shapeutils.types import DType, OptionalType, SequenceType, TensorType, ValueType
 
 TRACED_TRIPS = 256
 """A trace has room for at least this many trips of a loop, unless that takes more than `_LONGEST` items."""
@@ -76,6 +76,12 @@ class Tracer:
             elif whole:
                 frame.values[name] = _decode(type_, payload)
 
+    def shape(self, graph: GraphProto, name: str, dtype: int) -> str:
+        """Adds a node that gives a tensor's shape, and returns the name of its output."""
+        if dtype >= DType.UINT4:  # onnxruntime's Shape lacks the newest dtypes
+            name = self._add(graph, "Cast", name, to=TensorProto.FLOAT)
+        return self._add(graph, "Shape", name)
+
     def _trace_graph(self, graph: GraphProto, path: GraphPath) -> tuple[str, int]:
         traces, room = self.trace_nodes(graph, path)
         records = []
@@ -91,7 +97,7 @@ class Tracer:
 
     def _payload(self, graph: GraphProto, name: str, type_: ValueType) -> str:
         if isinstance(type_, TensorType):
-            return self._add(graph, "Shape", name)
+            return self.shape(graph, name, type_.dtype)
         if isinstance(type_, OptionalType):
             full, empty = GraphProto(name=next(self._names)), GraphProto(name=next(self._names))
             full.output.append(_info(self._element(full, self._add(full, "OptionalGetElement", name), type_.element)))
@@ -120,6 +126,7 @@ class Tracer:
         body.output.insert(1 + carried, _info(self._head(body, self._join(body, [so_far, record]), limit)))
         _pad(node.input, 2 + carried)
         node.input.append(self._ints(graph))
+        graph.node.insert(0, graph.node.pop())  # a subgraph's nodes must stay sorted
         return self._new_output(node, carried)
 
     def _out_of_scan(

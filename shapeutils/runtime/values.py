@@ -39,7 +39,7 @@ def observe_inputs(model: ModelProto, types: Mapping[str, ValueType], feeds: Map
 
 def _shape_of(value: Any) -> tuple[int, ...] | None:
     if isinstance(value, np.ndarray):
-        return value.shape
+        return tuple(value.shape)
     if hasattr(value, "dense_shape"):  # onnxruntime's SparseTensor
         return tuple(value.dense_shape())
     if hasattr(value, "is_tensor"):  # and its OrtValue

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import shapeutils
 from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.findings import describe
 from shapeutils.engine.observed import innermost
-from shapeutils.engine.report import CheckReport, node_text
+from shapeutils.engine.report import CheckReport
+from shapeutils.engine.start import nearest
 from shapeutils.errors import ShapeError
+from shapeutils.onnx.files import ModelSource
+from shapeutils.onnx.inference import analyze
+from shapeutils.runtime.check import cross_check
 from shapeutils.symbolic import parse_dim
 from shapeutils.types import ValueType
-
-if TYPE_CHECKING:
-    from shapeutils.engine.analysis import Analysis
-    from shapeutils.onnx.files import ModelSource
 
 _TYPE = re.compile(r"([^\[]*)\[(.*)\]([\s)]*)", re.DOTALL)
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
@@ -32,7 +32,7 @@ def assert_shapes_match_runtime(
 ) -> CheckReport:
     """Asserts that `cross_check`, which takes the `options`, is ok. With `exact`, no value may be vague."""
     __tracebackhide__ = True
-    report: CheckReport = shapeutils.cross_check(model, feeds, **options)
+    report = cross_check(model, feeds, **options)
     if not report.ok:
         raise AssertionError(str(report))
     if exact and report.vague:
@@ -56,14 +56,13 @@ def assert_shape(model: ModelSource | Analysis, name: str, expected: str | Value
     Formulas are compared in their normal form. `?` matches any dim, and the dtype may be left out.
     """
     __tracebackhide__ = True
-    analysis: Any = model if isinstance(model, Mapping) else shapeutils.analyze(model, **options)
+    analysis = model if isinstance(model, Analysis) else analyze(model, **options)
     if name not in analysis:
-        close = get_close_matches(name, list(analysis), 1)
-        raise AssertionError(f"the model has no value {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+        raise AssertionError(f"the model has no value {name!r}{nearest(name, analysis)}")
     actual = analysis[name]
     if reason := _departure(actual, str(expected)):
         producer = analysis.producer(name)
-        lines = [f"{node_text(*producer)}: {name!r}: {reason}" if producer else f"{name!r}: {reason}"]
+        lines = [f"{describe(*producer)}: {name!r}: {reason}" if producer else f"{name!r}: {reason}"]
         lines += [f"  expected: {expected}", f"  inferred: {actual}"]
         raise AssertionError("\n".join(lines + [f"problem: {problem}" for problem in analysis.problems[:1]]))
 

@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import pytest
+
+from shapeutils import ShapeError, analyze
+from shapeutils.testing import assert_shape, assert_shapes_compatible, assert_shapes_match_runtime
+from tests.runtime.models import BRANCHES, CONCAT, NONZERO, SEQUENCE, parse
+
+
+@pytest.mark.parametrize("expected", ["float32[n + m, 3]", "float32[m+n,3]", "[?, 3]", "[max(m + n, m + n), 3]"])
+def test_a_type_may_be_spelled_in_any_way(expected):
+    assert_shape(CONCAT, "y", expected)
+
+
+def test_an_analysis_and_a_type_serve_too():
+    analysis = analyze(SEQUENCE)
+    assert_shape(analysis, "items", analysis["items"])
+    assert_shape(analysis, "items", "sequence(float32[?, 2])")
+
+
+@pytest.mark.parametrize(
+    ("expected", "reason"),
+    [
+        ("float32[3, 2*n]", "axis 1 is n, not 2*n"),
+        ("int64[3, n]", "the dtype differs"),
+        ("float32[]", "the rank is 2, not 0"),
+        ("float32[...]", "only one of the ranks is known"),
+    ],
+)
+def test_a_failure_shows_the_node_and_both_types(expected, reason):
+    with pytest.raises(AssertionError) as caught:
+        assert_shape(BRANCHES, "turned", expected)
+    assert str(caught.value).splitlines() == [
+        f"node 'turn' (Transpose): 'turned': {reason}",
+        f"  expected: {expected}",
+        "  inferred: float32[3, n]",
+    ]
+
+
+def test_mistakes_in_the_call():
+    with pytest.raises(AssertionError, match="did you mean 'turned'"):
+        assert_shape(BRANCHES, "turnde", "[3, n]")
+    with pytest.raises(ShapeError, match="cannot read the type"):
+        assert_shape(CONCAT, "y", "float32")
+
+
+def test_compatible_shapes():
+    assert_shapes_compatible((2, 3), ["batch", None])
+    with pytest.raises(AssertionError, match=r"logits: shapes \[2, 3\] and \[2, 4\] conflict: axis 1"):
+        assert_shapes_compatible((2, 3), [2, 4], name="logits")
+
+
+def test_matching_the_runtime():
+    assert assert_shapes_match_runtime(CONCAT, exact=True).checked == 1
+    with pytest.raises(AssertionError, match=r"not exact:\n.*NonZero"):
+        assert_shapes_match_runtime(NONZERO, exact=True)
+    stale = parse("g (float[2] x) => (float[3] y) { [act] y = Relu (x) }")
+    with pytest.raises(AssertionError, match=r"'act' \(Relu\).*\n  stated: float32\[3\]\n  actual: float32\[2\]"):
+        assert_shapes_match_runtime(stale, declared=True)
+
+
+def test_the_assertions_import_no_extra():
+    code = "import sys, shapeutils.testing; print({'hypothesis', 'onnxruntime'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
