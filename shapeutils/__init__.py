@@ -24,8 +24,12 @@ from shapeutils.symbolic import Dim, parse_dim
 from shapeutils.types import MapType, OptionalType, SequenceType, TensorType
 
 if TYPE_CHECKING:
+    from shapeutils.engine.analysis import Analysis
     from shapeutils.engine.report import CheckReport
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
+    from shapeutils.onnx.inference import analyze, infer_shapes, infer_shapes_path
+    from shapeutils.onnx.node import infer_node
+    from shapeutils.onnx.registry import register_rule
     from shapeutils.runtime.binding import Binding, bind
     from shapeutils.runtime.check import cross_check
     from shapeutils.runtime.inputs import make_inputs
@@ -33,6 +37,12 @@ if TYPE_CHECKING:
 
 # These need onnx or numpy, so they load on first use.
 _LAZY: dict[str, str] = {
+    "Analysis": "engine.analysis",
+    "analyze": "onnx.inference",
+    "infer_node": "onnx.node",
+    "infer_shapes": "onnx.inference",
+    "infer_shapes_path": "onnx.inference",
+    "register_rule": "onnx.registry",
     "Binding": "runtime.binding",
     "CheckReport": "engine.report",
     "bind": "runtime.binding",
@@ -46,6 +56,7 @@ _LAZY: dict[str, str] = {
 
 __all__ = [
     "ONNX_TO_NUMPY_DTYPE",
+    "Analysis",
     "Binding",
     "BindingNameError",
     "BindingShapeError",
@@ -59,12 +70,16 @@ __all__ = [
     "SequenceType",
     "ShapeError",
     "TensorType",
+    "analyze",
     "are_shapes_compatible",
     "are_shapes_equal",
     "bind",
     "broadcast_shapes",
     "create_vague_shape_like",
     "cross_check",
+    "infer_node",
+    "infer_shapes",
+    "infer_shapes_path",
     "join_shapes",
     "load_test_data",
     "make_inputs",
@@ -72,6 +87,7 @@ __all__ = [
     "parse_dim",
     "reconcile_branches",
     "reconcile_cond",
+    "register_rule",
     "to_numpy_dtype",
     "to_onnx_dtype",
 ]

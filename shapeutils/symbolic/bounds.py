@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import inf
 from typing import TypeAlias
 
@@ -111,9 +111,14 @@ class Bounds:
         return span
 
     def _operation(self, atom: Atom) -> Interval:
-        # A known relation may hold this very atom, so the search must find something here if it comes back.
-        self._atoms[atom] = (-inf, inf)
-        lows, highs = [self.low(arg) for arg in atom.args], [self.high(arg) for arg in atom.args]
+        # The plain interval stands in first, since the search may come back to this atom through a known relation.
+        plain = self._atoms[atom] = self._combine(atom, *zip(*map(self._interval, atom.args)))
+        if all(len(parts(arg)[0]) < 2 for arg in atom.args):
+            return plain
+        return self._combine(atom, [*map(self.low, atom.args)], [*map(self.high, atom.args)])
+
+    @staticmethod
+    def _combine(atom: Atom, lows: Sequence[Bound], highs: Sequence[Bound]) -> Interval:
         if atom.kind == "min":
             return min(lows), min(highs)
         if atom.kind == "max":
@@ -173,8 +178,8 @@ class Bounds:
             each = atom.kind == ("max" if rising else "min")
             yield (max if each else min)(map(low_at, atom.args))
             return
-        elif atom.kind != "symbol" and not rising and self.low(atom.args[1]) >= 0:
-            if self.low(atom.args[0]) >= 0:
+        elif atom.kind != "symbol" and not rising and self._interval(atom.args[1])[0] >= 0:
+            if self._interval(atom.args[0])[0] >= 0:
                 yield low_at(atom.args[0])
             if atom.kind == "%":
                 yield low_at(atom.args[1] - 1)

@@ -32,7 +32,7 @@ class Facts(Simplifier):
     def __init__(self, *, operands_broadcast: bool = False) -> None:
         super().__init__(operands_broadcast=operands_broadcast)
         self._nonzero: frozenset[Size] = frozenset()
-        self._ages: dict[str, tuple[bool, int]] = {}
+        self._ages: dict[str, tuple[int, int]] = {}
         self._shares_tables = False
         self.version = 0
         """Grows with each fact learned."""
@@ -42,10 +42,10 @@ class Facts(Simplifier):
         self._shares_tables = True
         return copy.copy(self)
 
-    def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, made_up: bool = False) -> Dim:
-        """A new symbol. Of two equal symbols the older one stays, and one that is not made up stays before all."""
+    def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, tier: int = 0) -> Dim:
+        """A new symbol; tier 0 is for input sizes. Of two equal symbols the lower tier stays, and then the older."""
         dim = symbol(name)
-        self._ages[name] = (made_up, len(self._ages))
+        self._ages[name] = (tier, len(self._ages))
         if (low, high) != (0, inf):
             self._declared[parts(dim)[0][0][0][0]] = (low, high)
         return dim
@@ -125,7 +125,7 @@ class Facts(Simplifier):
 
     def learn(self, condition: Condition) -> list[Condition]:
         """Takes a condition as true, and returns what was new in it. Raises `Contradiction` if it cannot hold."""
-        news = []
+        news: list[Condition] = []
         for piece in self.split(condition):
             # An earlier piece may have settled this one.
             for part in self.split(piece) if news else [piece]:
@@ -133,7 +133,7 @@ class Facts(Simplifier):
                 self._store(part)
         return news
 
-    def define(self, atom: Atom, value: Size) -> None:
+    def _define(self, atom: Atom, value: Size) -> None:
         """Replaces an atom by an equal size from now on."""
         low, high = self._atom(atom)
         related = [(core, self._ranges[core]) for core in self._related.get((atom,), ())]
@@ -176,7 +176,7 @@ class Facts(Simplifier):
         if congruence := self._congruence(size):
             self._store_multiple(*congruence)
         if solutions:
-            self.define(*max(solutions, key=self._preference))
+            self._define(*max(solutions, key=self._preference))
         elif not congruence:
             self._narrow(size, 0, 0)
 
@@ -201,8 +201,8 @@ class Facts(Simplifier):
         self._multiples[p] = lcm(m, old_m), old_r + old_m * steps
         self._forget()
 
-    def _newest(self, names: frozenset[str]) -> tuple[bool, int]:
-        return max([self._ages.get(name, (False, -1)) for name in names], default=(False, -1))
+    def _newest(self, names: frozenset[str]) -> tuple[int, int]:
+        return max([self._ages.get(name, (0, -1)) for name in names], default=(0, -1))
 
     def _solutions(self, size: Dim) -> Iterator[tuple[Atom, Size]]:
         """The ways to read `size == 0` as `atom == value` that make formulas no worse."""
@@ -225,8 +225,8 @@ class Facts(Simplifier):
 
     def _preference(self, solution: tuple[Atom, Size]) -> tuple[object, ...]:
         atom, value = solution
-        made_up, age = self._newest(atom.names)
-        return made_up and age + 1, atom.weight, parts(value)[1] >= 0, age, atom
+        tier, age = self._newest(atom.names)
+        return tier, tier and age, atom.weight, parts(value)[1] >= 0, age, atom
 
 
 def _holds(size: Size, atom: Atom) -> bool:

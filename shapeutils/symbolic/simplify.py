@@ -122,10 +122,9 @@ class Simplifier(Bounds):
         if n - const in self._multiples:
             m, r = self._multiples[n - const]
             n -= (const + r) % gcd(m, c)
-        elif c >= _BEYOND_INT64 and const < c and (atom := as_atom(n - const)) and atom.kind == "symbol":
+        elif c >= _BEYOND_INT64 and 0 <= const < c and getattr(n - const, "name", None) and self.low(n - const) >= 0:
             # No int64 reaches the second step of this staircase, so a chain of strides stops growing here.
-            if self.low(n) >= 0:
-                return 0 if c - const >= _BEYOND_INT64 else self.minimum((n - const) // (c - const), 1)
+            return 0 if c - const >= _BEYOND_INT64 else self.minimum((n - const) // (c - const), 1)
         return n // c
 
     def _simplify_sum(self, dim: Dim) -> Size:

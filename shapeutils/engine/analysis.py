@@ -1,0 +1,155 @@
+"""The result of inference."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from shapeutils.engine.causes import Causes
+from shapeutils.engine.explain import Explainer, Explanation
+from shapeutils.engine.findings import Constraint, Problem, Unknown
+from shapeutils.engine.finish import Finisher, Path, is_unranked, scopes
+from shapeutils.engine.requirements import essential
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.start import Start, nearest
+from shapeutils.engine.values import UNKNOWN, Value, to_type
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import Claim
+from shapeutils.symbolic import Size, symbol
+from shapeutils.types import ValueType, map_dims
+
+
+class Analysis(Mapping[str, ValueType]):
+    """Maps the name of each value to its type. Values in subgraphs are included where their name is unique."""
+
+    def __init__(
+        self,
+        root: Scope,
+        start: Start,
+        declared_outputs: Mapping[str, Value],
+        write: Callable[[Analysis, Any], None],
+        defaults: frozenset[str] = frozenset(),
+    ) -> None:
+        self._root = root
+        self._start = start
+        self._write = write
+        self._finisher = Finisher(root, declared_outputs)
+        self.problems: list[Problem] = list(root.problems)
+        """Contradictions, stale annotations and operators with no rule."""
+        self.defaults = defaults
+        """The inputs that a run may leave out, since they have a default."""
+        self.given: list[Constraint] = start.given
+        """The facts from `assume=`."""
+
+    def __getitem__(self, name: str) -> ValueType:
+        return self._type(self._owner(name), name)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self._root.values
+        yield from self._inner
+
+    def __len__(self) -> int:
+        return len(self._root.values) + len(self._inner)
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {len(self)} values, {len(self.problems)} problems>"
+
+    def _owner(self, name: str) -> Scope:
+        return self._root if name in self._root.values else self._inner[name]
+
+    def _type(self, scope: Scope, name: str) -> ValueType:
+        if scope is self._root and name in self._start.inputs:
+            return self.inputs[name]
+        return self._finisher.type_of(scope, scope.values.get(name, UNKNOWN))
+
+    @cached_property
+    def _inner(self) -> dict[str, Scope]:
+        found = [
+            (name, scope)
+            for path, scope in scopes(self._root)
+            for name in (*scope.graph.inputs, *scope.graph.constants, *scope.producers)
+            if path and name not in self._root.values
+        ]
+        counts = Counter(name for name, _ in found)
+        return {name: scope for name, scope in found if counts[name] == 1}
+
+    @cached_property
+    def inputs(self) -> dict[str, ValueType]:
+        """The graph's inputs as declared, with a name for every dim that is no integer."""
+        return {name: to_type(value) for name, value in self._start.inputs.items()}
+
+    @cached_property
+    def outputs(self) -> dict[str, ValueType]:
+        return {name: self._type(self._root, name) for name in self._root.graph.outputs}
+
+    @cached_property
+    def subgraphs(self) -> dict[Path, dict[str, ValueType]]:
+        """The types in each subgraph, by the (node's first output, attribute) pairs that lead to it."""
+        return {path: {name: self._type(s, name) for name in s.values} for path, s in scopes(self._root) if path}
+
+    @property
+    def unverified(self) -> list[str]:
+        """The outputs whose rank is not proved, so that an annotated model keeps their declaration."""
+        return [name for name, type_ in self.outputs.items() if is_unranked(type_)]
+
+    @cached_property
+    def unknowns(self) -> list[Unknown]:
+        """The made-up symbols that some type mentions."""
+        symbols = self._root.context.symbols
+        causes, found = Causes(symbols), []
+        for old, new in self._finisher.names.items():
+            site, facts = symbols.origins[old].site, self._root.context.facts
+            least, most = facts.low(symbol(old)), facts.high(symbol(old))
+            high: Size | None = most if isinstance(most, int) else None
+            if site is not None and (limit := symbols.origins[old].limit) is not None:
+                high = self._finisher.size(site.scope, limit)
+            found.append(Unknown(new, *_where(site), causes.of_symbol(old), int(max(least, 0)), high))
+        return found
+
+    @cached_property
+    def assumptions(self) -> list[Constraint]:
+        """What was taken to be non-zero, where an operator changes meaning at size zero."""
+        return [self._constraint(claim) for claim in self._root.context.assumed.values()]
+
+    @cached_property
+    def requirements(self) -> list[Constraint]:
+        """What every successful run demands of the input sizes, as long as the assumptions hold."""
+        return [self._constraint(claim) for claim in essential([*self._root.context.required.values()], self._start)]
+
+    def _constraint(self, claim: Claim) -> Constraint:
+        options = tuple(option._replace(size=self._finisher.renamed(option.size)) for option in claim.options)
+        return Constraint(options, *_where(claim.site))
+
+    def producer(self, name: str) -> tuple[str, str] | None:
+        """The name and operator of the node that computes a value; None for an input or a constant."""
+        node = self._owner(name).producers.get(name) if name in self else None
+        return node and (node.label, node.operator.op)
+
+    def explain(self, name: str) -> Explanation:
+        """For each dim of a value, the nodes that gave it its size."""
+        if name not in self:
+            raise ShapeError(f"there is no value named {name!r}{nearest(name, self)}")
+        explainer = Explainer(self._finisher, {unknown.name: unknown for unknown in self.unknowns}, self.inputs)
+        return explainer.explain(self._owner(name), name, self[name])
+
+    def evaluate(self, sizes: Mapping[str, int]) -> dict[str, ValueType]:
+        """Every type with the given sizes put in. Sizes that are left out stay symbolic."""
+        known = [*self._start.names, *self._finisher.names.values()]
+        for name, size in sizes.items():
+            if name not in known:
+                raise ShapeError(f"there is no size named {name!r}{nearest(name, known)}")
+            if not hasattr(size, "__index__") or operator.index(size) < 0:
+                raise ShapeError(f"the size {name!r} must be an integer >= 0, not {size!r}")
+        filled = {type_: map_dims(type_, lambda dim: dim.evaluate(sizes)) for type_ in set(self.values())}
+        return {name: filled[type_] for name, type_ in self.items()}
+
+    def annotate(self, model: Any) -> None:
+        """Writes the types into the model that was analysed, or a copy of it, in place."""
+        self._write(self, model)
+
+
+def _where(site: Any) -> tuple[str, str]:
+    return ("", "") if site is None else (site.node.label, site.node.operator.op)

@@ -1,0 +1,244 @@
+"""Arithmetic on single tracked elements. Each function gives None where the result is not certain.
+
+A float that holds a size is followed as an exact quotient. That is right while every numerator stays below 2**24 and
+only the last division rounds: fl(n/d) is then nearer to n/d than 1/d, so it lies between the same two integers.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from shapeutils.engine.values import Element, Ratio
+from shapeutils.geometry.choice import indicator, select
+from shapeutils.geometry.context import decide, high, is_data, low, maximum, minimum, simplify
+from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, unequal
+from shapeutils.symbolic.dim import parts
+from shapeutils.types import DType
+
+INT_RANGES: dict[int, tuple[int, int]] = {
+    **{DType[f"INT{bits}"]: (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
+    **{DType[f"UINT{bits}"]: (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
+}
+FLOATS = frozenset({DType.FLOAT32, DType.FLOAT64})
+_EXACT_BELOW = 2**24
+_MAX_DENOMINATOR = 256
+
+
+def fit(element: Element, dtype: int) -> Element:
+    """The element as a tensor of this dtype holds it; None if it would overflow."""
+    if element is None or dtype == DType.BOOL:
+        return element
+    if isinstance(element, int | Dim) and dtype in INT_RANGES:
+        least, most = INT_RANGES[dtype]
+        if isinstance(element, int):
+            return element if least <= element <= most else None
+        terms, const = parts(element)
+        if most >= 2**31 - 1 and max(abs(const), *[abs(k) for _, k in terms]) <= most // 2:
+            return element if least < 0 or low(element) >= 0 else None
+        return element if least <= low(element) and high(element) <= most else None
+    if isinstance(element, float) and dtype == DType.FLOAT32:
+        return None if abs(element) > 3e38 else float(struct.unpack("f", struct.pack("f", element))[0])
+    return element if dtype in FLOATS else None
+
+
+def to_ratio(element: Element) -> Ratio | None:
+    """A size, or a float such as 0.25 or 1.5 that has few enough bits for products with sizes to be exact."""
+    if isinstance(element, Ratio):
+        return element
+    if isinstance(element, int | Dim):
+        return Ratio(element)
+    if isinstance(element, float) and abs(element) < _EXACT_BELOW:
+        numerator, denominator = element.as_integer_ratio()
+        if denominator == 1 or (denominator <= _MAX_DENOMINATOR and abs(numerator) <= _MAX_DENOMINATOR):
+            return Ratio(numerator, denominator)
+    return None
+
+
+def _numeric(
+    plain: Callable[[Any, Any], Any], ratios: Callable[[Ratio, Ratio], Ratio | None]
+) -> Callable[..., Element]:
+    def apply(a: Element, b: Element) -> Element:
+        if type(a) is not Ratio and type(b) is not Ratio:
+            return plain(a, b)  # type: ignore[no-any-return]
+        x, y = to_ratio(a), to_ratio(b)
+        return ratios(x, y) if x and y else None
+
+    return apply
+
+
+def _add(x: Ratio, y: Ratio) -> Ratio | None:
+    if (x.exact or y[1:] == (1, True)) and (y.exact or x[1:] == (1, True)):
+        numerator = x.numerator * y.denominator + y.numerator * x.denominator
+        return Ratio(numerator, x.denominator * y.denominator, x.exact and y.exact)
+    return None
+
+
+def _multiply(x: Ratio, y: Ratio) -> Ratio | None:
+    return Ratio(x.numerator * y.numerator, x.denominator * y.denominator) if x.exact and y.exact else None
+
+
+def _divide(x: Ratio, y: Ratio) -> Ratio | None:
+    sign = 1 if low(y.numerator) > 0 else -1 if high(y.numerator) < 0 else 0
+    if not (x.exact and y.exact and sign):
+        return None
+    divisor = sign * y.numerator
+    exact = isinstance(divisor, int) and divisor.bit_count() == 1
+    return Ratio(sign * x.numerator * y.denominator, x.denominator * divisor, exact)
+
+
+def negate(a: Any) -> Element:
+    return a._replace(numerator=-a.numerator) if isinstance(a, Ratio) else -a
+
+
+add = _numeric(operator.add, _add)
+multiply = _numeric(operator.mul, _multiply)
+true_divide = _numeric(lambda a, b: a / b if b else None, _divide)
+
+
+def subtract(a: Element, b: Element) -> Element:
+    return add(a, negate(b))
+
+
+def _by_division(b: Size, result: Callable[[], Size]) -> Size | None:
+    verdict = decide(unequal(b, 0))
+    return simplify(result()) if verdict or (verdict is None and not is_data(b)) else None
+
+
+def floor_divide(a: Size, b: Size) -> Size | None:
+    return _by_division(b, lambda: a // b)
+
+
+def floor_mod(a: Size, b: Size) -> Size | None:
+    return _by_division(b, lambda: a % b)
+
+
+def truncate_divide(a: Size, b: Size) -> Size | None:
+    """The quotient rounded toward zero."""
+    if low(b) < 0:
+        return truncate_divide(-a, -b) if high(b) <= 0 else None
+    if low(a) >= 0:
+        return floor_divide(a, b)
+    return _by_division(b, lambda: simplify(maximum(a, 0) // b) - simplify(maximum(-a, 0) // b))
+
+
+def truncate_mod(a: Size, b: Size) -> Size | None:
+    quotient = truncate_divide(a, b)
+    return None if quotient is None else a - quotient * b
+
+
+def floor(a: Element) -> Element:
+    if isinstance(a, Ratio):
+        return Ratio(a.numerator // a.denominator)
+    return float(math.floor(a)) if isinstance(a, float) and math.isfinite(a) else a
+
+
+def ceil(a: Element) -> Element:
+    return negate(floor(negate(a)))
+
+
+def _difference(a: Element, b: Element) -> Size | None:
+    """A size with the sign of a - b."""
+    if isinstance(a, float) and isinstance(b, float):
+        return None if math.isnan(a) or math.isnan(b) else (a > b) - (a < b)
+    if isinstance(a, int | Dim) and isinstance(b, int | Dim):
+        return a - b
+    x, y = to_ratio(a), to_ratio(b)
+    return x.numerator * y.denominator - y.numerator * x.denominator if x and y and x.exact and y.exact else None
+
+
+def truth(condition: Condition) -> Element:
+    verdict = decide(condition)
+    return condition if verdict is None else int(verdict)
+
+
+def _comparison(make: Callable[[Size], Condition]) -> Callable[..., Element]:
+    return lambda a, b: None if (gap := _difference(a, b)) is None else truth(make(gap))
+
+
+is_equal = _comparison(lambda gap: equal(gap, 0))
+is_less = _comparison(lambda gap: at_least(-1, gap))
+is_at_most = _comparison(lambda gap: at_least(0, gap))
+is_greater = _comparison(lambda gap: at_least(gap, 1))
+is_at_least = _comparison(lambda gap: at_least(gap, 0))
+
+
+def _extreme(
+    of_sizes: Callable[[Size, Size], Size], of_floats: Callable[[float, float], float]
+) -> Callable[..., Element]:
+    def apply(a: Element, b: Element) -> Element:
+        if isinstance(a, int | Dim) and isinstance(b, int | Dim):
+            return of_sizes(a, b)
+        if _difference(a, b) is None:
+            return None
+        if isinstance(a, float) and isinstance(b, float):
+            return of_floats(a, b)
+        x, y = to_ratio(a), to_ratio(b)
+        assert x and y
+        return Ratio(of_sizes(x.numerator * y.denominator, y.numerator * x.denominator), x.denominator * y.denominator)
+
+    return apply
+
+
+smaller = _extreme(minimum, min)
+larger = _extreme(maximum, max)
+
+
+def absolute(a: Element) -> Element:
+    return larger(a, negate(a))
+
+
+def logical_not(a: Element) -> Element:
+    return a.negated() if isinstance(a, Condition) else None if a is None else int(not a)
+
+
+def logical_and(a: Element, b: Element) -> Element:
+    if a == 0 or b == 0:
+        return 0
+    if isinstance(a, Condition) and isinstance(b, Condition) and a != b:
+        x, y = (c.size if c.relation == ">=" else indicator(c) - 1 for c in (a, b))
+        return truth(at_least(minimum(x, y), 0))
+    return b if a == 1 else a if b == 1 or a == b else None
+
+
+def logical_or(a: Element, b: Element) -> Element:
+    return logical_not(logical_and(logical_not(a), logical_not(b)))
+
+
+def logical_xor(a: Element, b: Element) -> Element:
+    return logical_and(logical_or(a, b), logical_not(logical_and(a, b)))
+
+
+def choose(condition: Element, a: Element, b: Element) -> Element:
+    if not isinstance(condition, Condition):
+        return a if condition == 1 or a == b else b if condition == 0 else None
+    return select(condition, a, b) if isinstance(a, int | Dim) and isinstance(b, int | Dim) else a if a == b else None
+
+
+def convert(element: Element, source: int, target: int) -> Element:
+    """A cast."""
+    if element is None or source == target:
+        return element
+    if target == DType.BOOL:
+        return logical_not(is_equal(element, 0.0 if source in FLOATS else 0))
+    if isinstance(element, Condition):
+        element = indicator(element)
+    if target in FLOATS:
+        if isinstance(element, Dim):
+            return None if is_data(element) else Ratio(element)
+        if isinstance(element, int):
+            return fit(float(element), target) if abs(element) < 2**53 else None
+        return fit(element, target)
+    if isinstance(element, Ratio):
+        element = truncate_divide(element.numerator, element.denominator)
+    elif isinstance(element, float):
+        element = int(element) if math.isfinite(element) else None
+    elif isinstance(element, Dim) and is_data(element) and target in INT_RANGES:
+        # A size is taken to fit 32 bits, but data need not.
+        narrows = INT_RANGES[target][1] < INT_RANGES.get(source, (0, 0))[1]
+        if narrows and not INT_RANGES[target][0] <= low(element) <= high(element) <= INT_RANGES[target][1]:
+            return None
+    return fit(element, target) if target in INT_RANGES else None

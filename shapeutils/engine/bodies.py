@@ -1,0 +1,108 @@
+"""Runs a subgraph for a control-flow rule, and joins the branches of a conditional."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from shapeutils.engine.graph import Graph
+from shapeutils.engine.joins import join
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.values import Element, Value, map_sizes
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.choice import select
+from shapeutils.geometry.context import Context, unknown_element
+from shapeutils.symbolic import Condition, Dim, Size, equal
+from shapeutils.symbolic.errors import Contradiction
+
+
+@dataclass
+class Body:
+    """A subgraph or function together with the outer values that it reads."""
+
+    graph: Graph
+    outer: Scope
+    name: str
+    captured: Mapping[str, Value]
+
+    def fork(self, given: Element = None) -> Context:
+        """A context whose lessons stay inside the body."""
+        context = self.outer.context.fork()
+        if isinstance(given, Condition):
+            try:
+                context.facts.learn(given)
+            except Contradiction:
+                return self.outer.context.fork()
+        return context
+
+    def run(self, inputs: Sequence[Value], context: Context) -> Scope:
+        """One pass, which leaves no trace unless it is kept."""
+        if len(inputs) != len(self.graph.inputs):
+            raise ShapeError(f"its {self.name} takes {len(self.graph.inputs)} inputs, not {len(inputs)}")
+        scope = Scope(self.graph, context, self.outer)
+        scope.enter(dict(zip(self.graph.inputs, inputs)), self.captured)
+        return scope
+
+    def keep(self, scope: Scope, *, runs: bool = True) -> None:
+        """Makes a pass the one whose types and findings count. A body that never runs has no findings."""
+        if not self.graph.is_function:
+            self.outer.children[self.outer.context.site.node.key, self.name] = scope
+        if runs:
+            self.outer.problems += scope.problems
+            for key, claim in scope.context.assumed.items():
+                self.outer.context.assumed.setdefault(key, claim)
+
+    def call(self, inputs: Sequence[Value]) -> list[Value]:
+        """The outputs of a body that is sure to run once, so that what it learns holds outside too."""
+        scope = self.run(inputs, self.outer.context)
+        self.keep(scope)
+        return scope.outputs
+
+
+def born_since(context: Context, mark: int) -> Callable[[Size], bool]:
+    """Tells whether a size mentions a symbol made up so far, but after there were `mark` of them."""
+    origins = context.symbols.origins
+    names = set(islice(reversed(origins), len(origins) - mark))
+    return lambda size: isinstance(size, Dim) and not names.isdisjoint(size.names)
+
+
+def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequence[Value] = ()) -> list[Value]:
+    """The live branch if the condition is known, and else what holds after either."""
+    if isinstance(condition, int):
+        live, dead = (then, otherwise) if condition else (otherwise, then)
+        dead.keep(dead.run(inputs, dead.fork()), runs=False)
+        return live.call(inputs)
+    opposite = condition.negated() if isinstance(condition, Condition) else None
+    mark = len(then.outer.context.symbols.origins)
+    yes, no = then.run(inputs, then.fork(condition)), otherwise.run(inputs, otherwise.fork(opposite))
+    then.keep(yes)
+    otherwise.keep(no)
+    if len(yes.graph.outputs) != len(no.graph.outputs):
+        raise ShapeError(f"its branches have {len(yes.graph.outputs)} and {len(no.graph.outputs)} outputs")
+    is_local = born_since(yes.context, mark)
+    either: dict[tuple[Size, Size], Size] = {}
+
+    def sizes(a: Size, b: Size) -> Size:
+        # A formula stands if each branch can prove that it is its own size.
+        in_then, in_else = yes.context.facts, no.context.facts
+        for size in (a, b, in_then.simplify(a), in_else.simplify(b)):
+            if not is_local(size) and in_then.decide(equal(a, size)) and in_else.decide(equal(b, size)):
+                return size
+        if (a, b) not in either:
+            chosen = None
+            if isinstance(condition, Condition) and not is_local(a) and not is_local(b):
+                chosen = select(condition, a, b)
+            if chosen is None:
+                least, most = min(in_then.low(a), in_else.low(b)), max(in_then.high(a), in_else.high(b))
+                chosen = unknown_element("data", least, most)
+            either[a, b] = chosen
+        return either[a, b]
+
+    joined = [join(a, b, sizes) for a, b in zip(_unsimplified(yes), _unsimplified(no))]
+    return [map_sizes(value, lambda dim: None if is_local(dim) else dim) for value in joined]
+
+
+def _unsimplified(scope: Scope) -> list[Value]:
+    """The outputs before the branch's later lessons, which would hide that two branches give the same formula."""
+    return [scope.values.get(name, output) for name, output in zip(scope.graph.outputs, scope.outputs)]

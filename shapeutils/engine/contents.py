@@ -1,0 +1,90 @@
+"""Moves the tracked elements of small tensors as an operator moves the real ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+from math import prod
+from typing import cast
+
+from shapeutils.engine.values import MAX_CONTENT, Content, Element, Tensor
+from shapeutils.geometry.context import PartialShape
+
+
+def small(shape: PartialShape | None) -> tuple[int, ...] | None:
+    """The shape, if it is constant and its elements are few enough to track."""
+    if shape is None:
+        return None
+    for dim in shape:
+        if type(dim) is not int or not 0 <= dim <= MAX_CONTENT:
+            return None
+    dims = cast("tuple[int, ...]", shape)
+    # Empty axes count as 1, since the work of listing the indices does not shrink with them.
+    return dims if len(dims) < 2 or prod([dim or 1 for dim in dims]) <= MAX_CONTENT else None
+
+
+def _dims(x: Tensor) -> tuple[int, ...]:
+    return cast("tuple[int, ...]", x.dims)
+
+
+def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | None = None) -> Content | None:
+    """The elements at every combination of one index per axis, with the axes taken in `order`."""
+    content = x.content
+    if content is None:
+        return None
+    if len(indices) == 1:
+        return tuple([content[i] for i in indices[0]])
+    dims = _dims(x)
+    offsets = [[i * prod(dims[axis + 1 :]) for i in chosen] for axis, chosen in enumerate(indices)]
+    return tuple([content[sum(at)] for at in product(*([offsets[axis] for axis in order] if order else offsets))])
+
+
+def take(x: Tensor, chosen: dict[int, Iterable[int]]) -> Content | None:
+    """`pick` along some axes, and all of the others."""
+    return None if x.content is None else pick(x, [chosen.get(axis, range(n)) for axis, n in enumerate(_dims(x))])
+
+
+def transposed(x: Tensor, order: Sequence[int]) -> Content | None:
+    return None if x.content is None else pick(x, [range(n) for n in _dims(x)], order)
+
+
+def repeated(x: Tensor, shape: PartialShape) -> Content | None:
+    """The elements broadcast or tiled to a shape."""
+    if x.content is None or x.dims == shape:
+        return x.content
+    target = small(shape)
+    if target is None:
+        return None
+    if len(x.content) <= 1:
+        return x.content * prod(target)
+    dims = (1,) * (len(target) - x.rank) + _dims(x)
+    return pick(x.reshaped(dims), [[i % n for i in range(size)] for n, size in zip(dims, target)])
+
+
+def joined(inputs: Sequence[Tensor], axis: int, shape: PartialShape) -> Content | None:
+    """The elements of a concatenation."""
+    target = small(shape) if any([x.content is not None for x in inputs]) else None
+    if target is None or any(small(x.dims) is None for x in inputs if x.content is None):
+        return None
+    contents = [(None,) * prod(_dims(x)) if x.content is None else x.content for x in inputs]
+    rows = prod(target[:axis])
+    if rows == 1:
+        return sum(contents, ())
+    return tuple([e for r in range(rows) for c in contents for e in c[r * len(c) // rows : (r + 1) * len(c) // rows]])
+
+
+def combined(inputs: Sequence[Tensor], shape: PartialShape, function: Callable[..., Element]) -> Content | None:
+    """A function of the broadcast elements. Where one of them is unknown, so is the result."""
+    columns = []
+    for x in inputs:
+        if (content := repeated(x, shape)) is None:
+            return None
+        columns.append(content)
+    return tuple([None if None in row else function(*row) for row in zip(*columns)])
+
+
+def lanes(x: Tensor, axes: Sequence[int]) -> list[Content] | None:
+    """The elements in groups that differ only along the given axes, as a reduction meets them."""
+    if not x.content:
+        return None
+    content = transposed(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes]) or ()
+    length = prod([_dims(x)[axis] for axis in axes])
+    return [content[start : start + length] for start in range(0, len(content), length)]

@@ -1,0 +1,131 @@
+"""Traces each dim of a value back to where it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from shapeutils.engine.findings import Unknown, describe, printable
+from shapeutils.engine.finish import Finisher
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.values import Ratio, Tensor, sizes_in
+from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.types import MapType, TensorType, ValueType
+
+_MAX_DEPTH = 16
+_WHY = {
+    "data": "it depends on tensor contents",
+    "ambiguous": "the spec and the runtime differ here",
+    "gap": "shapeutils has no rule or no formula for it",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    children: tuple[Step, ...] = ()
+
+    def _lines(self, first: str, rest: str) -> Iterator[str]:
+        yield first + self.text
+        for child in self.children:
+            last = child is self.children[-1]
+            yield from child._lines(rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`dims` has one step for each axis, or a single one that says why there is no shape."""
+
+    value: str
+    type: ValueType
+    dims: tuple[Step, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(Step(f"{printable(self.value)}: {self.type}", self.dims)._lines("", ""))
+
+
+class Explainer:
+    def __init__(self, finisher: Finisher, unknowns: Mapping[str, Unknown], inputs: Mapping[str, ValueType]) -> None:
+        self._finisher = finisher
+        self._unknowns = unknowns
+        self._inputs = inputs
+
+    def explain(self, scope: Scope, name: str, type_: ValueType) -> Explanation:
+        inner = type_
+        while not isinstance(inner, TensorType):
+            inner = inner.value if isinstance(inner, MapType) else inner.element
+        if inner.shape is None:
+            return Explanation(name, type_, (self._lost_rank(scope, name),))
+        steps = [
+            self._step(scope, name, dim, set(), 0) if dim is not None else Step("it differs from item to item")
+            for dim in inner.shape
+        ]
+        return Explanation(name, type_, tuple(Step(f"axis {i}: {s.text}", s.children) for i, s in enumerate(steps)))
+
+    def _sizes(self, scope: Scope, name: str) -> list[Size]:
+        """The dims of a value, and the sizes that it holds."""
+        value = scope.values.get(name)
+        found: list[object] = [] if value is None else [*sizes_in(value)]
+        if isinstance(value, Tensor):
+            found += [*(value.dims or ()), *(e.numerator if isinstance(e, Ratio) else e for e in value.content or ())]
+        final = [self._finisher.size(scope, size) for size in found if isinstance(size, int | Dim)]
+        return [size for size in dict.fromkeys(final) if size is not None]
+
+    def _source(self, scope: Scope, name: str, size: Size) -> tuple[Scope, str]:
+        """The first value that has this size, past all the nodes that only pass it on."""
+        seen = set()
+        while (scope, name) not in seen:
+            seen.add((scope, name))
+            node = scope.producers.get(name)
+            if node is None and scope.parent and name in scope.graph.free_names():
+                scope = scope.parent
+            elif node is not None:
+                name = next((x for x in node.inputs if size in self._sizes(scope, x)), name)
+        return scope, name
+
+    def _step(self, scope: Scope, name: str, size: Size, shown: set[Size], depth: int) -> Step:
+        bare = size.name if isinstance(size, Dim) else None
+        if bare is not None and (unknown := self._unknowns.get(bare)):
+            return Step(f"{size}, unknown from {describe(unknown.node, unknown.op)}: {_WHY[unknown.cause]}")
+        scope, name = self._source(scope, name, size)
+        node = scope.producers.get(name)
+        if node is None or bare:
+            return Step(f"{size}, from {self._leaf(scope, name, size)}")
+        text = f"{size}, from {describe(node.label, node.operator.op)}"
+        if isinstance(size, int) or size in shown:
+            return Step(text)
+        if depth == _MAX_DEPTH:
+            return Step(text, tuple(self._step(scope, name, s, shown, depth) for s in _symbols(size)))
+        shown.add(size)
+        sources: dict[Size, str] = {}
+        for x in node.inputs:
+            for part in self._sizes(scope, x):
+                if isinstance(part, Dim) and part.names <= size.names:
+                    sources.setdefault(part, x)
+        sources = sources or dict.fromkeys(_symbols(size), name)
+        return Step(text, tuple(self._step(scope, x, part, shown, depth + 1) for part, x in sources.items()))
+
+    def _leaf(self, scope: Scope, name: str, size: Size) -> str:
+        for candidate in (name, *(self._inputs if isinstance(size, Dim) else ())):
+            shape = getattr(self._inputs.get(candidate), "shape", None) or ()
+            if size in shape:
+                return f"axis {shape.index(size)} of the input {candidate!r}"
+        if name in scope.graph.constants:
+            return f"the constant {name!r}"
+        node = scope.producers.get(name)
+        return describe(node.label, node.operator.op) if node else f"the input {name!r}"
+
+    def _lost_rank(self, scope: Scope, name: str) -> Step:
+        seen = set()
+        while (node := scope.producers.get(name)) and name not in seen:
+            seen.add(name)
+            name = next((x for x in node.inputs if getattr(scope.values.get(x), "dims", ()) is None), name)
+        if node is None:
+            return Step(f"the rank is unknown: the input {name!r} declares none")
+        problem = next((problem.message for problem in scope.problems if problem.node == node.label), None)
+        reason = printable(problem) if problem else "it may differ from run to run"
+        return Step(f"the rank is unknown from {describe(node.label, node.operator.op)}: {reason}")
+
+
+def _symbols(size: Dim) -> list[Size]:
+    return [symbol(name) for name in sorted(size.names)]

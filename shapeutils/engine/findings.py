@@ -1,0 +1,86 @@
+"""What an analysis reports besides types."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import Cause
+from shapeutils.symbolic import Condition, Size
+from shapeutils.types import ValueType
+
+ProblemKind: TypeAlias = Literal["contradiction", "invalid", "stale", "no-rule", "limit"]
+
+
+def printable(text: str) -> str:
+    """A name from a model with its control characters escaped."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def describe(node: str, op: str) -> str:
+    return f"node {node!r} ({printable(op)})" if op else f"value {node!r}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a model, or beyond what shapeutils knows. `op` is empty if no node is at fault."""
+
+    kind: ProblemKind
+    node: str
+    op: str
+    message: str
+    inputs: tuple[tuple[str, ValueType], ...] = ()
+
+    def __str__(self) -> str:
+        width = max([len(str(type_)) for _, type_ in self.inputs], default=0)
+        lines = [f"  {type_!s:{width}}  from {name!r}" for name, type_ in self.inputs]
+        return "\n".join([f"{describe(self.node, self.op)}: {printable(self.message)}", *lines])
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A made-up symbol. `high` is None if it has no upper bound."""
+
+    name: str
+    node: str
+    op: str
+    cause: Cause
+    low: Size
+    high: Size | None
+
+    def __str__(self) -> str:
+        bounds = f"{self.name} >= {self.low}" if self.high is None else f"{self.low} <= {self.name} <= {self.high}"
+        return f"{bounds} ({self.cause}), from {describe(self.node, self.op)}"
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A requirement, an assumption or a given fact: at least one of its conditions holds."""
+
+    _options: tuple[Condition, ...] = field(repr=False)
+    node: str = ""
+    op: str = ""
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*[option.names for option in self._options])
+
+    def holds(self, sizes: Mapping[str, Size]) -> bool | None:
+        """Its truth at the given sizes; None if that depends on one that is missing."""
+        verdicts = [_holds(option, sizes) for option in self._options]
+        return True if True in verdicts else None if None in verdicts else False
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self._options))
+
+    def __repr__(self) -> str:
+        return f"Constraint({str(self)!r}, node={self.node!r}, op={self.op!r})"
+
+
+def _holds(condition: Condition, sizes: Mapping[str, Size]) -> bool | None:
+    try:
+        return condition.holds(sizes)
+    except ShapeError:  # a division by zero
+        return False

@@ -1,0 +1,110 @@
+"""Turns the engine's values into final types.
+
+A fact learned at a late node holds for every value of a run that succeeds, so all dims are simplified once more. The
+made-up symbols that are left are then numbered afresh, which keeps their names the same when a model is inferred again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from typing import TypeAlias
+
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.values import Seq, Tensor, Value, map_sizes, sizes_in, to_type
+from shapeutils.errors import ShapeError
+from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.symbolic.names import is_placeholder, is_plain
+from shapeutils.types import TensorType, ValueType
+
+Path: TypeAlias = tuple[tuple[str, str], ...]
+
+
+def scopes(scope: Scope, path: Path = ()) -> Iterator[tuple[Path, Scope]]:
+    yield path, scope
+    for step, child in scope.children.items():
+        yield from scopes(child, (*path, step))
+
+
+class Finisher:
+    def __init__(self, root: Scope, declared_outputs: Mapping[str, Value]) -> None:
+        self._symbols = root.context.symbols
+        self._types: dict[Scope, dict[object, ValueType]] = {}
+        self.names: dict[str, str] = {}
+        """The final name of each made-up symbol that some type mentions."""
+        self._renames: dict[str, Size] = {}
+        if len(self._symbols.origins) > len(self._symbols.elements):
+            self._name_symbols(root, declared_outputs)
+
+    def type_of(self, scope: Scope, value: Value) -> ValueType:
+        types = self._types.get(scope) or self._types.setdefault(scope, {})
+        key = value[:2] if type(value) is Tensor and not value.sparse else value
+        found = types.get(key)
+        if found is None:
+            found = types[key] = to_type(map_sizes(_bare(value), lambda dim: self.size(scope, dim)))
+        return found
+
+    def size(self, scope: Scope, size: Size) -> Size | None:
+        """None for a size that mentions elements of tensors, which have no public names."""
+        simple = _simplified(scope, size)
+        if isinstance(simple, int):
+            return simple
+        return self.renamed(simple) if self._symbols.elements.isdisjoint(simple.names) else None
+
+    def renamed(self, size: Size) -> Size:
+        return size.evaluate(self._renames) if self._renames and isinstance(size, Dim) else size
+
+    def _name_symbols(self, root: Scope, declared_outputs: Mapping[str, Value]) -> None:
+        used: set[str] = set()
+        for _, scope in scopes(root):
+            for dim in {dim for value in {*map(_bare, set(scope.values.values()))} for dim in sizes_in(value)}:
+                used |= getattr(_simplified(scope, dim), "names", set())
+        made_up = [name for name, origin in self._symbols.origins.items() if origin.is_size]
+        wished = self._names_on_outputs(root, declared_outputs)
+        taken = {*self._symbols.taken, *wished.values(), *_kept_names(root, declared_outputs)}
+        numbered = (name for n in count() if (name := f"unk_{n}") not in taken)
+        self.names = {name: wished.get(name) or next(numbered) for name in made_up if name in used}
+        # An assumption may still mention one that no type does.
+        final = self.names | {name: next(numbered) for name in made_up if name not in used}
+        self._renames = {old: symbol(new) for old, new in final.items() if old != new}
+
+    def _names_on_outputs(self, root: Scope, declared_outputs: Mapping[str, Value]) -> dict[str, str]:
+        wished: dict[str, str] = {}
+        taken = {*self._symbols.taken, *_kept_names(root, declared_outputs)}
+        for output, declared in declared_outputs.items():
+            value = root.values.get(output)
+            if isinstance(value, Tensor) and isinstance(declared, Tensor) and value.dims and declared.dims:
+                for dim, wish in zip(value.dims, declared.dims) if value.rank == declared.rank else ():
+                    old, new = (getattr(d, "name", None) for d in (dim and _simplified(root, dim), wish))
+                    free = new and new not in taken and is_plain(new) and not is_placeholder(new)
+                    if free and old and new and old in self._symbols.origins and old not in wished:
+                        wished[old] = new
+                        taken.add(new)
+        return wished
+
+
+def _kept_names(root: Scope, declared_outputs: Mapping[str, Value]) -> Iterable[str]:
+    """The dim names on the outputs whose declaration stays."""
+    for output, declared in declared_outputs.items():
+        if output not in root.values or is_unranked(to_type(root.values[output])):
+            yield from (name for dim in sizes_in(declared) for name in dim.names)
+
+
+def is_unranked(type_: ValueType) -> bool:
+    return isinstance(type_, TensorType) and (type_.shape is None or not type_.dtype)
+
+
+def _bare(value: Value) -> Value:
+    if isinstance(value, Tensor):
+        return value if value.content is None else Tensor(value.dtype, value.dims)
+    return Seq(_bare(value.element), value.length) if isinstance(value, Seq) else value
+
+
+def _simplified(scope: Scope | None, size: Size) -> Size:
+    while scope is not None:
+        try:
+            size = scope.context.facts.simplify(size)
+        except ShapeError:  # a division by zero, in a branch that cannot run
+            break
+        scope = scope.parent
+    return size

@@ -1,0 +1,89 @@
+"""A graph as the engine sees it. A framework's reader builds one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapeutils.engine.values import UNKNOWN, Value
+
+if TYPE_CHECKING:
+    from shapeutils.engine.scope import Scope
+
+
+class Operator:
+    """An operator with its attributes bound. Nodes that share one and have equal inputs share their result."""
+
+    random = False
+    """Whether two nodes with the same inputs may give different contents."""
+    has_graphs = False
+    """Whether it runs other graphs, so that each node must be inferred on its own."""
+    captures = 0
+    """How many of a node's last inputs are outer values that its subgraphs read."""
+
+    def __init__(self, op: str) -> None:
+        self.op = op
+
+    def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
+        """The outputs. An absent input is None."""
+        raise NotImplementedError
+
+    def vague(self, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        """What is known of the outputs when `infer` fails: their dtypes, at best."""
+        return (UNKNOWN,)
+
+
+class Node(NamedTuple):
+    operator: Operator
+    inputs: Sequence[str]
+    """The empty name is an absent input."""
+    outputs: Sequence[str]
+    name: str
+
+    @property
+    def label(self) -> str:
+        """What messages call it: its name, or else its first output."""
+        return self.name or self.key
+
+    @property
+    def key(self) -> str:
+        return next(filter(None, self.outputs), "")
+
+
+@dataclass(eq=False)
+class Graph:
+    nodes: list[Node]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    constants: dict[str, Value] = field(default_factory=dict)
+    is_function: bool = False
+    """The types inside a function differ from call to call, so they are not kept."""
+    notes: dict[Any, Any] = field(default_factory=dict)
+    """What earlier passes over this loop body found out."""
+
+    def free_names(self) -> list[str]:
+        """The values that it reads from the graphs around it."""
+        defined = {"", *self.inputs, *self.constants, *[name for node in self.nodes for name in node.outputs]}
+        used = [*[name for node in self.nodes for name in node.inputs], *self.outputs]
+        return [name for name in dict.fromkeys(used) if name not in defined]
+
+
+def sort(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes with each after those that feed it, and otherwise in their order. A cycle is cut where it closes."""
+    producers = {name: i for i, node in enumerate(nodes) for name in node.outputs if name}
+    seen = [False] * len(nodes)
+    ordered = []
+    for root in range(len(nodes)):
+        stack: list[tuple[int, Iterator[str]]] = [] if seen[root] else [(root, iter(nodes[root].inputs))]
+        seen[root] = True
+        while stack:
+            for name in stack[-1][1]:
+                i = producers.get(name)
+                if i is not None and not seen[i]:
+                    seen[i] = True
+                    stack.append((i, iter(nodes[i].inputs)))
+                    break
+            else:
+                ordered.append(nodes[stack.pop()[0]])
+    return ordered

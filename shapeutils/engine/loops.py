@@ -1,0 +1,247 @@
+"""The fixed point of the values that a loop carries.
+
+Each size in a carried value is a slot. A slot is guessed first to stay as it is, then to grow by a fixed step on each
+trip, and at last to be anything. A pass over the body with the trip number as a symbol proves the guesses by induction,
+or weakens those that fail. The body remembers them, so the passes of an outer loop do not multiply its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import TypeAlias
+
+from shapeutils.engine.bodies import Body, born_since
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Element, Opt, Seq, Tensor, Value, map_sizes
+from shapeutils.geometry.choice import select
+from shapeutils.geometry.context import Context, high, low, maximum, minimum, unknown_element
+from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
+from shapeutils.symbolic.dim import Atom, isolate, parts
+
+Slot: TypeAlias = tuple[int | str, ...]
+
+_PASSES_WITH_SYMBOLIC_STEPS = 12
+
+
+@dataclass
+class Invariant:
+    """The final pass over a loop body."""
+
+    scope: Scope
+    trip: Dim
+    """The number of trips before this one."""
+    is_local: Callable[[Size], bool]
+    """Whether a size may differ from trip to trip."""
+    after: Callable[[Size], list[Value]]
+    """The carried values after a number of trips."""
+
+    def outside(self, value: Value) -> Value:
+        """What holds of a body's value on every trip."""
+        return map_sizes(value, lambda dim: None if self.is_local(dim) else dim)
+
+    def trips(self, first: Element, then: Element, limit: Size | None) -> Size:
+        """How often the body runs, given the condition before the first trip and the one that each trip computes."""
+        most = None if limit is None else maximum(limit, 0)
+        if first == 0:
+            return 0
+        count = self._trips_until(then, most)
+        if count is not None and first != 1:
+            count = select(first, count, 0) if isinstance(first, Condition) else None
+        if count is not None:
+            return count
+        least = int(first == 1 and (most is None or low(most) > 0))
+        return unknown_element("data", least, inf if most is None else high(most))
+
+    def _trips_until(self, condition: Element, most: Size | None) -> Size | None:
+        if condition == 1:
+            return most
+        count: Size = 1
+        if condition != 0:
+            if not isinstance(condition, Condition) or condition.relation != ">=" or isinstance(condition.size, int):
+                return None
+            # rest - step*trip >= 0 first fails on trip rest//step + 1, which still runs.
+            factor, rest = isolate(self._in_trips(condition.size), _atom(self.trip))
+            if self.is_local(factor) or self.is_local(rest) or high(factor) >= 0:
+                return None
+            count = maximum(rest // -factor + 2, 1)
+        return count if most is None else minimum(count, most)
+
+    def _in_trips(self, size: Dim) -> Dim:
+        """Undoes the renaming of a dim that grows by one on each trip, which the body knows by a symbol of its own."""
+        trip = self.scope.context.facts.simplify(self.trip)
+        for name in sorted(trip.names - self.trip.names) if isinstance(trip, Dim) else ():
+            alias = symbol(name)
+            if self.is_local(alias) and not self.is_local(start := alias - trip):
+                renamed = size.evaluate({name: start + self.trip})
+                return renamed if isinstance(renamed, Dim) else size
+        return size
+
+
+def _atom(name: Dim) -> Atom:
+    return parts(name)[0][0][0][0]
+
+
+def fixed_point(
+    body: Body,
+    initial: Sequence[Value],
+    run: Callable[[Dim, list[Value], Context], tuple[Scope, Sequence[Value]]],
+    limit: Size | None = None,
+) -> Invariant:
+    """`run(trip, carried, context)` makes one pass, and gives it with the values for the next trip."""
+    guesses = _Guesses(body)
+    while True:
+        context = body.fork()
+        mark = len(context.symbols.origins)
+        with context.entered():
+            trip = context.make_up("data", 0, inf, is_size=False)
+            if limit is not None and context.facts.decide(at_least(limit, 1)) is not False:
+                context.facts.learn(at_least(limit, trip + 1))
+            carried = [guesses.at(value, (i,), trip, inside=True) for i, value in enumerate(initial)]
+            scope, following = run(trip, carried, context)
+        is_local = born_since(context, mark)
+        check = _Check(guesses, context.facts, is_local)
+        for i, values in enumerate(zip(carried, following, strict=True)):
+            check.value(*values, (i,))
+        if not check.weakened:
+            break
+
+    def after(trips: Size) -> list[Value]:
+        return [guesses.at(value, (i,), trips, inside=False) for i, value in enumerate(initial)]
+
+    return Invariant(scope, trip, is_local, after)
+
+
+class _Guesses:
+    def __init__(self, body: Body) -> None:
+        notes = body.graph.notes
+        self.notes = notes
+        self.free: set[Slot] = notes.setdefault("free", set())
+        self.constant_steps: dict[Slot, Size] = notes.setdefault("steps", {})
+        self.steps = dict(self.constant_steps)
+        self.elements: dict[Slot, Value] = {}
+        """For a sequence that starts empty, the type of the items that the body adds."""
+
+    def at(self, value: Value, slot: Slot, trip: Size, *, inside: bool) -> Value:
+        """A carried value after some trips."""
+        if (*slot, "kind") in self.free:
+            return UNKNOWN
+        if isinstance(value, Opt):
+            present = None if (*slot, "present") in self.free else value.present
+            return Opt(self._item(value.element, (*slot, "item")), present)
+        if isinstance(value, Seq):
+            element = self.elements.get(slot, value.element)
+            length = self._size(value.length, (*slot, "length"), trip, 0)
+            items = None if (*slot, "items") in self.free else value.items
+            return Seq(self._item(element, (*slot, "item")), length, items)
+        if not isinstance(value, Tensor) or value.dims is None:
+            return value
+        if (*slot, "rank") in self.free:
+            return Tensor(value.dtype, None)
+        dims = tuple([self._size(dim, (*slot, axis), trip, 0) for axis, dim in enumerate(value.dims)])
+        if value.content is None or (*slot, "content") in self.free:
+            return Tensor(value.dtype, dims)
+        if value.dtype not in INDEX_DTYPES:
+            return Tensor(value.dtype, dims, value.content)
+        content = [self._size(size, (*slot, "content", i), trip, -inf) for i, size in enumerate(value.sizes)]
+        return Tensor(value.dtype, dims, tuple(content))
+
+    def _size(self, start: Size | None, slot: Slot, trip: Size, least: Size | float) -> Size:
+        if start is None or slot in self.free:
+            return unknown_element("data", least)
+        return start + self.steps.get(slot, 0) * trip
+
+    def _item(self, value: Value, slot: Slot) -> Value:
+        if isinstance(value, Tensor):
+            if value.dims is None or (*slot, "rank") in self.free:
+                return Tensor(value.dtype, None)
+            return Tensor(
+                value.dtype, tuple([None if (*slot, i) in self.free else d for i, d in enumerate(value.dims)])
+            )
+        if isinstance(value, Seq):
+            return Seq(self._item(value.element, (*slot, "item")))
+        return value._replace(element=self._item(value.element, (*slot, "item")))
+
+
+class _Check:
+    """Compares what a trip was given with what it hands on, and weakens each guess that fails."""
+
+    def __init__(self, guesses: _Guesses, facts: Facts, is_local: Callable[[Size], bool]) -> None:
+        self.guesses, self.facts, self.is_local = guesses, facts, is_local
+        self.weakened = False
+        guesses.notes["passes"] = guesses.notes.get("passes", 0) + 1
+
+    def _free(self, *slot: int | str) -> None:
+        self.weakened |= slot not in self.guesses.free
+        self.guesses.free.add(slot)
+
+    def value(self, given: Value, handed: Value, slot: Slot) -> None:
+        if isinstance(given, Opt):
+            handed = handed if isinstance(handed, Opt) else Opt(handed, True)
+            if given.present != handed.present:
+                self._free(*slot, "present")
+            self._item(given.element, handed.element, (*slot, "item"))
+        elif isinstance(given, Seq) and isinstance(handed, Seq):
+            self._sequence(given, handed, slot)
+        elif isinstance(given, Tensor) and isinstance(handed, Tensor):
+            self._tensor(given, handed, slot)
+        elif isinstance(given, Seq) and handed == UNKNOWN:
+            self._sequence(given, Seq(UNKNOWN), slot)
+        elif given not in (handed, UNKNOWN):
+            self._free(*slot, "kind")
+
+    def _sequence(self, given: Seq, handed: Seq, slot: Slot) -> None:
+        if given.length == 0 and handed.length != 0 and slot not in self.guesses.elements:
+            self.guesses.elements[slot] = map_sizes(handed.element, lambda dim: None if self.is_local(dim) else dim)
+            self.weakened = True
+        elif handed.length != 0:
+            self._item(given.element, handed.element, (*slot, "item"))
+        if given.items is not None and given.items != handed.items:
+            self._free(*slot, "items")
+        self._size(given.length, handed.length, (*slot, "length"))
+
+    def _tensor(self, given: Tensor, handed: Tensor, slot: Slot) -> None:
+        if given.dims is None:
+            return
+        if handed.dims is None or len(given.dims) != len(handed.dims):
+            self._free(*slot, "rank")
+            return
+        for axis, sizes in enumerate(zip(given.dims, handed.dims)):
+            self._size(*sizes, (*slot, axis))
+        if given.content is None:
+            return
+        if given.dtype in INDEX_DTYPES and given.dims == handed.dims and handed.content is not None:
+            for i, sizes in enumerate(zip(given.sizes, handed.sizes)):
+                self._size(*sizes, (*slot, "content", i))
+        elif given != handed:
+            self._free(*slot, "content")
+
+    def _size(self, given: Size | None, handed: Size | None, slot: Slot) -> None:
+        guesses = self.guesses
+        if slot in guesses.free or given is None:
+            return
+        if handed is not None and self.facts.decide(equal(handed, given + guesses.steps.get(slot, 0))):
+            return
+        step = None if handed is None or slot in guesses.steps else self.facts.simplify(handed - given)
+        if step is None or self.is_local(step):
+            self._free(*slot)
+        elif isinstance(step, int):
+            guesses.steps[slot] = guesses.constant_steps[slot] = step
+        elif guesses.notes["passes"] < _PASSES_WITH_SYMBOLIC_STEPS:
+            guesses.steps[slot] = step
+        else:
+            self._free(*slot)
+        self.weakened = True
+
+    def _item(self, given: Value, handed: Value, slot: Slot) -> None:
+        if not isinstance(given, Tensor):
+            self._item(given.element, UNKNOWN if isinstance(handed, Tensor) else handed.element, (*slot, "item"))
+        elif given.dims is None:
+            return
+        elif not isinstance(handed, Tensor) or handed.dims is None or len(given.dims) != len(handed.dims):
+            self._free(*slot, "rank")
+        else:
+            for axis, (a, b) in enumerate(zip(given.dims, handed.dims)):
+                if a is not None and (b is None or not self.facts.decide(equal(a, b))):
+                    self._free(*slot, axis)

@@ -1,0 +1,59 @@
+"""Boils what the nodes demanded down to a short list about the input sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from shapeutils.engine.start import Start
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import Claim
+from shapeutils.symbolic import Condition, Dim, equal
+from shapeutils.symbolic.dim import from_atom, parts
+
+
+def essential(claims: Sequence[Claim], start: Start) -> list[Claim]:
+    """The claims about input sizes that no other claims imply, in their order."""
+    names = set(start.names)
+    claims = [_spelled_out(claim) for claim in claims if all(option.names <= names for option in claim.options)]
+    facts = start.context().facts
+    kept: dict[int, Claim] = {}
+    # Each claim was news when it was made, so only a later one can imply it.
+    for position, claim in reversed(list(enumerate(claims))):
+        if len(claim.options) == 1:
+            kept[position] = claim
+            with suppress(ShapeError):
+                if not facts.learn(claim.options[0]):
+                    del kept[position]
+    seen: list[set[Condition]] = []
+    choices = [(position, claim) for position, claim in enumerate(claims) if len(claim.options) > 1]
+    for position, claim in sorted(choices, key=lambda entry: len(entry[1].options)):
+        with suppress(ShapeError):
+            if any(facts.decide(option) for option in claim.options):
+                continue
+            pieces = [facts.split(option) for option in claim.options if facts.decide(option) is None]
+            if pieces and all(len(piece) == 1 for piece in pieces):
+                claim = claim._replace(options=tuple(dict.fromkeys(_oriented(piece[0]) for piece in pieces)))
+        if not any(options <= set(claim.options) for options in seen):
+            seen.append(set(claim.options))
+            kept[position] = claim
+    return [kept[position] for position in sorted(kept)]
+
+
+def _oriented(condition: Condition) -> Condition:
+    """The same form for a == b and b == a."""
+    flip = condition.relation != ">=" and isinstance(condition.size, Dim) and parts(condition.size)[0][0][1] < 0
+    return condition._replace(size=-condition.size) if flip else condition
+
+
+def _spelled_out(claim: Claim) -> Claim:
+    """`a == b or a == 1` for `broadcast(a, b) == b`."""
+    condition, *others = claim.options
+    if not others and condition.relation == "==":
+        for (atom, *factors), k in parts(condition.size)[0]:
+            if atom.kind == "broadcast" and len(atom.args) == 2 and not factors and abs(k) == 1:
+                b = from_atom(atom) - k * condition.size
+                if b in atom.args:
+                    a = atom.args[atom.args[0] == b]
+                    return claim._replace(options=(equal(a, b), equal(a, 1)))
+    return claim

@@ -1,0 +1,105 @@
+"""Rules: plain functions from a node's inputs and attributes to its outputs.
+
+Positional parameters take the inputs in order (None for an absent one), and inputs beyond them are left out.
+Keyword-only parameters take the attributes of the same name; `outputs` takes the number of outputs.
+A rule returns a shape (a tuple), None for an unknown rank, or a value; or a list of those, one per output.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from shapeutils.engine.graph import Operator
+from shapeutils.engine.values import Map, Opt, Seq, Tensor, Value
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import PartialShape
+
+if TYPE_CHECKING:
+    from shapeutils.engine.scope import Scope
+
+Ints: TypeAlias = Sequence[int]
+Output: TypeAlias = PartialShape | Value | None
+Outputs: TypeAlias = list[Output]
+DtypeSource: TypeAlias = int | Sequence[int]
+"""An output's dtype, or the positions of the inputs that have it."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Rule:
+    def __init__(self, function: Callable[..., Any], since: int = 1, *, random: bool = False) -> None:
+        self.function = function
+        self.since = since
+        self.random = random
+        code = inspect.unwrap(function).__code__  # inspect.signature would add 20 µs for each rule to the import
+        self.inputs = code.co_varnames[: code.co_argcount]
+        self.required = code.co_argcount - len(inspect.unwrap(function).__defaults__ or ())
+        self.variadic = bool(code.co_flags & inspect.CO_VARARGS)
+        self.keywords = frozenset(code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount])
+        self.any_keyword = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+
+
+class Registry:
+    """The rules of one framework, by domain and operator."""
+
+    def __init__(self) -> None:
+        self.rules: dict[tuple[str, str], list[Rule]] = {}
+
+    def add(
+        self, *ops: str, domain: str = "", since: int = 1, random: bool = False
+    ) -> Callable[[_Function], _Function]:
+        """Decorates the rule for some operators, from version `since` until a later rule takes over."""
+
+        def register(function: _Function) -> _Function:
+            rule = Rule(function, since, random=random)
+            for op in ops:
+                self.rules[domain, op] = sorted([*self.rules.get((domain, op), ()), rule], key=lambda r: r.since)
+            return function
+
+        return register
+
+    def find(self, domain: str, op: str, version: int) -> Rule | None:
+        for rule in reversed(self.rules.get((domain, op), ())):
+            if rule.since <= version:
+                return rule
+        return None
+
+
+class RuleOperator(Operator):
+    """A rule with its attributes. It deals with absent inputs and with dtypes, so that the rule need not."""
+
+    def __init__(self, op: str, rule: Rule, attributes: Mapping[str, Any], dtypes: Sequence[DtypeSource]) -> None:
+        self.op = op
+        self.rule = rule
+        self.attributes = attributes
+        self.dtypes = dtypes
+        self.random = rule.random
+
+    def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
+        return self.apply(inputs, self.attributes)
+
+    def apply(self, inputs: Sequence[Value | None], attributes: Mapping[str, Any]) -> Sequence[Value]:
+        rule = self.rule
+        if len(inputs) < rule.required or None in inputs[: rule.required]:
+            absent = [*inputs, None].index(None)
+            raise ShapeError(f"its input {absent} ({rule.inputs[absent]}) is missing")
+        result = rule.function(*(inputs if rule.variadic else inputs[: len(rule.inputs)]), **attributes)
+        results = result if type(result) is list else (result,)
+        outputs = [self._typed(output, source, inputs) for output, source in zip(results, self.dtypes)]
+        return outputs if len(outputs) == len(self.dtypes) else [*outputs, *self.vague(inputs)[len(outputs) :]]
+
+    def vague(self, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        return [self._typed(None, source, inputs) for source in self.dtypes]
+
+    @staticmethod
+    def _typed(output: Output, source: DtypeSource, inputs: Sequence[Value | None]) -> Value:
+        if isinstance(output, Seq | Opt | Map) or (type(output) is Tensor and output.dtype):
+            return output
+        dtype = source if isinstance(source, int) else 0
+        for position in () if isinstance(source, int) else source:
+            if position < len(inputs) and type(x := inputs[position]) is Tensor and x.dtype:
+                dtype = x.dtype
+                break
+        return Tensor(dtype, output.dims, output.content) if isinstance(output, Tensor) else Tensor(dtype, output)

@@ -1,0 +1,180 @@
+"""Infers the nodes of one graph in order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+from shapeutils.engine.findings import Problem, ProblemKind, describe
+from shapeutils.engine.graph import Graph, Node, sort
+from shapeutils.engine.settle import Settler
+from shapeutils.engine.values import UNKNOWN, UnknownRank, Value, to_type
+from shapeutils.errors import ModelError, ShapeError
+from shapeutils.geometry.context import Context
+from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
+
+MAX_NESTING = 48
+MAX_NESTED_NODES = 2_000_000
+"""The most nodes inferred in function bodies and subgraphs, counting each call and each pass over a loop body."""
+
+
+class LimitReached(ShapeError):
+    """A model is past one of the stated limits."""
+
+
+class Site(NamedTuple):
+    """A node while it is inferred."""
+
+    scope: Scope
+    node: Node
+    inputs: Sequence[Value | None]
+
+
+@dataclass
+class _Budget:
+    nodes: int = MAX_NESTED_NODES
+
+
+class Scope:
+    """One pass over one graph, and what it found."""
+
+    def __init__(self, graph: Graph, context: Context, parent: Scope | None = None) -> None:
+        self.graph = graph
+        self.context = context
+        self.parent = parent
+        self.caller: Site | None = parent and parent.context.site
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.budget: _Budget = parent.budget if parent else _Budget()
+        self.settler: Settler = parent.settler.within(context) if parent else Settler(context)
+        self.values: dict[str, Value] = {}
+        self.problems: list[Problem] = []
+        self.children: dict[tuple[str, str], Scope] = {}
+        """The final pass over each subgraph, by its node's first output and its attribute."""
+
+    @cached_property
+    def producers(self) -> dict[str, Node]:
+        return {name: node for node in self.graph.nodes for name in node.outputs if name}
+
+    @property
+    def outputs(self) -> list[Value]:
+        self.settler.forget_if_stale()
+        return [self.settler.refresh(self.values.get(name, UNKNOWN)) for name in self.graph.outputs]
+
+    def enter(self, inputs: Mapping[str, Value], captured: Mapping[str, Value] | None = None) -> None:
+        """Infers the graph from its inputs and the outer values that it reads."""
+        if self.parent:
+            self.budget.nodes -= len(self.graph.nodes) + 1
+            if self.depth > MAX_NESTING:
+                raise LimitReached(f"graphs and functions are nested more than {MAX_NESTING} deep")
+            if self.budget.nodes < 0:
+                raise LimitReached(f"functions and subgraphs expand to more than {MAX_NESTED_NODES:,} nodes")
+        site = self.context.site
+        try:
+            with self.context.entered():
+                self.values = {**(captured or {}), **self.graph.constants}
+                self.values.update({name: self.settler.value(value) for name, value in inputs.items()})
+                given = set(self.values)
+                done = self._run_sorted(self.graph.nodes)
+                if done < len(self.graph.nodes):
+                    self._run_unsorted(done)
+        finally:
+            self.context.site = site
+        if len(self.values) != len(given) + sum([len(node[2]) for node in self.graph.nodes]):
+            self._check_definitions(given)
+        for name in self.graph.outputs:
+            if name not in self.values:
+                self.problems.append(Problem("invalid", name, "", "this graph output is not defined"))
+
+    def _run_sorted(self, nodes: Iterable[Node]) -> int:
+        """Stops at a node that reads a value not yet known, and returns how many came before. This is the hot loop."""
+        values = cast("dict[str, Any]", self.values)
+        value_of, memo = values.__getitem__, self.settler.memo
+        values[""] = None
+        done = 0
+        for node in nodes:
+            operator, inputs, outputs, _ = node
+            try:
+                key = (operator, *map(value_of, inputs))
+            except KeyError:
+                break
+            results = memo.get(key) or self.infer(node, key)
+            if len(outputs) == 1 and outputs[0]:
+                values[outputs[0]] = results[0]
+            else:
+                values.update(zip(outputs, results))
+                values[""] = None
+            done += 1
+        del values[""]
+        return done
+
+    def _run_unsorted(self, done: int) -> None:
+        nodes = self.graph.nodes
+        nodes[done:] = sort(nodes[done:])
+        rest = iter(nodes[done:])
+        while (done := done + self._run_sorted(rest)) < len(nodes):
+            node, done = nodes[done], done + 1
+            missing = next(name for name in node.inputs if name and name not in self.values)
+            why = (
+                "depends on this node's output: the graph has a cycle"
+                if missing in self.producers
+                else "is not defined"
+            )
+            self.report("invalid", node, f"its input {missing!r} {why}")
+            self.values.update({name: UNKNOWN for name in node.outputs if name})
+
+    def _check_definitions(self, given: set[str]) -> None:
+        seen = Counter(given)
+        for node in self.graph.nodes:
+            seen.update(node.outputs)
+            for name in node.outputs:
+                if name and seen[name] > 1:
+                    raise ModelError(f"{describe(node.label, node.operator.op)}: the value {name!r} is defined twice")
+
+    def infer(self, node: Node, key: tuple[Any, ...]) -> Sequence[Value]:
+        """The outputs of a node whose result is not in the memo. `key` is its operator and then its input values."""
+        operator, context, settler = node.operator, self.context, self.settler
+        # A result with new symbols holds only for nodes that read the very same values.
+        identity = (operator, self, *node.inputs)
+        if settler.made_up and (shared := settler.made_up.get(identity)):
+            return shared
+        symbols, problems, count = len(context.symbols.origins), len(self.problems), len(node.outputs)
+        inputs: Sequence[Value | None] = key[1:]
+        try:
+            if context.facts.version:
+                inputs = [value and settler.refresh(value) for value in inputs]
+            context.site = Site(self, node, inputs)
+            results = settler.settle(operator.infer(inputs, self), count)
+        except ModelError:
+            raise
+        except Exception as error:
+            if not isinstance(error, UnknownRank):
+                self.report(_kind(error), node, _message(error))
+            results = settler.settle(operator.vague(inputs), count)
+        settler.forget_if_stale()
+        if len(context.symbols.origins) > symbols:
+            if not operator.random and not operator.has_graphs:
+                settler.made_up[identity] = results
+        elif len(self.problems) == problems and not operator.has_graphs:
+            settler.memo[key] = results
+        return results
+
+    def report(self, kind: ProblemKind, node: Node, message: str) -> None:
+        explicit = node.inputs[: len(node.inputs) - node.operator.captures]
+        inputs = tuple([(name, to_type(self.values[name])) for name in explicit if name and name in self.values])
+        self.problems.append(Problem(kind, node.label, node.operator.op, message, inputs))
+
+
+def _kind(error: Exception) -> ProblemKind:
+    if isinstance(error, FormulaTooLarge | LimitReached | RecursionError):
+        return "limit"
+    return "contradiction" if isinstance(error, Contradiction) else "invalid"
+
+
+def _message(error: Exception) -> str:
+    # Rules assume a well-formed node, so a malformed one shows up as an IndexError or the like.
+    if isinstance(error, ShapeError):
+        return str(error)
+    return f"its inputs or attributes do not fit the operator ({type(error).__name__}: {error})"

@@ -1,0 +1,145 @@
+"""Brings what a rule returned into the form that every other rule may count on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from shapeutils.engine.arithmetic import INT_RANGES, truth
+from shapeutils.engine.contents import small
+from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Content, Opt, Seq, Tensor, Value, map_element, map_sizes
+from shapeutils.geometry.axes import MAX_RANK
+from shapeutils.geometry.context import Context, PartialShape, require, unknown, unknown_element
+from shapeutils.symbolic import Condition, Dim, Size, at_least, equal
+from shapeutils.symbolic.dim import weight
+from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
+from shapeutils.types import DType
+
+MAX_FORMULA = 64
+"""The most symbols and operations in a dim. A longer formula gives way to a symbol with its bounds."""
+MAX_DATA_ELEMENTS = 8
+"""An integer tensor this small gets a symbol for each unknown element, so that all its uses agree."""
+_INT64_MAX = 2**63 - 1
+_CONSTANT = frozenset({int, float})
+
+
+class Settler:
+    """A settled tensor has simplified dims, none of them None or negative, and no unknown integer elements.
+
+    It also holds the caches that last as long as the facts of its context stay the same.
+    """
+
+    def __init__(self, context: Context, aliases: dict[Dim, Size] | None = None) -> None:
+        self._context = context
+        self._aliases = aliases or {}
+        self._version = context.facts.version
+        self._fresh: dict[Value, Value] = {}
+        self._checked: set[object] = set()
+        self.memo: dict[tuple[Any, ...], Sequence[Value]] = {}
+        self.made_up: dict[tuple[Any, ...], Sequence[Value]] = {}
+        self.declared: dict[Dim, Size] = {}
+        """The symbols for the names that a file gives to the dims of operators with no rule."""
+
+    def within(self, context: Context) -> Settler:
+        return self if context is self._context else Settler(context, dict(self._aliases))
+
+    def forget_if_stale(self) -> None:
+        if self._version != self._context.facts.version:
+            self._version = self._context.facts.version
+            self.memo.clear()
+            self._fresh.clear()
+            self._checked.clear()
+
+    def refresh(self, value: Value) -> Value:
+        """A value from earlier, with what has been learned since."""
+        found = self._fresh.get(value)
+        if found is None:
+            found = self._fresh[value] = map_sizes(value, self._context.facts.simplify)
+        return found
+
+    def settle(self, results: Sequence[Value], count: int) -> Sequence[Value]:
+        if count == 1 and results:
+            return (self.value(results[0]),)
+        return [self.value(result) for result in results[:count]] + [UNKNOWN] * (count - len(results))
+
+    def value(self, value: Value) -> Value:
+        if type(value) is not Tensor:
+            return self._container(value)
+        dtype, dims, content, sparse = value
+        if dims is None:
+            return value if content is None else Tensor(dtype, None, None, sparse)
+        self.forget_if_stale()
+        if len(dims) > MAX_RANK:
+            raise FormulaTooLarge(f"a rank of {len(dims)} is above the limit of {MAX_RANK}")
+        if not self._checked.issuperset(dims):
+            dims = tuple([self.size(dim) for dim in dims])
+        if content is not None or dtype in INDEX_DTYPES:
+            content = self._content(dtype, dims, content)
+        return value if dims is value[1] and content is value[2] else Tensor(dtype, dims, content, sparse)
+
+    def _container(self, value: Value) -> Value:
+        if isinstance(value, Opt):
+            return Opt(self.value(value.element), value.present) if value.present else self._loose(value)
+        if not isinstance(value, Seq):
+            return self._loose(value)
+        length = unknown_element(None, 0) if value.length is None else self._context.facts.simplify(value.length)
+        items = value.items and tuple(map(self.value, value.items))
+        return Seq(self._loose(value.element), length, items, value.chunks)
+
+    def _loose(self, value: Value) -> Value:
+        """A type that need not describe any real tensor, so nothing is learned from it."""
+        elements, simplify = self._context.symbols.elements, self._context.facts.simplify
+        return map_sizes(value, lambda dim: simplify(dim) if elements.isdisjoint(dim.names) else None)
+
+    def size(self, dim: Size | None) -> Size:
+        """A dim as it may stand in a shape."""
+        if dim is None:
+            return unknown(None)
+        facts = self._context.facts
+        size = facts.simplify(dim)
+        if isinstance(size, int):
+            if not 0 <= size <= _INT64_MAX:
+                raise Contradiction(f"an output dim would be {size}")
+        elif weight(size) > MAX_FORMULA or not self._context.symbols.elements.isdisjoint(size.names):
+            return self._alias(size)
+        elif facts.low(size) < 0:
+            require(at_least(size, 0), f"an output dim would be {size}, which is negative")
+            return facts.simplify(size)
+        if size == dim:
+            self._checked.add(size)
+        return size
+
+    def _alias(self, size: Dim) -> Size:
+        """A symbol for a size whose formula is too long, or mentions elements of tensors."""
+        facts = self._context.facts
+        if size not in self._aliases:
+            most = facts.high(size)
+            alias = self._aliases[size] = unknown(size.names, int(max(facts.low(size), 0)), most)
+            if weight(size) <= MAX_FORMULA:
+                facts.learn(equal(alias, size))
+        return facts.simplify(self._aliases[size])
+
+    def _content(self, dtype: int, dims: PartialShape, content: Content | None) -> Content | None:
+        shape = small(dims)
+        if shape is None:
+            return None
+        count = prod(shape)
+        if content is None or len(content) != count:
+            if dtype not in INDEX_DTYPES or count > MAX_DATA_ELEMENTS:
+                return None
+            content = (None,) * count
+        elif self._checked.issuperset(content) or _CONSTANT.issuperset(map(type, content)):
+            return content
+        elements = [map_element(element, self._short) for element in content]
+        if dtype in INDEX_DTYPES:
+            # A bound of 2**63 would help no proof, but one of 2**31 shows that a cast to int32 loses nothing.
+            bounds = INT_RANGES[dtype] if dtype == DType.INT32 else ()
+            return tuple([unknown_element(None, *bounds) if element is None else element for element in elements])
+        if all(element is None for element in elements):
+            return None
+        return tuple([truth(element) if isinstance(element, Condition) else element for element in elements])
+
+    def _short(self, dim: Dim) -> Size | None:
+        size = self._context.facts.simplify(dim)
+        return size if weight(size) <= MAX_FORMULA else None

@@ -1,0 +1,195 @@
+"""What the engine knows about a value: its type, and the contents of a small tensor.
+
+These are tuples so that they hash and compare at the speed of C, which the memo of rule results relies on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias, cast
+
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import MAX_RANK
+from shapeutils.geometry.context import PartialShape, Shape, unknown, unknown_element
+from shapeutils.symbolic import Condition, Dim, Size
+from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType
+
+MAX_CONTENT = 256
+"""The most elements of a tensor, or items of a sequence, that are tracked one by one."""
+
+INDEX_DTYPES = frozenset({DType.INT32, DType.INT64})
+
+
+class UnknownRank(Exception):
+    """A rule asked for a shape that is not known. Its outputs get an unknown rank."""
+
+
+class Ratio(NamedTuple):
+    """A float that is a quotient of sizes. If not `exact` it was rounded, but not across an integer."""
+
+    numerator: Size
+    denominator: Size = 1
+    exact: bool = True
+
+
+Element: TypeAlias = Size | float | Ratio | Condition | None
+"""An integer is a `Size`, a float a `float` or `Ratio`, and a boolean 0, 1 or a `Condition`. None is unknown."""
+Content: TypeAlias = tuple[Element, ...]
+
+
+class Tensor(NamedTuple):
+    dtype: int
+    dims: PartialShape | None
+    """None for an unknown rank. A rule may return None for a dim; its inputs have none, outside sequences."""
+    content: Content | None = None
+    """The elements in row-major order."""
+    sparse: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        if self[1] is None:
+            raise UnknownRank
+        return self[1]  # type: ignore[return-value]
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def ints(self) -> tuple[int, ...] | None:
+        """The contents, if all are constant integers."""
+        content = self.content
+        if content is None or any(type(element) is not int for element in content):
+            return None
+        return cast("tuple[int, ...]", content)
+
+    @property
+    def sizes(self) -> Shape:
+        """The integer contents of a scalar or vector, with a new symbol for each element that is not known."""
+        if self.content is not None and self.dtype in INDEX_DTYPES:
+            return cast("Shape", self.content)
+        if not self.has_length:
+            raise UnknownRank
+        return tuple([unknown_element(self) for _ in range(prod(cast("tuple[int, ...]", self.dims)))])
+
+    @property
+    def has_length(self) -> bool:
+        """Whether it has a known, small number of elements, as a shape or a list of axes must to give a rank."""
+        dims = self.dims
+        return dims is not None and all([type(dim) is int for dim in dims]) and prod(dims) <= MAX_CONTENT  # type: ignore[arg-type, operator]
+
+    def of_rank(self, rank: int) -> Shape:
+        """The shape of an input that must have this rank."""
+        if self.dims is None:
+            return tuple([unknown(self) for _ in range(min(rank, MAX_RANK))])
+        if len(self.dims) != rank:
+            raise ShapeError(f"an input has rank {len(self.dims)}, not {rank}")
+        return self.shape
+
+    def reshaped(self, shape: PartialShape) -> Tensor:
+        """The same elements in another shape."""
+        return Tensor(self.dtype, shape, self.content)
+
+
+class Chunks(NamedTuple):
+    """A sequence's items are the pieces of one axis of a tensor, all but the last of `size` if that is given."""
+
+    axis: int
+    total: Size
+    size: Size | None = None
+
+
+class Seq(NamedTuple):
+    element: Value
+    """What all items have in common: a dim that differs between them is None."""
+    length: Size | None = None
+    items: tuple[Value, ...] | None = None
+    chunks: Chunks | None = None
+
+
+class Opt(NamedTuple):
+    element: Value
+    present: bool | None = None
+
+
+class Map(NamedTuple):
+    key: int
+    element: Value
+
+
+Value: TypeAlias = Tensor | Seq | Opt | Map
+
+UNKNOWN = Tensor(0, None)
+"""A value of which not even the kind is known."""
+
+
+def vector(elements: Sequence[Element], dtype: int = DType.INT64) -> Tensor:
+    return Tensor(dtype, (len(elements),), tuple(elements))
+
+
+def scalar(element: Element, dtype: int = DType.INT64) -> Tensor:
+    return Tensor(dtype, (), (element,))
+
+
+def map_element(element: Element, change: Callable[[Dim], Any]) -> Element:
+    """`change` gives a size for a `Dim`, or None to forget it."""
+    if isinstance(element, Dim):
+        return cast("Element", change(element))
+    if isinstance(element, tuple):
+        fields = [change(field) if isinstance(field, Dim) else field for field in element]
+        return None if None in fields else element._make(fields)
+    return element
+
+
+def map_sizes(value: Value, change: Callable[[Dim], Size | None]) -> Value:
+    """The value with `change` applied to each symbolic size in it; the same object if that changes nothing."""
+    changed: Value
+    if type(value) is Tensor:
+        dtype, dims, content, sparse = value
+        new_dims = dims and tuple([change(dim) if type(dim) is Dim else dim for dim in dims])
+        new_content = content and tuple([e if type(e) is int else map_element(e, change) for e in content])
+        return value if new_dims == dims and new_content == content else Tensor(dtype, new_dims, new_content, sparse)
+    if isinstance(value, Seq):
+        length = change(value.length) if isinstance(value.length, Dim) else value.length
+        items = value.items and tuple([map_sizes(item, change) for item in value.items])
+        chunks = value.chunks
+        if chunks is not None:
+            total, size = (change(n) if isinstance(n, Dim) else n for n in chunks[1:])
+            chunks = None if total is None else Chunks(chunks.axis, total, size)
+        changed = Seq(map_sizes(value.element, change), length, items, chunks)
+    else:
+        assert isinstance(value, Opt | Map)
+        changed = value._replace(element=map_sizes(value.element, change))
+    return value if changed == value else changed
+
+
+def sizes_in(value: Value) -> list[Dim]:
+    found: list[Dim] = []
+
+    def note(dim: Dim) -> Dim:
+        found.append(dim)
+        return dim
+
+    map_sizes(value, note)
+    return found
+
+
+def to_type(value: Value) -> ValueType:
+    if isinstance(value, Tensor):
+        return TensorType(int(value.dtype), value.dims, value.sparse)
+    if isinstance(value, Seq):
+        return SequenceType(to_type(value.element), value.length)
+    if isinstance(value, Opt):
+        return OptionalType(to_type(value.element))
+    return MapType(int(value.key), to_type(value.element))
+
+
+def from_type(type_: ValueType) -> Value:
+    if isinstance(type_, TensorType):
+        return Tensor(type_.dtype, type_.shape, None, type_.sparse)
+    if isinstance(type_, SequenceType):
+        return Seq(from_type(type_.element), type_.length)
+    if isinstance(type_, OptionalType):
+        return Opt(from_type(type_.element))
+    return Map(type_.key, from_type(type_.value))

@@ -1,0 +1,1 @@
+"""The size arithmetic that frameworks share."""

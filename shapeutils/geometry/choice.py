@@ -1,0 +1,33 @@
+"""A size that depends on a condition, as one formula."""
+
+from shapeutils.geometry.context import decide, is_made_up, maximum, minimum, simplify, supposing
+from shapeutils.symbolic import Condition, Size, at_least, equal
+
+
+def indicator(condition: Condition) -> Size:
+    """1 where the condition holds, and else 0."""
+    size = condition.size
+    if condition.relation == ">=":
+        return minimum(maximum(size + 1, 0), 1)
+    differs = minimum(maximum(size, -size), 1)
+    return differs if condition.relation == "!=" else 1 - differs
+
+
+def select(condition: Condition, a: Size, b: Size) -> Size | None:
+    """`a` where the condition holds, and else `b`. None if that takes a long formula over data, which helps nobody."""
+    verdict = True if a == b else decide(condition)
+    if verdict is not None:
+        return a if verdict else b
+    yes, no = supposing(condition), supposing(condition.negated())
+    if yes is None or no is None:
+        return b if yes is None else a
+    for one, other in ((a, b), (yes.simplify(a), no.simplify(b))):
+        if yes.decide(equal(one, other)):
+            return other
+        if no.decide(equal(one, other)):
+            return one
+        if yes.decide(at_least(one, other)) and no.decide(at_least(other, one)):
+            return maximum(one, other)
+        if yes.decide(at_least(other, one)) and no.decide(at_least(one, other)):
+            return minimum(one, other)
+    return None if is_made_up(condition) else simplify(other + (one - other) * indicator(condition))

@@ -1,0 +1,223 @@
+"""What a rule may ask and tell about sizes.
+
+Rules are plain functions of their inputs. The functions here reach the scope that is being inferred through a context
+variable, so that no rule has to pass it along.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from itertools import count
+from math import inf
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, unequal
+from shapeutils.symbolic.bounds import Bound
+from shapeutils.symbolic.dim import weight
+from shapeutils.symbolic.errors import Contradiction
+
+Shape: TypeAlias = tuple[Size, ...]
+PartialShape: TypeAlias = tuple[Size | None, ...]
+"""A shape in which the engine makes up a symbol for each None."""
+Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
+
+
+class Origin(NamedTuple):
+    """Where a made-up symbol comes from."""
+
+    site: Any
+    reason: object
+    """A cause; the names of the symbols that it stands for; or the input values whose contents or rank hide it."""
+    is_size: bool
+    """False for an element of a tensor, which may be negative and never appears in a shape."""
+    limit: Dim | None
+    """An upper bound that is a formula."""
+
+
+class Claim(NamedTuple):
+    """At least one of these conditions holds."""
+
+    site: Any
+    options: tuple[Condition, ...]
+
+
+@dataclass
+class Symbols:
+    """The symbols made up during one analysis."""
+
+    taken: set[str] = field(default_factory=set)
+    origins: dict[str, Origin] = field(default_factory=dict)
+    elements: set[str] = field(default_factory=set)
+    _numbers: tuple[Iterator[int], Iterator[int]] = field(default_factory=lambda: (count(), count()))
+
+    def add(self, origin: Origin) -> str:
+        prefix = "unk" if origin.is_size else "value"
+        name = next(name for n in self._numbers[origin.is_size] if (name := f"{prefix}_{n}") not in self.taken)
+        self.origins[name] = origin
+        if not origin.is_size:
+            self.elements.add(name)
+        return name
+
+
+@dataclass
+class Context:
+    """One scope: the main graph, a branch, or one pass over a loop body."""
+
+    facts: Facts = field(default_factory=lambda: Facts(operands_broadcast=True))
+    symbols: Symbols = field(default_factory=Symbols)
+    assume_nonempty: bool = True
+    required: dict[tuple[Condition, ...], Claim] = field(default_factory=dict)
+    assumed: dict[tuple[Condition, ...], Claim] = field(default_factory=dict)
+    site: Any = None
+    """The node that is being inferred; only the engine looks inside."""
+
+    def fork(self) -> Context:
+        return Context(self.facts.fork(), self.symbols, self.assume_nonempty, site=self.site)
+
+    def make_up(self, reason: object, low: Size | Bound, high: Size | Bound, *, is_size: bool) -> Dim:
+        facts = self.facts
+        least = low if isinstance(low, float) else facts.low(low)
+        most = high if isinstance(high, float) else facts.high(high)
+        name = self.symbols.add(Origin(self.site, reason, is_size, high if isinstance(high, Dim) else None))
+        dim = facts.declare(name, max(least, 0) if is_size else least, most, tier=1 if is_size else 2)
+        if isinstance(low, Dim):
+            facts.learn(at_least(dim, low))
+        if isinstance(high, Dim):
+            facts.learn(at_least(high, dim))
+        return dim
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Context] = ContextVar("shapeutils context")
+current = _current.get
+
+
+def simplify(size: Size) -> Size:
+    return size if type(size) is int else current().facts.simplify(size)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    if type(a) is int and type(b) is int:
+        return min(a, b)
+    return current().facts.minimum(a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    if type(a) is int and type(b) is int:
+        return max(a, b)
+    return current().facts.maximum(a, b)
+
+
+def ceil_div(a: Size, b: Size) -> Size:
+    """ceil(a/b) for a positive b."""
+    return (a + b - 1) // b
+
+
+def low(size: Size) -> Bound:
+    """A proved lower bound, or minus infinity."""
+    return size if type(size) is int else current().facts.low(size)
+
+
+def high(size: Size) -> Bound:
+    """A proved upper bound, or infinity."""
+    return size if type(size) is int else current().facts.high(size)
+
+
+def decide(condition: Condition) -> bool | None:
+    return current().facts.decide(condition)
+
+
+def is_made_up(size: Size | Condition) -> bool:
+    return not isinstance(size, int) and not current().symbols.origins.keys().isdisjoint(size.names)
+
+
+def is_data(size: Size) -> bool:
+    """Whether it depends on an element of a tensor that is no known size."""
+    return isinstance(size, Dim) and not current().symbols.elements.isdisjoint(size.names)
+
+
+def require(condition: Condition, failure: str = "") -> None:
+    """Learns a condition without which no run succeeds. `failure` is the message if it cannot hold."""
+    context = current()
+    try:
+        for news in context.facts.learn(condition):
+            context.required.setdefault((news,), Claim(context.site, (news,)))
+    except Contradiction as error:
+        raise Contradiction(failure or str(error)) from None
+
+
+def require_any(*conditions: Condition, failure: str) -> None:
+    """Like `require`, for a run that needs just one of the conditions."""
+    context = current()
+    verdicts = [context.facts.decide(condition) for condition in conditions]
+    if True in verdicts:
+        return
+    options = tuple(dict.fromkeys(c for c, verdict in zip(conditions, verdicts) if verdict is None))
+    if not options:
+        raise Contradiction(failure)
+    if len(options) == 1:
+        require(options[0], failure)
+    else:
+        context.required.setdefault(options, Claim(context.site, options))
+
+
+def same(a: Size, b: Size, what: str = "dims") -> Size:
+    """Learns that two sizes are equal, and returns the better form."""
+    if a == b:
+        return a
+    require(equal(a, b), f"{what} differ, {a} and {b}")
+    return min(simplify(a), simplify(b), key=lambda size: (is_made_up(size), weight(size)))
+
+
+def same_shape(a: Shape, b: Shape, what: str = "dims") -> Shape:
+    if len(a) != len(b):
+        raise Contradiction(f"ranks differ, {len(a)} and {len(b)}")
+    return tuple([same(x, y, what) for x, y in zip(a, b)])
+
+
+def nonzero(size: Size) -> bool:
+    """Whether a size >= 0 is proved, or may be assumed, not to be zero. An assumption is listed, but never learned.
+
+    Only for a place where an operator changes meaning at size zero.
+    """
+    if type(size) is int:
+        return size != 0
+    context = current()
+    key = (unequal(size, 0),)
+    if key in context.assumed:
+        return True
+    verdict = context.facts.decide(key[0])
+    if verdict is None and context.assume_nonempty and not is_data(size):
+        context.assumed[key] = Claim(context.site, key)
+        return True
+    return bool(verdict)
+
+
+def unknown(reason: object = "gap", low: Size = 0, high: Size | float = inf) -> Dim:
+    """A new symbol for a size. `reason` is its cause, or the input whose contents or rank hide the size."""
+    return current().make_up(reason, low, high, is_size=True)
+
+
+def unknown_element(reason: object = "gap", low: Size | float = -inf, high: Size | float = inf) -> Dim:
+    """A new symbol for an integer that is no dim of any tensor, such as a count of trips."""
+    return current().make_up(reason, low, high, is_size=False)
+
+
+def supposing(condition: Condition) -> Facts | None:
+    """The facts with one more; None if it cannot hold."""
+    facts = current().facts.fork()
+    try:
+        facts.learn(condition)
+    except Contradiction:
+        return None
+    return facts

@@ -1,0 +1,53 @@
+"""The lengths of ranges and slices."""
+
+from collections.abc import Callable
+
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.choice import select
+from shapeutils.geometry.context import ceil_div, high, low, maximum, minimum, nonzero, simplify
+from shapeutils.symbolic import Size, at_least
+
+INT32_MAX = 2**31 - 1
+"""Exporters write this, or more, for "to the end"."""
+
+
+def range_length(start: Size, stop: Size, step: Size) -> Size:
+    """len(range(start, stop, step))."""
+    if step == 0:
+        raise ShapeError("the step is 0")
+    if low(step) >= 0:
+        return maximum(simplify(ceil_div(stop - start, step)), 0)
+    if high(step) <= 0:
+        return range_length(stop, start, -step)
+    return maximum(-((start - stop) // step), 0)
+
+
+def slice_bounds(n: Size, start: Size, stop: Size, step: Size, *, floor: int = -1) -> tuple[Size, Size] | None:
+    """The start and stop of the range of indices in `x[start:stop:step]`, for an axis of n; None if not known.
+
+    Going backwards, a start before the axis is moved to `floor`: -1 in Python, where nothing is left, and 0 in ONNX.
+    A bound is not clamped on the side where the range would be empty anyway.
+    """
+    if low(step) >= 0:
+        first = _index(n, start, lambda i: i, lambda i: maximum(i, 0), 0, n)
+        last = _index(n, stop, lambda i: minimum(i, n), lambda i: i, 0, n)
+    elif high(step) <= 0:
+        bottom = minimum(floor, n - 1)
+        first = _index(n, start, lambda i: minimum(i, n - 1), lambda i: maximum(i, bottom), bottom, n - 1)
+        last = _index(n, stop, lambda i: i, lambda i: maximum(i, -1), -1, n - 1)
+    else:
+        return None
+    return None if first is None or last is None else (first, last)
+
+
+def _index(
+    n: Size, index: Size, from_start: Callable[[Size], Size], from_end: Callable[[Size], Size], least: Size, most: Size
+) -> Size | None:
+    if isinstance(index, int) and abs(index) >= INT32_MAX and not (isinstance(n, int) and n >= INT32_MAX):
+        return most if index > 0 else least
+    if low(index) >= 0:
+        return from_start(index)
+    # x[-k:] is the last k elements, but all of x when k is 0.
+    if high(index) < 0 or (high(index) == 0 and nonzero(-index)):
+        return from_end(index + n)
+    return select(at_least(index, 0), from_start(index), from_end(index + n))

@@ -1,0 +1,137 @@
+"""Inference for whole models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx import ModelProto
+
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.graph import Graph
+from shapeutils.engine.start import Overrides, Start, start
+from shapeutils.engine.values import Value
+from shapeutils.errors import ModelError, ShapeError
+from shapeutils.onnx.constraints import check_dtypes
+from shapeutils.onnx.files import ModelSource, load_model, save_model
+from shapeutils.onnx.protos import read_type, text
+from shapeutils.onnx.reader import Reader, versions
+from shapeutils.onnx.registry import canonical
+from shapeutils.onnx.stale import stale_annotations
+from shapeutils.onnx.writer import annotate
+
+
+class Prepared(NamedTuple):
+    """A model as the engine takes it."""
+
+    reader: Reader
+    graph: Graph
+    start: Start
+    declared_outputs: dict[str, Value]
+    defaults: frozenset[str]
+
+    def run(self) -> Analysis:
+        return Analysis(self.start.run(self.graph), self.start, self.declared_outputs, annotate, self.defaults)
+
+
+def prepare(
+    model: ModelProto,
+    folder: Path | None = None,
+    *,
+    inputs: Overrides | None = None,
+    assume: Iterable[str] = (),
+    assume_nonempty: bool = True,
+    constant_defaults: bool = False,
+) -> Prepared:
+    if not model.HasField("graph"):
+        raise ModelError("the model has no graph")
+    opsets = versions(model.opset_import)
+    if model.ir_version < 3:
+        opsets.setdefault("", 1)
+    functions = {(canonical(f.domain), f.name, getattr(f, "overload", "")): f for f in model.functions}
+    reader = Reader(opsets, functions, folder)
+    graph = reader.graph(model.graph)
+    declared = {text(info.name): read_type(info.type) for info in model.graph.input}
+    if len(declared) < len(graph.inputs):
+        raise ModelError(f"the input {max(graph.inputs, key=graph.inputs.count)!r} is defined twice")
+    if constant_defaults or 0 < model.ir_version < 4:
+        declared = {name: value for name, value in declared.items() if name not in graph.constants}
+    defaults = frozenset(declared).intersection(graph.constants)
+    for name in defaults:
+        del graph.constants[name]
+    graph.inputs = list(declared)
+    outputs = {text(info.name): read_type(info.type) for info in model.graph.output}
+    return Prepared(reader, graph, start(declared, inputs, assume, assume_nonempty), outputs, defaults)
+
+
+def analyze(
+    model: ModelSource,
+    *,
+    inputs: Overrides | None = None,
+    assume: Iterable[str] = (),
+    assume_nonempty: bool = True,
+    constant_defaults: bool = False,
+) -> Analysis:
+    """Infers the type of every value in a model, which is a `ModelProto`, its bytes or a path.
+
+    `inputs` overrides declared input shapes, and `assume` adds facts such as `"height % 32 == 0"`. Without
+    `assume_nonempty`, no size is taken to be non-zero. With `constant_defaults`, an initializer that is also an input is
+    a constant.
+    """
+    proto, folder = load_model(model)
+    analysis = prepare(
+        proto,
+        folder,
+        inputs=inputs,
+        assume=assume,
+        assume_nonempty=assume_nonempty,
+        constant_defaults=constant_defaults,
+    ).run()
+    analysis.problems += stale_annotations(analysis, proto.graph)
+    return analysis
+
+
+def infer_shapes(
+    model: ModelSource, check_type: bool = False, strict_mode: bool = False, data_prop: bool = True, **options: Any
+) -> ModelProto:
+    """A copy of the model with a type on every value. It stands in for `onnx.shape_inference.infer_shapes`.
+
+    `check_type` raises if an input's dtype breaks its operator's schema, and `strict_mode` raises the first problem.
+    Values always propagate, whatever `data_prop` says. The options are those of `analyze`.
+    """
+    return _annotated(model, check_type, strict_mode, options)[0]
+
+
+def infer_shapes_path(
+    model_path: str | os.PathLike[str],
+    output_path: str | os.PathLike[str] = "",
+    check_type: bool = False,
+    strict_mode: bool = False,
+    data_prop: bool = True,
+    **options: Any,
+) -> None:
+    """`infer_shapes` from one file to another, or in place. External weights are not loaded."""
+    if not isinstance(model_path, str | os.PathLike):
+        raise ModelError(f"infer_shapes_path takes a path, not a {type(model_path).__name__}; see infer_shapes")
+    annotated, folder = _annotated(model_path, check_type, strict_mode, options)
+    save_model(annotated, output_path or model_path, folder)
+
+
+def _annotated(
+    source: ModelSource, check_type: bool, strict_mode: bool, options: dict[str, Any]
+) -> tuple[ModelProto, Path | None]:
+    model, folder = load_model(source)
+    prepared = prepare(model, folder, **options)
+    analysis = prepared.run()
+    if check_type:
+        check_dtypes(analysis, model.graph, prepared.reader.opsets)
+    if strict_mode:
+        for problem in analysis.problems or stale_annotations(analysis, model.graph):
+            raise ShapeError(str(problem))
+    if model is source:
+        model = ModelProto()
+        model.CopyFrom(source)
+    annotate(analysis, model)
+    return model, folder

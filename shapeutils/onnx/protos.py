@@ -1,0 +1,120 @@
+"""Converts between ONNX's tensors and types and the engine's values."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+
+from onnx import SparseTensorProto, TensorProto, TypeProto
+
+from shapeutils.engine.start import to_dim
+from shapeutils.engine.values import INDEX_DTYPES, MAX_CONTENT, UNKNOWN, Content, Map, Opt, Seq, Tensor, Value
+from shapeutils.errors import ModelError
+from shapeutils.onnx.external import read_external
+from shapeutils.symbolic import Dim
+from shapeutils.types import DType, MapType, OptionalType, SequenceType, ValueType
+
+_MAX_OTHER_ELEMENTS = 16
+"""Shapes are computed in int32, int64 and bool. A longer tensor of another dtype is a weight, and is not read."""
+
+_FORMATS: dict[int, tuple[str, str | None]] = {
+    DType.INT64: ("q", "int64_data"),
+    DType.INT32: ("i", "int32_data"),
+    DType.INT16: ("h", "int32_data"),
+    DType.INT8: ("b", "int32_data"),
+    DType.UINT64: ("Q", "uint64_data"),
+    DType.UINT32: ("I", "uint64_data"),
+    DType.UINT16: ("H", "int32_data"),
+    DType.UINT8: ("B", "int32_data"),
+    DType.BOOL: ("B", "int32_data"),
+    DType.FLOAT32: ("f", "float_data"),
+    DType.FLOAT64: ("d", "double_data"),
+    DType.FLOAT16: ("e", None),
+}
+
+
+def read_tensor(tensor: TensorProto, folder: Path | None = None) -> Tensor:
+    dtype, dims = tensor.data_type, tuple(tensor.dims[:])
+    count = prod(dims)
+    if dims and min(dims) < 0:
+        raise ModelError(f"the tensor {tensor.name!r} has a negative dim: {list(dims)}")
+    limit = MAX_CONTENT if dtype in INDEX_DTYPES or dtype == DType.BOOL else _MAX_OTHER_ELEMENTS
+    if count > limit or dtype not in _FORMATS or (not count and len(dims) > 1):
+        return Tensor(dtype, dims)
+    return Tensor(dtype, dims, _content(tensor, dtype, count, folder))
+
+
+def _content(tensor: TensorProto, dtype: int, count: int, folder: Path | None) -> Content | None:
+    code, field = _FORMATS[dtype]
+    raw: bytes | None = tensor.raw_data
+    if tensor.data_location == TensorProto.EXTERNAL:
+        raw = read_external(tensor, folder) if folder else None
+    elif not raw and not field:
+        raw = b"".join((bits & 0xFFFF).to_bytes(2, "little") for bits in tensor.int32_data[: count + 1])
+    content: Content = ()
+    if raw:
+        content = struct.unpack(f"<{count}{code}", raw) if len(raw) == count * struct.calcsize(code) else ()
+    elif raw is not None and field:
+        content = tuple(getattr(tensor, field)[: count + 1])
+    if len(content) != count:
+        return None
+    return tuple([int(element != 0) for element in content]) if dtype == DType.BOOL else content
+
+
+def read_sparse(tensor: SparseTensorProto) -> Tensor:
+    """Operators see a sparse constant as a dense tensor."""
+    return Tensor(tensor.values.data_type, tuple([dim if dim >= 0 else None for dim in tensor.dims]))
+
+
+def read_type(proto: TypeProto) -> Value:
+    """A declared type. A dim with no name, or with a placeholder for one, is None."""
+    kind = proto.WhichOneof("value")
+    if kind in ("tensor_type", "sparse_tensor_type"):
+        tensor = getattr(proto, kind)
+        dims = None
+        if tensor.HasField("shape"):
+            dims = tuple(
+                [to_dim(d.dim_value if d.HasField("dim_value") else text(d.dim_param)) for d in tensor.shape.dim]
+            )
+        return Tensor(tensor.elem_type, dims, None, kind != "tensor_type")
+    if kind == "sequence_type":
+        return Seq(read_type(proto.sequence_type.elem_type))
+    if kind == "optional_type":
+        return Opt(read_type(proto.optional_type.elem_type))
+    if kind == "map_type":
+        return Map(proto.map_type.key_type, read_type(proto.map_type.value_type))
+    return UNKNOWN
+
+
+def text(field: str | bytes) -> str:
+    """A string field, which protobuf hands over as bytes if it is not UTF-8."""
+    if isinstance(field, bytes):
+        raise ModelError(f"the name {field!r} is not UTF-8 text, so the model is damaged")
+    return field
+
+
+def write_type(type_: ValueType, proto: TypeProto, spell: Callable[[Dim], str] = str) -> bool:
+    """Fills an empty `proto`. False if a dtype is unknown, since a type without one is not valid."""
+    if isinstance(type_, SequenceType):
+        return write_type(type_.element, proto.sequence_type.elem_type, spell)
+    if isinstance(type_, OptionalType):
+        return write_type(type_.element, proto.optional_type.elem_type, spell)
+    if isinstance(type_, MapType):
+        proto.map_type.key_type = type_.key
+        return write_type(type_.value, proto.map_type.value_type, spell)
+    tensor = proto.sparse_tensor_type if type_.sparse else proto.tensor_type
+    tensor.elem_type = type_.dtype
+    if type_.shape is not None:
+        shape = tensor.shape
+        shape.SetInParent()
+        add = shape.dim.add
+        for dim in type_.shape:
+            if isinstance(dim, Dim):
+                add().dim_param = spell(dim)
+            elif dim is None or not 0 <= dim < 2**63:
+                add()
+            else:
+                add().dim_value = dim
+    return type_.dtype != 0

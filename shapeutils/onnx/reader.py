@@ -1,0 +1,210 @@
+"""Reads ONNX graphs into the engine's. Nodes with the same operator and attributes share one bound operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto, defs
+
+import shapeutils.onnx.rules  # noqa: F401  (registers them)
+from shapeutils.engine.graph import Graph, Node, Operator
+from shapeutils.engine.rules import Rule
+from shapeutils.engine.scope import MAX_NESTING
+from shapeutils.engine.values import UNKNOWN, Value
+from shapeutils.errors import ModelError
+from shapeutils.onnx.fallback import Fallback, FunctionCall
+from shapeutils.onnx.operators import Constant, OnnxOperator, attribute_type, decode
+from shapeutils.onnx.protos import read_sparse, read_tensor, read_type
+from shapeutils.onnx.registry import BUILT_IN, CUSTOM, canonical
+from shapeutils.onnx.signatures import KNOWN_OPSETS, Signature, find_signature
+
+_TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
+_new_tuple = tuple.__new__
+
+
+class Definition(NamedTuple):
+    """What an operator means under some opset imports."""
+
+    rule: Rule | None
+    signature: Signature | None = None
+    function: FunctionProto | None = None
+    missing: str = ""
+    """Why there is neither a rule nor a function."""
+
+
+def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {canonical(entry.domain): entry.version for entry in imports}
+
+
+class Declarations:
+    """The types that a graph declares for its values, read only if an operator has no rule."""
+
+    def __init__(self, graph: GraphProto | None) -> None:
+        self._graph = graph
+
+    @cached_property
+    def _types(self) -> dict[str, list[Any]]:
+        types: dict[str, list[Any]] = {}
+        for info in (*self._graph.output, *self._graph.value_info) if self._graph else ():
+            types.setdefault(info.name, []).append(info.type)
+        return types
+
+    def of(self, name: str) -> list[Value]:
+        return [read_type(type_) for type_ in self._types.get(name, ())] or [UNKNOWN]
+
+
+class Reader:
+    def __init__(
+        self,
+        opsets: Mapping[str, int],
+        functions: Mapping[tuple[str, str, str], FunctionProto] | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        self.opsets = opsets
+        self.functions = functions or {}
+        self.folder = folder
+        self._definitions: dict[tuple[str, ...], Definition] = {}
+        self._operators: dict[tuple[object, ...], Operator] = {}
+        self._constants: dict[Value, Operator] = {}
+        self._others: dict[tuple[tuple[str, int], ...], Reader] = {}
+        self._depth = 0
+
+    def under(self, imports: Iterable[OperatorSetIdProto]) -> Reader:
+        """The reader for a function that has imports of its own."""
+        opsets = {**self.opsets, **versions(imports)}
+        key = tuple(sorted(opsets.items()))
+        if opsets != self.opsets and key not in self._others:
+            self._others[key] = Reader(opsets, self.functions, self.folder)
+            self._others[key]._others = self._others
+        return self._others.get(key, self)
+
+    def graph(self, proto: GraphProto) -> Graph:
+        constants: dict[str, Value] = {t.name: read_tensor(t, self.folder) for t in proto.initializer}
+        constants.update({t.values.name: read_sparse(t) for t in proto.sparse_initializer})
+        nodes = self.nodes(proto.node, proto)
+        return Graph(nodes, [info.name for info in proto.input], [info.name for info in proto.output], constants)
+
+    def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
+        """This loop is a third of the time of an analysis, so it reads no field that it can do without."""
+        nodes: list[Node] = []
+        operators, declarations = self._operators, Declarations(graph)
+        for proto in protos:
+            inputs, outputs = proto.input[:], proto.output[:]
+            key = (proto.op_type, proto.domain, len(outputs))
+            operator = operators.get(key) or self._operator(proto, key, inputs, declarations)
+            nodes.append(_new_tuple(Node, (operator, inputs, outputs, proto.name)))
+        return nodes
+
+    def _operator(
+        self, proto: NodeProto, key: tuple[str, str, int], inputs: list[str], declarations: Declarations
+    ) -> Operator:
+        """Adds to `inputs` the outer values that the node's subgraphs read."""
+        op, domain, outputs = key
+        name = (op, domain, getattr(proto, "overload", "")) if self.functions else (op, domain)
+        definition = self._definitions.get(name) or self._definitions.setdefault(name, self._define(*name))
+        rule, signature, function, missing = definition
+        attributes = proto.attribute[:]
+        if function:
+            call = (name, outputs, *[attribute.SerializeToString() for attribute in attributes])
+            return self._operators.get(call) or self._operators.setdefault(call, FunctionCall(self, function, proto))
+        if rule is None:
+            return Fallback(self, proto, missing, [declarations.of(output) for output in proto.output])
+        if op == "Constant" and len(attributes) == 1 == outputs and attributes[0].name == "value" and signature:
+            value = read_tensor(attributes[0].t, self.folder)
+            return self._constants.get(value) or self._constants.setdefault(value, Constant(value))
+        parts: list[object] = [key]
+        for attribute in attributes:
+            kind = attribute.type
+            if kind == _GRAPH or not kind:
+                return self._bind(op, domain, definition, attributes, outputs, inputs)
+            parts.append(
+                (attribute.name, self._tensor(attribute.t)) if kind == _TENSOR else attribute.SerializeToString()
+            )
+        full = tuple(parts)
+        operator = self._operators.get(full)
+        if operator is None:
+            operator = self._operators[full] = self._bind(op, domain, definition, attributes, outputs, inputs)
+            if signature and not signature.attributes and not self.functions:
+                self._operators[key] = operator
+        return operator
+
+    def _tensor(self, tensor: TensorProto) -> Value:
+        return read_tensor(tensor, self.folder)
+
+    def _define(self, op: str, domain: str, overload: str = "") -> Definition:
+        domain = canonical(domain)
+        version = self.opsets.get(domain)
+        if custom := CUSTOM.find(domain, op, version or 1):
+            return Definition(custom, find_signature(domain, op, version or 1))
+        signature = find_signature(domain, op, version or 1)
+        rule = signature and BUILT_IN.find(domain, op, version or 1)
+        function = self.functions.get((domain, op, overload))
+        if function and not (rule and not domain):
+            return Definition(None, function=function)
+        if version is None and not (rule and domain):
+            return Definition(None, missing=f"the model imports no opset for the domain {domain or 'ai.onnx'!r}")
+        if not rule:
+            return Definition(None, missing=f"there is no rule for it at opset {version}")
+        if version and version > KNOWN_OPSETS[domain] and not _unchanged(op, domain, version):
+            return Definition(
+                None, missing=f"its opset {version} is newer than the rules, which know {KNOWN_OPSETS[domain]}"
+            )
+        return Definition(rule, signature)
+
+    def _bind(
+        self,
+        op: str,
+        domain: str,
+        definition: Definition,
+        attributes: Sequence[AttributeProto],
+        outputs: int,
+        inputs: list[str],
+    ) -> Operator:
+        rule, signature = definition[:2]
+        assert rule
+        values: dict[str, Any] = {}
+        graphs, fault = [], ""
+        for attribute in attributes:
+            name, kind = attribute.name, attribute_type(attribute)
+            expected = signature.attributes.get(name) if signature else kind
+            if expected is None:
+                continue
+            if kind != expected:
+                kinds = [AttributeProto.AttributeType.Name(k) for k in (kind, expected)]  # type: ignore[arg-type]
+                fault = f"its attribute {name!r} is of type {kinds[0]}, not {kinds[1]}"
+            elif kind == _GRAPH and name in rule.keywords:
+                graphs.append(attribute)
+            elif name in rule.keywords or name in rule.inputs or rule.any_keyword:
+                values[name] = self._tensor(attribute.t) if kind == _TENSOR else decode(attribute, kind)
+        if signature and (absent := set(signature.required).difference([attribute.name for attribute in attributes])):
+            fault = f"its attribute {min(absent)!r} is missing"
+        if "outputs" in rule.keywords:
+            values["outputs"] = outputs
+        if "opset" in rule.keywords:
+            values["opset"] = self.opsets.get(canonical(domain), 1)
+        operator = OnnxOperator(op, rule, signature, values, outputs, fault)
+        for attribute in graphs:
+            if attribute.name not in operator.graphs:
+                inputs += operator.add_graph(attribute.name, self._subgraph(attribute.g))
+        return operator
+
+    def _subgraph(self, proto: GraphProto) -> Graph:
+        if self._depth >= MAX_NESTING:
+            raise ModelError(f"the graph {proto.name!r} is nested more than {MAX_NESTING} deep")
+        self._depth += 1
+        graph = self.graph(proto)
+        self._depth -= 1
+        # Before IR version 4 every initializer is listed as an input too, and no caller passes it.
+        declared = [info for info in proto.input if info.name not in graph.constants]
+        graph.inputs = [info.name for info in declared]
+        graph.notes["declared"] = [read_type(info.type) for info in declared]
+        return graph
+
+
+def _unchanged(op: str, domain: str, version: int) -> bool:
+    """Whether the installed onnx knows this newer opset, and shows that it leaves the operator alone."""
+    newest = max([schema.since_version for schema in defs.get_all_schemas() if schema.domain == domain], default=0)
+    return version <= newest and defs.get_schema(op, version, domain).since_version <= KNOWN_OPSETS[domain]

@@ -1,0 +1,143 @@
+"""If, Loop, Scan and SequenceMap."""
+
+from collections.abc import Sequence
+
+from shapeutils.engine.bodies import Body, born_since, conditional
+from shapeutils.engine.joins import without_content
+from shapeutils.engine.loops import fixed_point
+from shapeutils.engine.rules import Ints, Outputs
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.values import Element, Opt, Seq, Tensor, Value, map_sizes
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, reduced
+from shapeutils.geometry.context import Context, is_data, nonzero, same, unknown, unknown_element
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import Dim, Size
+from shapeutils.types import DType
+
+
+def _single(x: Value) -> Element:
+    return x.content[0] if isinstance(x, Tensor) and x.content and len(x.content) == 1 else None
+
+
+def _check_outputs(body: Body, count: int) -> None:
+    if len(body.graph.outputs) != count:
+        raise ShapeError(f"its {body.name} has {len(body.graph.outputs)} outputs, not {count}")
+
+
+@rule("If")
+def if_(cond: Tensor, *, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
+    for branch in (then_branch, else_branch):
+        _check_outputs(branch, outputs)
+    return [*conditional(_single(cond), then_branch, else_branch)]
+
+
+@rule("Loop")
+def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Value, body: Body, outputs: int) -> Outputs:
+    _check_outputs(body, outputs + 1)
+    declared: Sequence[Value] = body.graph.notes["declared"]
+    if len(declared) != len(initial) + 2 or outputs < len(initial):
+        raise ShapeError(f"its body has {len(declared)} inputs and {outputs + 1} outputs for {len(initial)} values")
+    # The runtime passes the trip number and the condition as vectors of one if the body declares them so.
+    trip_shape, cond_shape = ((1,) if getattr(value, "dims", None) else () for value in declared[:2])
+    start = [
+        Opt(v, True) if isinstance(d, Opt) and not isinstance(v, Opt) else v for v, d in zip(initial, declared[2:])
+    ]
+    most = None if limit is None else limit.sizes[0] if limit.has_length else unknown_element(limit)
+
+    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Scope, Sequence[Value]]:
+        going = Tensor(DType.BOOL, cond_shape, (1,))
+        scope = body.run([Tensor(DType.INT64, trip_shape, (trip,)), going, *carried], context)
+        return scope, scope.outputs[1 : 1 + len(initial)]
+
+    invariant = fixed_point(body, start, one_trip, most)
+    body.keep(invariant.scope)
+    goes_on, *results = invariant.scope.outputs
+    if cond is None and _single(goes_on) != 1:
+        # The spec ignores the body's condition here, but the runtime stops on it.
+        trips: Size = unknown_element("ambiguous", 0)
+    else:
+        trips = invariant.trips(1 if cond is None else _single(cond), _single(goes_on), most)
+    final = start if trips == 0 else invariant.after(trips)
+    # A body that takes an optional may hand on a plain value, and that is the type of the loop's output.
+    final = [v.element if isinstance(v, Opt) and not isinstance(r, Opt) else v for v, r in zip(final, results)]
+    scans = [without_content(invariant.outside(value)) for value in results[len(initial) :]]
+    if scans and is_data(trips):
+        trips = body.outer.settler.size(trips)
+    return [*final, *[_stacked(value, trips) for value in scans]]
+
+
+def _stacked(value: Value, trips: Size) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise ShapeError("a scan output must be a tensor")
+    # After no trips the runtime makes up a shape from whatever its own inference found.
+    if value.dims is None or (value.dims and not nonzero(trips)):
+        return Tensor(value.dtype, None)
+    return Tensor(value.dtype, (trips, *value.dims))
+
+
+@rule("Scan", since=9)
+def scan(
+    *inputs: Tensor,
+    body: Body,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_output_axes: Ints = (),
+    outputs: int,
+) -> Outputs:
+    _check_outputs(body, outputs)
+    if not 0 < num_scan_inputs <= len(inputs):
+        raise ShapeError(f"num_scan_inputs is {num_scan_inputs}, but it has {len(inputs)} inputs")
+    states, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
+    length: Size | None = None
+    slices = []
+    for x, axis in zip(scanned, scan_input_axes or (0,) * len(scanned), strict=True):
+        if x.dims is not None:
+            size = x.shape[axis_index(axis, x.rank)]
+            length = size if length is None else same(length, size, "the lengths of the scanned inputs")
+        slices.append(Tensor(x.dtype, None if x.dims is None else reduced(x.shape, [axis], keep=False)))
+    length = unknown(scanned[0]) if length is None else length
+
+    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Scope, Sequence[Value]]:
+        scope = body.run([*carried, *slices], context)
+        return scope, scope.outputs[: len(states)]
+
+    invariant = fixed_point(body, states, one_trip, length)
+    body.keep(invariant.scope)
+    results = invariant.scope.outputs[len(states) :]
+    scans = [_stacked(invariant.outside(value), length) for value in results]
+    axes = scan_output_axes or (0,) * len(scans)
+    return [*invariant.after(length), *[_moved(x, axis) for x, axis in zip(scans, axes, strict=True)]]
+
+
+def _moved(x: Tensor, axis: int) -> Tensor:
+    """The first axis moved to `axis`."""
+    if x.dims is None:
+        return x
+    dims = list(x.dims[1:])
+    dims.insert(axis_index(axis, x.rank), x.dims[0])
+    return Tensor(x.dtype, tuple(dims))
+
+
+@rule("Scan", since=8)
+def scan_batches(
+    lengths: Tensor | None = None, *inputs: Tensor, body: Body, num_scan_inputs: int, outputs: int
+) -> Outputs:
+    """Opset 8 scans each row of a batch by itself, and pads the results to the full length."""
+    batch = next((x.shape[0] for x in inputs if x.dims), None)
+    rows = [Tensor(x.dtype, x.dims and x.dims[1:]) for x in inputs]
+    results = scan(*rows, body=body, num_scan_inputs=num_scan_inputs, outputs=outputs)
+    return [Tensor(x.dtype, None if x.dims is None else (batch, *x.dims)) for x in results if isinstance(x, Tensor)]
+
+
+@rule("SequenceMap")
+def sequence_map(first: Value, *others: Value, body: Body, outputs: int) -> Outputs:
+    _check_outputs(body, outputs)
+    context = body.fork()
+    mark = len(context.symbols.origins)
+    scope = body.run([x.element if isinstance(x, Seq) else x for x in (first, *others)], context)
+    body.keep(scope)
+    is_local = born_since(context, mark)
+    length = first.length if isinstance(first, Seq) else None
+    items = [map_sizes(without_content(value), lambda dim: None if is_local(dim) else dim) for value in scope.outputs]
+    return [Seq(item, length) for item in items]

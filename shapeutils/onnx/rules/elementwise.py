@@ -1,0 +1,176 @@
+"""Operators that work element by element. Those that exporters compute sizes with also follow the elements."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+from shapeutils.engine import arithmetic
+from shapeutils.engine.contents import combined, repeated
+from shapeutils.engine.rules import Output
+from shapeutils.engine.values import Element, Ratio, Tensor, Value
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.broadcast import broadcast
+from shapeutils.geometry.context import Shape
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import Dim
+from shapeutils.types import DType
+
+_MAX_EXPONENT = 8
+_TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOAT64}
+
+
+@rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
+@rule("BitwiseNot", "Erf", "Exp", "Expm1", "IsInf", "IsNaN", "Log", "Log1p", "Round", "Shrink")
+@rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid")
+@rule("Softplus", "Softsign", "Swish", "ThresholdedRelu")
+def same_shape(x: Tensor) -> Output:
+    return x.dims
+
+
+@rule("Identity")
+def identity(x: Value) -> Value:
+    return x
+
+
+def _unary(function: Callable[[Element], Element]) -> Callable[[Tensor], Tensor]:
+    def apply(x: Tensor) -> Tensor:
+        content = x.content and tuple([e if e is None else arithmetic.fit(function(e), x.dtype) for e in x.content])
+        return Tensor(x.dtype, x.dims, content)
+
+    return apply
+
+
+def _zero_like(a: Element) -> Element:
+    return 0 if isinstance(a, int | Dim) else 0.0
+
+
+def _sign(a: Element) -> Element:
+    return arithmetic.smaller(arithmetic.larger(a, -1), 1) if isinstance(a, int | Dim) else None
+
+
+for _op, _function in {
+    "Abs": arithmetic.absolute,
+    "Ceil": arithmetic.ceil,
+    "Floor": arithmetic.floor,
+    "Neg": arithmetic.negate,
+    "Not": arithmetic.logical_not,
+    "Reciprocal": lambda a: arithmetic.true_divide(1.0, a),
+    "Relu": lambda a: arithmetic.larger(a, _zero_like(a)),
+    "Sign": _sign,
+    "Sqrt": lambda a: math.sqrt(a) if isinstance(a, float) and a >= 0 else None,
+}.items():
+    rule(_op)(_unary(_function))
+
+
+def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, dtype: int | None = None) -> Tensor:
+    """Broadcasts the inputs, and applies `function` from left to right to the elements that are known."""
+    shape = broadcast(*[x.shape for x in inputs])
+    if function is None or inputs[0].content is None:
+        return Tensor(0, shape)
+    result = inputs[0].dtype if dtype is None else dtype
+
+    def step(a: Element, b: Element) -> Element:
+        return None if a is None else arithmetic.fit(function(a, b), result)
+
+    return Tensor(0, shape, combined(inputs, shape, lambda *row: reduce(step, row)))
+
+
+def _binary(function: Callable[..., Element] | None, dtype: int | None = None) -> Callable[..., Output]:
+    def apply(a: Tensor, b: Tensor, *, opset: int, broadcast: int = 0) -> Output:
+        # Before opset 7, only b broadcasts, and from any axis.
+        return a.dims if opset < 7 and broadcast else _fold((a, b), function, dtype)
+
+    return apply
+
+
+def _divide(a: Element, b: Element) -> Element:
+    if isinstance(a, int | Dim) and isinstance(b, int | Dim):
+        return arithmetic.truncate_divide(a, b)
+    return arithmetic.true_divide(a, b)
+
+
+def _power(base: Element, exponent: Element) -> Element:
+    """Small whole powers, where the runtime's floating-point `pow` is exact."""
+    if not isinstance(exponent, int | float) or exponent not in range(1, _MAX_EXPONENT + 1):
+        return None
+    if isinstance(base, int | float):
+        exact = abs(base) < 2**24 and base == int(base) and abs(base ** int(exponent)) < 2**24
+        return base ** int(exponent) if exact else None
+    return reduce(arithmetic.multiply, [base] * int(exponent)) if isinstance(base, Dim | Ratio) else None
+
+
+for _op, _operation in {
+    "Add": arithmetic.add,
+    "Sub": arithmetic.subtract,
+    "Mul": arithmetic.multiply,
+    "Div": _divide,
+    "Pow": _power,
+    **dict.fromkeys(["BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat"]),
+}.items():
+    rule(_op)(_binary(_operation))
+
+for _op, _operation in {
+    "And": arithmetic.logical_and,
+    "Or": arithmetic.logical_or,
+    "Xor": arithmetic.logical_xor,
+    "Equal": arithmetic.is_equal,
+    "Greater": arithmetic.is_greater,
+    "GreaterOrEqual": arithmetic.is_at_least,
+    "Less": arithmetic.is_less,
+    "LessOrEqual": arithmetic.is_at_most,
+}.items():
+    rule(_op)(_binary(_operation, DType.BOOL))
+
+
+def _variadic(function: Callable[..., Element] | None) -> Callable[..., Tensor]:
+    return lambda *inputs: _fold(inputs, function)
+
+
+for _op, _combine in {"Max": arithmetic.larger, "Min": arithmetic.smaller, "Sum": arithmetic.add, "Mean": None}.items():
+    rule(_op)(_variadic(_combine))
+
+
+@rule("Mod")
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    remainder = arithmetic.truncate_mod if fmod else arithmetic.floor_mod
+    return _fold((a, b), remainder if a.dtype in arithmetic.INT_RANGES else None)
+
+
+@rule("Where")
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    shape = broadcast(condition.shape, a.shape, b.shape)
+    tests = repeated(condition, shape)
+    if tests is None:
+        return Tensor(0, shape)
+    columns = [repeated(x, shape) or (None,) * len(tests) for x in (a, b)]
+    return Tensor(0, shape, tuple(map(arithmetic.choose, tests, *columns)))
+
+
+@rule("Clip")
+def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    result = x
+    for bound, function in ((min, arithmetic.larger), (max, arithmetic.smaller)):
+        if bound is not None:
+            known = bound.content is not None and len(bound.content) == 1 and bound.dtype == x.dtype
+            result = _fold((result, bound.reshaped(())), function) if known and x.content else Tensor(0, x.dims)
+            result = result._replace(dtype=x.dtype)
+    return result
+
+
+@rule("PRelu")
+def prelu(x: Tensor, slope: Tensor, *, opset: int) -> Shape:
+    # The spec lets only the slope broadcast, but the runtime stretches x too.
+    return x.shape if opset < 7 else broadcast(x.shape, slope.shape)
+
+
+@rule("Cast")
+def cast(x: Tensor, *, to: int | str) -> Tensor:
+    dtype = _TYPE_NAMES.get(to, 0) if isinstance(to, str) else to
+    if not 0 < dtype < 2**31:
+        raise ShapeError(f"{to!r} is no dtype")
+    return Tensor(dtype, x.dims, x.content and tuple([arithmetic.convert(e, x.dtype, dtype) for e in x.content]))
+
+
+@rule("CastLike")
+def cast_like(x: Tensor, like: Tensor) -> Output:
+    return cast(x, to=like.dtype) if like.dtype else x.dims

@@ -1,0 +1,76 @@
+"""Operators that read or write parts of a tensor by index."""
+
+from shapeutils.engine.contents import take
+from shapeutils.engine.rules import Output
+from shapeutils.engine.values import Tensor
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, distinct_axes
+from shapeutils.geometry.context import PartialShape, low, require, simplify, unknown
+from shapeutils.geometry.slicing import INT32_MAX, range_length, slice_bounds
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import at_least
+
+_INT64_MAX = 2**63 - 1
+
+
+@rule("Slice")
+def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None) -> Output:
+    given = [t for t in (starts, ends, axes, steps) if t is not None]
+    hidden = next((t for t in given if not t.has_length), axes if axes and axes.ints is None else None)
+    chosen = axes.ints if axes else range(len(starts.sizes)) if starts.has_length else None
+    chosen = range(x.rank) if chosen is None else distinct_axes(chosen, x.rank)
+    dims = list(x.shape)
+    if hidden is not None:
+        return tuple([unknown(hidden, high=dim) if axis in chosen else dim for axis, dim in enumerate(dims)])
+    columns = chosen, starts.sizes, ends.sizes, steps.sizes if steps else (1,) * len(chosen)
+    if len({len(column) for column in columns}) > 1:
+        raise ShapeError("starts, ends, axes and steps differ in length")
+    indices = {}
+    for axis, start, end, step in zip(*columns):
+        if end in (INT32_MAX, _INT64_MAX) and low(step) < 0:
+            # Going backwards, the spec stops at once at such an end, but the runtime goes all the way.
+            dims[axis] = unknown("ambiguous", high=dims[axis])
+        elif (bounds := slice_bounds(dims[axis], start, end, step, floor=0)) is None:
+            dims[axis] = unknown("data", high=dims[axis])
+        else:
+            first, last = map(simplify, bounds)
+            dims[axis] = range_length(first, last, step)
+            if isinstance(first, int) and isinstance(last, int) and isinstance(step, int):
+                indices[axis] = range(first, last, step)
+    return Tensor(0, tuple(dims), take(x, {**indices}) if len(indices) == len(chosen) else None)
+
+
+@rule("Gather")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = axis_index(axis, x.rank)
+    n, shape = x.shape[axis], x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
+    positions = indices.ints
+    if not positions:
+        return Tensor(0, shape)
+    needed = max(max(positions) + 1, -min(positions))
+    if low(n) < needed:
+        require(at_least(n, needed), f"an index in {list(positions)} is out of range for a dim of {n}")
+    return Tensor(0, shape, take(x, {axis: [i % n for i in positions]}) if isinstance(n, int) else None)
+
+
+@rule("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor) -> Output:
+    if x.content is not None and x.rank == 1 == indices.rank:
+        return gather(x, indices)
+    return indices.of_rank(x.rank) if indices.dims is None else indices.shape
+
+
+@rule("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> PartialShape | None:
+    *outer, depth = indices.shape
+    if not isinstance(depth, int):
+        require(at_least(x.rank - batch_dims, depth))
+        return None
+    if not 0 <= batch_dims <= len(outer) or batch_dims + depth > x.rank:
+        raise ShapeError(f"indices of depth {depth} after {batch_dims} batch dims do not fit rank {x.rank}")
+    return (*outer, *x.shape[batch_dims + depth :])
+
+
+@rule("Scatter", "ScatterElements", "ScatterND", "TensorScatter", "ReverseSequence", "Trilu")
+def same_shape_as_data(x: Tensor) -> Output:
+    return x.dims

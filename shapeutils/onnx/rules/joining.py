@@ -1,0 +1,108 @@
+"""Operators that join, split and pad along axes."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from shapeutils.engine.contents import joined, small, take
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, distinct_axes, with_dim
+from shapeutils.geometry.context import PartialShape, Shape, ceil_div, decide, nonzero, same, unknown
+from shapeutils.geometry.reshape import divide_exactly
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import Size, equal
+
+
+@rule("Concat")
+def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+    ranked = [x.shape for x in inputs if x.dims is not None]
+    if not ranked:
+        raise UnknownRank
+    if len({len(shape) for shape in ranked}) > 1:
+        raise ShapeError(f"the ranks {[len(shape) for shape in ranked]} differ")
+    axis = axis_index(axis, len(ranked[0]))
+    shape = concatenated([x.of_rank(len(ranked[0])) for x in inputs], axis)
+    return Tensor(0, shape, joined(inputs, axis, shape))
+
+
+def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
+    """The runtime skips an empty operand unchecked, so only one with elements says what the other dims are."""
+    dims = []
+    for position, column in enumerate(zip(*shapes)):
+        if position == axis:
+            dims.append(sum(column))
+        elif all(dim == column[0] or decide(equal(dim, column[0])) for dim in column):
+            dims.append(column[0])
+        else:
+            filled = [dim for dim, shape in zip(column, shapes) if 0 not in shape and all(map(nonzero, shape))]
+            # Where each of the operands may be the empty one, the size is that of whichever is not.
+            size = filled[0] if filled else unknown("ambiguous")
+            for dim in filled:
+                size = same(size, dim, f"the dims on axis {position}")
+            dims.append(size)
+    return tuple(dims)
+
+
+@rule("Split")
+def split(x: Tensor, split: Tensor | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int) -> Outputs:
+    axis = axis_index(axis, x.rank)
+    total = x.shape[axis]
+    sizes: Sequence[Size]
+    if split is not None and split.dims != (0,):
+        sizes = split.sizes if split.has_length else [unknown(split) for _ in range(outputs)]
+        if len(sizes) != outputs:
+            raise ShapeError(f"it has {outputs} outputs for {len(sizes)} sizes")
+        same(sum(sizes), total, "the sum of the sizes and the dim")
+    elif num_outputs:
+        if num_outputs != outputs:
+            raise ShapeError(f"it has {outputs} outputs, but num_outputs is {num_outputs}")
+        chunk = ceil_div(total, outputs)
+        sizes = [*[chunk] * (outputs - 1), total - chunk * (outputs - 1)]
+    else:
+        sizes = [divide_exactly(total, outputs, "an even split")] * outputs
+    return [*pieces(x, axis, sizes)]
+
+
+def pieces(x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
+    lengths = [size for size in sizes if isinstance(size, int) and size >= 0]
+    if x.content is None or len(lengths) < len(sizes):
+        return [Tensor(x.dtype, with_dim(x.shape, axis, size)) for size in sizes]
+    return [
+        Tensor(x.dtype, with_dim(x.shape, axis, n), take(x, {axis: range(end - n, end)}))
+        for n, end in zip(lengths, accumulate(lengths))
+    ]
+
+
+@rule("Pad")
+def pad(
+    x: Tensor,
+    pads: Tensor | None = None,
+    constant_value: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    paddings: Sequence[int] = (),
+    mode: str = "constant",
+) -> Output:
+    if (axes is not None and axes.ints is None) or (pads is not None and not pads.has_length):
+        return _padded_somehow(x, axes, pads)
+    amounts = paddings if pads is None else pads.sizes
+    dims = list(x.shape if axes else x.of_rank(len(amounts) // 2))
+    chosen = distinct_axes(axes.ints or (), len(dims)) if axes else range(len(dims))
+    if len(amounts) != 2 * len(chosen):
+        raise ShapeError(f"it has {len(amounts)} pads for {len(chosen)} axes")
+    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :]):
+        dims[axis] += before + after
+    if x.content is not None and len(dims) == 1 == len(chosen) and mode == "constant" and x.dtype in INDEX_DTYPES:
+        fill = (constant_value.content or (None,))[:1] if constant_value else (0,)
+        before, after = amounts
+        if isinstance(before, int) and isinstance(after, int) and min(before, after) >= 0 and small(tuple(dims)):
+            return Tensor(0, tuple(dims), fill * before + x.content + fill * after)
+    return tuple(dims)
+
+
+def _padded_somehow(x: Tensor, axes: Tensor | None, pads: Tensor | None) -> PartialShape:
+    chosen = axes.ints if axes else None
+    changed = range(x.rank) if chosen is None else distinct_axes(chosen, x.rank)
+    hidden_by = axes if axes and chosen is None else pads
+    return tuple([unknown(hidden_by) if axis in changed else dim for axis, dim in enumerate(x.shape)])

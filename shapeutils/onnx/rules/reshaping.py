@@ -1,0 +1,145 @@
+"""Operators that keep the elements and change the shape."""
+
+from shapeutils.engine.contents import repeated, transposed
+from shapeutils.engine.rules import Ints, Output
+from shapeutils.engine.values import Tensor
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
+from shapeutils.geometry.broadcast import broadcast
+from shapeutils.geometry.choice import select
+from shapeutils.geometry.context import PartialShape, Shape, decide, is_data, low, nonzero, require, same, unknown
+from shapeutils.geometry.reshape import count, divide_exactly, keep_count, missing_dim
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import Dim, Size, at_least, equal
+
+
+@rule("Reshape")
+def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    target = shape.sizes
+    constants = [size for size in target if type(size) is int and size < 0]
+    if constants not in ([], [-1]):
+        raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
+    dims: list[Size | None] = []
+    for axis, size in enumerate(target):
+        if type(size) is int and size:
+            dims.append(None if size < 0 else size)
+        elif not constants and low(size) < 0:
+            dims.append(None)  # it may be a -1, or a size
+        else:
+            require(at_least(size, 0))
+            dims.append(size if allowzero else _copying_zero(x, axis, size, shape))
+    known = [dim for dim in dims if dim is not None]
+    if x.dims is not None and len(known) == len(dims):
+        return x.reshaped(keep_count(x.shape, tuple(known)))
+    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(known, x.shape, bool(constants)):
+        dims[dims.index(None)] = missing_dim(x.shape, known)
+    return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
+
+
+def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:
+    """A target of 0 copies the input's dim."""
+    if x.dims is not None and axis >= x.rank:
+        require(at_least(size, 1), f"the target dim {axis} is 0, but the input has no dim {axis} to copy")
+        return size
+    if (x.dims is not None and x.dims[axis] == size) or nonzero(size):
+        return size
+    if x.dims is None:
+        return unknown(x)
+    chosen = None if is_data(size) else select(equal(size, 0), x.shape[axis], size)
+    return unknown(shape if is_data(size) else "data") if chosen is None else chosen
+
+
+def _can_divide(known: list[Size], source: Shape, is_minus_one: bool) -> bool:
+    """Whether the one open dim is the count divided by the known ones, which takes that none of them is zero."""
+    if not is_minus_one:
+        return all(nonzero(dim) for dim in known)
+    if 0 in known:
+        raise ShapeError("a -1 in the target shape is undefined next to a dim of 0")
+    return True
+
+
+@rule("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Output:
+    if x.dims is None:
+        return 1 if axis == 0 else None, None
+    if not -x.rank <= axis <= x.rank:
+        raise ShapeError(f"axis {axis} is out of range for rank {x.rank}")
+    return x.reshaped((count(x.shape[:axis]), count(x.shape[axis:])))
+
+
+def _of_rank(rank: int, hidden_by: Tensor) -> PartialShape:
+    if rank < 0:
+        raise ShapeError("it has more axes than its input")
+    return tuple([unknown(hidden_by) for _ in range(rank)])
+
+
+@rule("Squeeze")
+def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
+    if axes is None or axes.dims == (0,):
+        ones = [decide(equal(dim, 1)) for dim in x.shape]
+        # Empty axes are no axes to the spec, but all axes to the runtime.
+        if None in ones or (axes is not None and any(ones)):
+            return None
+        return x.reshaped(tuple([dim for dim, one in zip(x.shape, ones) if not one]))
+    if axes.ints is None:
+        # The runtime lets an axis be named twice, so only a single one is sure to go.
+        return _of_rank(x.rank - 1, axes) if len(axes.sizes) == 1 else None
+    for axis in axis_indices(axes.ints, x.rank):
+        same(x.shape[axis], 1, "a squeezed dim and 1")
+    return x.reshaped(reduced(x.shape, axes.ints, keep=False))
+
+
+@rule("Unsqueeze")
+def unsqueeze(x: Tensor, axes: Tensor) -> Output:
+    if (positions := axes.ints) is None:
+        return _of_rank(x.rank + len(axes.sizes), axes)
+    return x.reshaped(unsqueezed(x.shape, positions))
+
+
+@rule("Transpose")
+def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
+    shape = x.of_rank(len(perm)) if perm and x.dims is None else x.shape
+    axes = permutation(perm, len(shape)) if perm else range(len(shape))[::-1]
+    return Tensor(0, tuple([shape[axis] for axis in axes]), transposed(x, axes))
+
+
+@rule("Expand")
+def expand(x: Tensor, shape: Tensor) -> Tensor:
+    target = shape.sizes
+    for size in target:
+        if isinstance(size, Dim) or size < 0:
+            require(at_least(size, 0), f"the target dim {size} is negative")
+    dims = broadcast(x.shape, target)
+    return Tensor(0, dims, repeated(x, dims))
+
+
+@rule("Tile", since=6)
+def tile(x: Tensor, repeats: Tensor) -> Tensor:
+    if not repeats.has_length:
+        return Tensor(0, _of_rank(x.rank, repeats))
+    times = repeats.sizes
+    dims = tuple([dim * n for dim, n in zip(x.of_rank(len(times)), times)])
+    return Tensor(0, dims, repeated(x, dims))
+
+
+@rule("Tile")
+def tile_one_axis(x: Tensor, tiles: Tensor, axis: Tensor) -> PartialShape:
+    """Opset 1 takes a count and an axis, both of the input's dtype."""
+    n, at = (t.content[0] if t.content else None for t in (tiles, axis))
+    if not isinstance(at, int | float):
+        return _of_rank(x.rank, axis)
+    dims = list(x.shape)
+    dims[int(at)] = dims[int(at)] * int(n) if isinstance(n, int | float) else unknown(tiles)
+    return tuple(dims)
+
+
+@rule("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int) -> Shape:
+    n, c, h, w = x.of_rank(4)
+    return n, divide_exactly(c, blocksize**2, "the channels"), h * blocksize, w * blocksize
+
+
+@rule("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int) -> Shape:
+    n, c, h, w = x.of_rank(4)
+    return n, c * blocksize**2, divide_exactly(h, blocksize, "the height"), divide_exactly(w, blocksize, "the width")

@@ -1,0 +1,144 @@
+"""Sequences and optionals."""
+
+from shapeutils.engine.joins import join, sequence_of, without_content
+from shapeutils.engine.rules import Output
+from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Chunks, Opt, Seq, Tensor, Value, map_sizes, scalar
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
+from shapeutils.geometry.context import ceil_div, decide, high, low, minimum, require, same
+from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.joining import concat, pieces
+from shapeutils.symbolic import at_least, equal
+from shapeutils.types import DType
+
+
+def as_sequence(value: Value) -> Seq:
+    if value != UNKNOWN and not isinstance(value, Seq):
+        raise ShapeError("its input is not a sequence")
+    return value if isinstance(value, Seq) else Seq(UNKNOWN)
+
+
+def _index(position: Tensor | None, default: int) -> int | None:
+    if position is None:
+        return default
+    return position.ints[0] if position.ints else None
+
+
+def _check_index(index: int, length: int) -> int:
+    if not -length <= index < length:
+        raise ShapeError(f"position {index} is out of range for {length} items")
+    return index % length
+
+
+@rule("SequenceEmpty")
+def sequence_empty(*, dtype: int = DType.FLOAT32) -> Seq:
+    return sequence_of([], dtype)
+
+
+@rule("SequenceConstruct")
+def sequence_construct(*items: Value) -> Seq:
+    return sequence_of(items)
+
+
+@rule("SequenceLength")
+def sequence_length(x: Value) -> Tensor:
+    return scalar(as_sequence(x).length)
+
+
+@rule("SequenceAt")
+def sequence_at(x: Value, position: Tensor) -> Value:
+    sequence, index = as_sequence(x), _index(position, 0)
+    if sequence.items is not None and index is not None:
+        return sequence.items[_check_index(index, len(sequence.items))]
+    element, (axis, total, size) = sequence.element, sequence.chunks or (0, 0, None)
+    if size is not None and sequence.length is not None and isinstance(element, Tensor) and position.content:
+        at = position.sizes[0]
+        if low(at) >= 0 or high(at) < 0:
+            before = size * (at if low(at) >= 0 else at + sequence.length)
+            return Tensor(element.dtype, with_dim(element.shape, axis, minimum(size, total - before)))
+    return element
+
+
+@rule("SequenceInsert")
+def sequence_insert(x: Value, item: Value, position: Tensor | None = None) -> Seq:
+    sequence = as_sequence(x)
+    if sequence.items is not None and (index := _index(position, len(sequence.items))) is not None:
+        return sequence_of([*sequence.items[:index], item, *sequence.items[index:]])
+    element = without_content(item) if sequence.length == 0 else join(sequence.element, without_content(item))
+    return Seq(element, None if sequence.length is None else sequence.length + 1)
+
+
+@rule("SequenceErase")
+def sequence_erase(x: Value, position: Tensor | None = None) -> Seq:
+    sequence, index = as_sequence(x), _index(position, -1)
+    if sequence.items is not None and index is not None:
+        index = _check_index(index, len(sequence.items))
+        return sequence_of(sequence.items[:index] + sequence.items[index + 1 :], getattr(sequence.element, "dtype", 0))
+    return Seq(sequence.element, None if sequence.length is None else sequence.length - 1)
+
+
+@rule("SplitToSequence")
+def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> Seq:
+    # The spec ignores keepdims next to a split input; the runtime obeys it for a scalar one.
+    if x.dims is None or (split is not None and not keepdims and not split.dims):
+        return Seq(Tensor(x.dtype, None))
+    axis = axis_index(axis, x.rank)
+    total = x.shape[axis]
+    ragged = Tensor(x.dtype, (*x.shape[:axis], None, *x.shape[axis + 1 :]))
+    if split is None:
+        return Seq(Tensor(x.dtype, reduced(x.shape, [axis], bool(keepdims))), total)
+    if not split.has_length:
+        return Seq(ragged, split.shape[0] if split.dims else None, chunks=Chunks(axis, total))
+    if split.rank:
+        same(sum(split.sizes), total, "the sum of the sizes and the dim")
+        return sequence_of(pieces(x, axis, split.sizes), x.dtype)
+    (size,) = split.sizes
+    require(at_least(size, 1), f"a chunk cannot have {size} elements")
+    length = ceil_div(total, size)
+    if isinstance(length, int) and length <= MAX_CONTENT:
+        return sequence_of(pieces(x, axis, [minimum(size, total - i * size) for i in range(length)]), x.dtype)
+    even = Tensor(x.dtype, with_dim(x.shape, axis, size))
+    return Seq(even if decide(equal(total % size, 0)) else ragged, length, chunks=Chunks(axis, total, size))
+
+
+@rule("ConcatFromSequence")
+def concat_from_sequence(x: Value, *, axis: int, new_axis: int = 0) -> Output:
+    sequence = as_sequence(x)
+    element = sequence.element
+    if not isinstance(element, Tensor):
+        raise ShapeError("its input is not a sequence of tensors")
+    items = [item for item in sequence.items or () if isinstance(item, Tensor) and item.dims is not None]
+    if items and len(items) == sequence.length:
+        items = [item.reshaped(unsqueezed(item.shape, [axis])) for item in items] if new_axis else items
+        return concat(*items, axis=axis)._replace(dtype=element.dtype)
+    if element.dims is None:
+        return element
+    dims = list(element.dims)
+    axis = axis_index(axis, len(dims) + bool(new_axis))
+    if new_axis:
+        dims.insert(axis, 1)
+    each = dims[axis]
+    dims[axis] = None if each is None or sequence.length is None else each * sequence.length
+    if sequence.chunks and sequence.chunks.axis == axis and not new_axis:
+        dims[axis] = sequence.chunks.total
+    return Tensor(element.dtype, tuple(dims))
+
+
+@rule("Optional")
+def optional(x: Value | None = None, *, type: Value | None = None) -> Opt:
+    if x is not None:
+        return Opt(x, True)
+    if type is None:
+        raise ShapeError("it needs an input or a type")
+    return Opt(map_sizes(type, lambda _: None), False)
+
+
+@rule("OptionalHasElement")
+def optional_has_element(x: Value | None = None) -> Tensor:
+    present = x.present if isinstance(x, Opt) else None if x == UNKNOWN else x is not None
+    return scalar(None if present is None else int(present), DType.BOOL)
+
+
+@rule("OptionalGetElement")
+def optional_get_element(x: Value) -> Value:
+    return x.element if isinstance(x, Opt) else x

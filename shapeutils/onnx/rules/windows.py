@@ -1,0 +1,123 @@
+"""Convolutions and pools."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.engine.values import Tensor, UnknownRank
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
+from shapeutils.geometry.context import Shape, high, low, minimum, nonzero, require, same, simplify, unknown
+from shapeutils.onnx.registry import rule
+from shapeutils.symbolic import Size, at_least
+
+
+class Axis(NamedTuple):
+    """The window along one spatial axis."""
+
+    extent: Size
+    stride: int
+    before: int
+    after: int
+    dilated: bool
+
+
+def window_axes(kernel: Sequence[Size], attributes: dict[str, Any]) -> list[Axis]:
+    n = len(kernel)
+    strides, dilations = attributes.get("strides") or (1,) * n, attributes.get("dilations") or (1,) * n
+    pads = attributes.get("pads") if attributes.get("auto_pad", "NOTSET") in ("NOTSET", "") else None
+    pads = pads or (0,) * (2 * n)
+    if len(strides) != n or len(dilations) != n or len(pads) != 2 * n:
+        raise ShapeError(f"strides, dilations or pads do not fit {n} spatial axes")
+    if min([*strides, *dilations], default=1) < 1:
+        raise ShapeError("strides and dilations must be positive")
+    if attributes.get("auto_pad", "") not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ShapeError(f"auto_pad cannot be {attributes['auto_pad']!r}")
+    return [
+        Axis(window.extent(k, d), s, pads[i], pads[n + i], d > 1)
+        for i, (k, s, d) in enumerate(zip(kernel, strides, dilations))
+    ]
+
+
+def _is_same(attributes: dict[str, Any]) -> bool:
+    return str(attributes.get("auto_pad", "")).startswith("SAME")
+
+
+def _operands(x: Tensor, w: Tensor, attributes: dict[str, Any]) -> tuple[Shape, Shape, list[Axis]]:
+    kernel = attributes.get("kernel_shape")
+    rank = x.rank if x.dims is not None else len(kernel) + 2 if kernel else w.rank
+    data, weight = x.of_rank(rank), w.of_rank(rank)
+    if rank < 3 or (kernel and len(kernel) != rank - 2):
+        raise ShapeError(f"the kernel does not fit an input of rank {rank}")
+    return data, weight, window_axes(kernel or weight[2:], attributes)
+
+
+@rule("Conv", "ConvInteger")
+def conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
+    (batch, channels, *sizes), weight, axes = _operands(x, w, attributes)
+    same(channels, weight[1] * attributes.get("group", 1), "the channels of the input and the weight")
+    if _is_same(attributes):
+        return batch, weight[0], *[window.same_positions(size, axis.stride) for size, axis in zip(sizes, axes)]
+    spatial = [window.fitting_positions(n + a.before + a.after, a.extent, a.stride) for n, a in zip(sizes, axes)]
+    return batch, weight[0], *spatial
+
+
+@rule("QLinearConv")
+def quantized_conv(x: Tensor, x_scale: Tensor, x_zero: Tensor, w: Tensor, **attributes: Any) -> Shape:
+    return conv(x, w, **attributes)
+
+
+@rule("ConvTranspose")
+def conv_transpose(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
+    (batch, channels, *sizes), weight, axes = _operands(x, w, attributes)
+    same(channels, weight[0], "the channels of the input and the weight")
+    filters = weight[1] * attributes.get("group", 1)
+    if given := attributes.get("output_shape"):
+        return batch, filters, *given[-len(sizes) :]
+    spatial = []
+    for size, axis, extra in zip(sizes, axes, attributes.get("output_padding") or (0,) * len(axes), strict=True):
+        full = window.transposed(size, axis.extent, axis.stride) + extra
+        if not _is_same(attributes):
+            spatial.append(full - axis.before - axis.after)
+            require(at_least(spatial[-1], 1), f"the pads leave nothing of an output of {full}")
+        elif low(full - size * axis.stride) >= 0:
+            spatial.append(size * axis.stride)
+        else:
+            # SAME promises size*stride, but the runtime never pads by a negative amount.
+            spatial.append(unknown("ambiguous", high=size * axis.stride))
+    return batch, filters, *spatial
+
+
+@rule("AveragePool", "LpPool", "MaxPool")
+def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes: Any) -> Outputs:
+    if not kernel_shape:
+        raise UnknownRank
+    batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
+    size_of = _same_pooled if _is_same(attributes) else _pooled
+    shape = (batch, channels, *[size_of(n, a, ceil_mode) for n, a in zip(sizes, window_axes(kernel_shape, attributes))])
+    return [shape, shape]
+
+
+def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
+    # The runtime works out the SAME pads as if there were no dilation.
+    if axis.dilated and axis.extent != 1:
+        return unknown("ambiguous", high=size)
+    return window.same_positions(size, axis.stride)
+
+
+def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
+    padded = size + axis.before + axis.after
+    if ceil_mode:
+        # The last window may overhang, but must start inside the input or its leading pad.
+        room = size + axis.before + minimum(axis.after - axis.extent + axis.stride - 1, -1)
+        return room // axis.stride + 1
+    count = simplify(window.positions(padded, axis.extent, axis.stride))
+    # Where no window fits the spec gives 0, but the runtime rounds toward zero and may give 1.
+    if axis.stride == 1 or low(padded - axis.extent) >= 0 or (high(count) > 0 and nonzero(count)):
+        return count
+    return count if padded - axis.extent == -axis.stride else unknown("ambiguous", high=size + 1)
+
+
+@rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
+def global_pool(x: Tensor) -> Output:
+    return x.shape[:2] + (1,) * (x.rank - 2)
