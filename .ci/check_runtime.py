@@ -94,7 +94,8 @@ def operators(_):
     for test in tests:
         with tempfile.TemporaryDirectory() as folder:
             result = check_model(write_folder(test, Path(folder)))
-        if result.status == "passed" or not runtime_agrees(test):
+        only_values = all(reason.startswith("test_data_set") for reason in result.reasons)
+        if result.status == "passed" or ((result.status == "skipped" or only_values) and not runtime_agrees(test)):
             counts[{"failed": "onnxruntime differs"}.get(result.status, result.status)] += 1
         else:
             counts["fail"] += 1

@@ -9,11 +9,13 @@ from random import Random
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.findings import Constraint
-from shapeutils.engine.observed import dims_in, is_broken, names_in
+from shapeutils.engine.observed import dims_in, innermost, is_broken, names_in
 from shapeutils.engine.report import sizes_text
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import at_least
+from shapeutils.symbolic import Dim, at_least, equal, symbol
+from shapeutils.types import DType
 
+_MASK_DTYPES = (DType.BOOL, DType.INT32, DType.INT64)
 _SCANNED = 4096  # above this, only sizes near the numbers in the conditions are tried
 _NEAR = 24  # among this many of a symbol's smallest sizes, one that no other symbol has is preferred
 # How many of a symbol's allowed sizes a search may use, the least of them, and its attempts. Sizes of 1 and 0 come
@@ -34,7 +36,24 @@ def choose_sizes(analysis: Analysis, fixed: Mapping[str, int] | None = None, *, 
     formulas = dict.fromkeys(dim for type_ in analysis.values() for dim in dims_in(type_) if dim.name is None)
     assumed = [fact for fact in analysis.assumptions if fact.names <= known]
     filled = [Constraint((at_least(dim, 1),)) for dim in formulas if dim.names <= known]
-    return solve(names, demands, [assumed, filled], fixed, seed=seed)
+    return solve(names, demands, [assumed, filled, _masks(analysis, formulas)], fixed, seed=seed)
+
+
+def _masks(analysis: Analysis, formulas: Iterable[Dim]) -> list[Constraint]:
+    """Guesses that a mask is as long as what the model joins, which a file seldom says: `total == past + seq`.
+
+    A mask's length is a size that only integer or boolean inputs have, and none that has a term of the sum.
+    """
+    inputs = [(set(names_in(type_)), innermost(type_).dtype) for type_ in analysis.inputs.values()]
+    known = {name for names, _ in inputs for name in names}
+    sums = [dim for dim in formulas if dim.names <= known and dim == sum(map(symbol, dim.names))]
+    guesses = []
+    for name in sorted(known):
+        for total in sums:
+            if all(dtype in _MASK_DTYPES and not names & total.names for names, dtype in inputs if name in names):
+                guesses.append(Constraint((equal(symbol(name), total),)))
+                break
+    return guesses
 
 
 def input_symbols(analysis: Analysis) -> list[str]:

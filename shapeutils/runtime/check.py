@@ -26,8 +26,8 @@ MAX_SECONDS = 300
 """The longest that a run on generated inputs may take. Made-up contents can keep a loop going for ever."""
 
 _HINT = (
-    "The generated inputs meet every known requirement, so the model may need particular tensor contents: "
-    "check it with real inputs."
+    "The generated inputs meet every known requirement, so the model needs particular tensor contents or makes a "
+    "demand on its sizes that inference missed. Give it real inputs, or state the demand as a fact to assume."
 )
 
 

@@ -56,17 +56,30 @@ def test_a_run_outside_the_promise_is_skipped(model, feeds, options, reason):
     assert reason in report.skipped[0].reason
 
 
-def test_a_loop_of_no_trips_is_skipped_or_right():
+def test_a_loop_of_no_trips_is_skipped_unless_nothing_is_assumed():
     model = parse("""
-        g (int64 trips, float[n] x) => (float[?, n] y) {
-            y = Loop (trips, ) <body = b (int64 i, bool go) => (bool on, float[n] row) {
+        g (float[t] steps, float[n] x) => (float[?, n] y) <bool yes = {1}> {
+            trips = Size (steps)
+            y = Loop (trips, yes) <body = b (int64 i, bool go) => (bool on, float[n] row) {
                 on = Identity (go)
                 row = Relu (x)
             }>
         }""")
-    feeds = [{"trips": np.array(trips), "x": ones(3)} for trips in (0, 2)]
-    assert [len(cross_check(model, feeds, assume_nonempty=flag).runs) for flag in (True, False)] == [1, 2]
-    assert all(cross_check(model, feeds, assume_nonempty=flag).ok for flag in (True, False))
+    feeds = [{"steps": ones(trips), "x": ones(3)} for trips in (0, 2)]
+    reports = [cross_check(model, feeds, assume_nonempty=flag) for flag in (True, False)]
+    assert [(report.ok, len(report.skipped)) for report in reports] == [(True, 1), (True, 0)]
+
+
+def test_no_trips_are_recognised_where_their_number_is_made_up():
+    model = parse("""
+        g (float[t] steps, float[n] x, bool c) => (float[?, n] y) {
+            trips = Size (steps)
+            y = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, float[n] row) {
+                on = Identity (c)
+                row = Relu (x)
+            }>
+        }""")
+    cross_check(model, [{"steps": ones(t), "x": ones(3), "c": np.array(True)} for t in (0, 2)]).raise_if_wrong()
 
 
 STALE = """
@@ -105,6 +118,11 @@ def test_a_declared_name_is_one_size_within_a_run():
 def test_the_first_wrong_node_comes_first_in_an_unsorted_graph():
     model = parse("g (float[n] x) => (float[1] z) <float[1] y> { z = Relu (y)  y = Relu (x) }")
     assert [wrong.value for wrong in cross_check(model, declared=True).wrong] == ["y", "z"]
+
+
+def test_a_declared_name_in_a_sequence_may_differ_between_elements():
+    model = parse("g (seq(float[k]) x) => (seq(float[k]) y) { y = Identity (x) }")
+    assert cross_check(model, {"x": [ones(1), ones(2)]}, declared=True).ok
 
 
 def test_a_default_gives_its_size():

@@ -58,6 +58,15 @@ def test_a_mask_is_as_long_as_what_it_covers():
     assert len({len(feed) for feed in feeds.values()}) == 3
 
 
+def test_a_mask_is_guessed_to_cover_a_cache_and_the_new_tokens():
+    model = parse(
+        "g (int64[batch, total] mask, float[batch, past] cache, float[batch, seq] new) => (float[?, ?] y)"
+        "{ y = Concat <axis = 1> (cache, new) }"
+    )
+    (batch, total), (_, past), (_, seq) = (feed.shape for feed in make_inputs(model).values())
+    assert total == past + seq != batch
+
+
 def test_given_sizes_and_facts_are_kept():
     feeds = make_inputs(CONCAT, {"n": 0}, assume=["m == n + 100"])
     assert [(feed.dtype, feed.shape) for feed in feeds.values()] == [(np.float32, (0, 3)), (np.float32, (100, 3))]
