@@ -15,8 +15,9 @@ import onnx
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 import shapeutils
+from shapeutils.runtime.check import CrossCheck
 from shapeutils.runtime.session import LoadError
-from shapeutils.testing.strategies._probe import names_read, walk
+from shapeutils.testing.strategies._probe import Rejected, load, names_read, walk
 from shapeutils.testing.strategies._recipes import build, recipes
 
 BATCH = 1000  # Hypothesis remembers each example of a batch
@@ -35,32 +36,51 @@ class Verdict(NamedTuple):
     fault: Fault | None = None
 
 
+def statements(analysis):
+    constraints = [[*map(str, group)] for group in (analysis.requirements, analysis.assumptions)]
+    return dict(analysis), analysis.subgraphs, analysis.unknowns, constraints
+
+
+def first_fault(model, analysis, report):
+    """Later faults mostly follow from the first."""
+    top_level = {node.name for node in model.graph.node} if report.runs else set()
+    alarms = [p for p in analysis.problems if p.kind in ("contradiction", "invalid") and p.node in top_level]
+    faults = [Fault(f"{p.op}: false {p.kind}", str(p), p.node) for p in alarms]
+    for wrong in report.wrong:
+        aspect = next((word for word in ("requirement", "dtype", "rank") if word in wrong.reason), "size")
+        faults.append(Fault(f"{wrong.op}: wrong {aspect}", str(wrong), wrong.node))
+    order = {node.name: position for position, node in enumerate(walk(model.graph.node))}
+    return min(faults, key=lambda fault: order.get(fault.node, 0), default=None)
+
+
+def loads(model):
+    try:
+        load(model)
+    except Rejected:
+        return False
+    return True
+
+
 def check(model, feeds):
-    """Stops at the first fault, since later ones mostly follow from it."""
     for node in walk(model.graph.node):
         node.name = node.output[0]
-    top_level, runs = {node.name for node in model.graph.node}, 0
+    runs, checked = 0, None
     for assume_nonempty in (False, True):
-        mode = f"with assume_nonempty={assume_nonempty}"
         try:
-            report = shapeutils.cross_check(model, feeds, assume_nonempty=assume_nonempty)
-            problems = shapeutils.analyze(model, assume_nonempty=assume_nonempty).problems
-        except LoadError:
-            return Verdict("did not load")
+            # These are the two halves of cross_check, which would analyze again and not give the problems.
+            analysis = shapeutils.analyze(model, assume_nonempty=assume_nonempty)
+            if checked != (checked := statements(analysis)):
+                report = CrossCheck(model, None, analysis).run(feeds)
         except Exception as error:
+            if isinstance(error, LoadError) and not loads(model):
+                return Verdict("did not load")
             place = extract_tb(error.__traceback__)[-1]
-            text = f"{error!r} at {place.filename}:{place.lineno}, {mode}"
-            return Verdict("raised", fault=Fault(f"{type(error).__name__} in {place.name}", text))
-        runs = max(runs, len(report.runs))
-        false_alarms = [p for p in problems if p.kind in ("contradiction", "invalid") and p.node in top_level]
-        if false_alarms and report.runs:
-            first = false_alarms[0]
-            return Verdict("ran", runs, Fault(f"{first.op}: false {first.kind}", f"{first}\n{mode}", first.node))
-        if report.wrong:
-            first = report.wrong[0]
-            group = f"{first.op}: wrong {'type' if first.value else 'requirement'}"
-            return Verdict("ran", runs, Fault(group, f"{first}\n{mode}", first.node))
-    return Verdict("ran" if runs else "never ran", runs)
+            fault = Fault(f"{type(error).__name__} in {place.name}", f"{error!r} at {place.filename}:{place.lineno}")
+        else:
+            runs, fault = max(runs, len(report.runs)), first_fault(model, analysis, report)
+        if fault:
+            return Verdict("faulty", runs, fault._replace(text=f"{fault.text}\nwith {assume_nonempty=}"))
+    return Verdict("passed" if runs else "never ran", runs)
 
 
 def leading_to(model, name):
@@ -189,9 +209,9 @@ def test_random_graphs(pytestconfig):
             )
             seed(f"{graph_seed} {done}")(options(given(recipes())(visit)))()
             rate = outcomes.total() / (time.monotonic() - began)
-            print(f"{outcomes.total()} graphs, {rate:.0f}/s, {runs} runs, {groups.total()} faults: {dict(outcomes)}")
+            print(f"{outcomes.total()} graphs, {rate:.0f}/s, {runs} runs: {dict(outcomes)}")
         for group, count in groups.most_common():
             recipe, fault = shrink(worker, *smallest[group])
             print(f"\n=== {group} ({count} graphs)\n{fault.text}\n# {recipe}")
     assert not groups
-    assert outcomes["ran"] >= 0.9 * total
+    assert outcomes["passed"] >= 0.9 * total

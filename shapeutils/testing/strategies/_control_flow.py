@@ -21,13 +21,14 @@ def _take(b: Builder, steps: Sequence[Step]) -> None:
 
 
 def _close(b: Builder, graph: onnx.GraphProto, outputs: Sequence[Value]) -> None:
-    for value in outputs:
+    for value, info in [(value, value.info()) for value in outputs]:
         own = any(value.name in node.output for node in b.nodes) and all(o.name != value.name for o in graph.output)
         if not own and value.kind == "sequence" and b.opset < 14:  # Identity takes no sequence yet
             value = b.add("SequenceErase", b.add("SequenceInsert", value, b.add("SequenceAt", value, 0)))
         elif not own:
             value = b.add("Identity", value)
-        graph.output.append(value.info())
+        info.name = value.name
+        graph.output.append(info)
 
 
 def _predicate(b: Builder) -> Value:

@@ -205,10 +205,10 @@ class Graph:
         self.nodes, self.pool = [], [*self.pool, *inputs]
         try:
             yield graph
-            self.evaluate()
             graph.node.extend(self.nodes)
         finally:
             self.nodes, self.pool, self.live = outer
+            self._pending = []  # they run with the node that owns the subgraph
             for value in inputs:
                 del self.values[value.name]
 
