@@ -26,7 +26,7 @@ BINARY = [merge_shapes, join_shapes, are_shapes_compatible, are_shapes_equal, br
 
 dims = st.sampled_from([*SIZES, np.int64(2), None, -1, -7, "?", "unk", "N", "M", N])
 shapes = st.none() | st.lists(dims, max_size=2) | st.tuples(dims, dims)
-law = settings(derandomize=True, deadline=None, max_examples=300, database=None)
+law = settings(max_examples=300)
 
 
 def allowed(shape, binding=None):

@@ -1,0 +1,99 @@
+"""The `shapeutils` command.
+
+Each command is a module with `add_arguments(parser)` and `run(args, out) -> Status`. Its docstring is its help.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from typing import NoReturn
+
+from shapeutils.cli.output import Output, Status
+from shapeutils.engine.start import nearest
+from shapeutils.errors import ShapeError
+
+__all__ = ["main"]
+
+_COMMANDS = ("show", "infer", "explain", "check")
+_DEBUG = "SHAPEUTILS_DEBUG"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python's last flush must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get(_DEBUG):
+            raise
+        Output(sys.stderr).message(f"shapeutils: {_reason(error)}", "red")
+        return Status.COULD_NOT_RUN
+    return status
+
+
+def _run(argv: list[str]) -> int:
+    parser = _parser()
+    if not argv:
+        parser.print_help(sys.stderr)
+        return Status.COULD_NOT_RUN
+    if argv[0] not in _COMMANDS and not argv[0].startswith("-"):
+        hint = f"; try `shapeutils show {argv[0]}`" if os.path.isfile(argv[0]) else nearest(argv[0], _COMMANDS)
+        raise ShapeError(f"there is no command {argv[0]!r}{hint}")
+    try:
+        args = parser.parse_args(argv)
+    except SystemExit:  # --help and --version
+        return Status.FINE
+    return int(args.run(args, Output(sys.stdout)))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ShapeError(f"{message} (see `{self.prog} --help`)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="shapeutils",
+        description="Sound symbolic shape and dtype inference.",
+        epilog="Exit status: 0 fine, 1 a finding, 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=f"shapeutils {_version()}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        text = module.__doc__ or ""
+        # Without abbreviations, a new option never breaks a script.
+        command = commands.add_parser(name, help=text.partition("\n")[0], description=text, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _version() -> str:
+    try:
+        return metadata.version("shapeutils")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ShapeError | ImportError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    detail = " ".join(str(error).split())
+    return f"internal error, {type(error).__name__}: {detail} (set {_DEBUG}=1 for the traceback)"

@@ -1,0 +1,127 @@
+"""Run a model in onnxruntime and compare every value with its inferred type.
+
+Given a folder, check every model below it on the test data beside it, values included.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from shapeutils.cli.findings import LISTED, fields
+from shapeutils.cli.options import add_model, inference_options, open_subject
+from shapeutils.cli.output import Output, Status
+from shapeutils.engine.findings import printable
+from shapeutils.engine.report import CheckReport, counted, sizes_text
+from shapeutils.errors import ShapeError
+from shapeutils.runtime.check import cross_check
+from shapeutils.runtime.zoo import ModelResult, check_model, find_models
+from shapeutils.symbolic import parse_conditions
+
+_STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser, also=", a model-zoo folder")
+    parser.add_argument("--declared", action="store_true", help="check the file's own annotations, not ours")
+    parser.add_argument("--runs", type=_at_least(1), default=4, metavar="N", help="sets of inputs to generate (4)")
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seed of the generated inputs (0)")
+    parser.add_argument("--all", action="store_true", help="list vague values, and no list cut short")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    group = parser.add_argument_group("folders")
+    for flag, kind in ("--rtol", "relative"), ("--atol", "absolute"):
+        group.add_argument(flag, type=_at_least(0.0), metavar="X", help=f"{kind} tolerance for floats (by dtype)")
+
+
+def _at_least(least: float) -> Callable[[str], float]:
+    """A parser of numbers of the same type as `least`."""
+
+    def parse(text: str) -> float:
+        try:
+            if least <= (number := type(least)(text)) < math.inf:
+                return number
+        except ValueError:
+            pass
+        kind = "whole number" if isinstance(least, int) else "number"
+        raise ArgumentTypeError(f"{text!r} is not a {kind} of {least:g} or more")
+
+    return parse
+
+
+def run(args: Namespace, out: Output) -> Status:
+    options = {"declared": args.declared, "runs": args.runs, "seed": args.seed}
+    if args.model != "-" and os.path.isdir(args.model):
+        return _check_folder(args, out, options | inference_options(args))
+    if args.rtol is not None or args.atol is not None:
+        raise ShapeError("--rtol and --atol are for stored outputs: give the folder with the model and its test data")
+    subject = open_subject(args)
+    report = cross_check(subject.source, **options, **subject.options)
+    if args.json:
+        out.json(_report_as_json(report))
+    else:
+        print_report(report, out, args.all)
+    return Status.FINE if report.ok else Status.FINDING if report.runs else Status.COULD_NOT_RUN
+
+
+def print_report(report: CheckReport, out: Output, everything: bool) -> None:
+    limit = None if everything else LISTED
+    out.messages("Runs", [sizes_text(sizes).removeprefix(" at ") for sizes in report.runs if sizes], limit=limit)
+    out.messages("Wrong", report.wrong, "red", limit)
+    out.messages("Failed", report.failed, "red", limit)
+    out.messages("Skipped", report.skipped, "yellow", limit)
+    out.messages("Never ran", report.never_ran, "yellow", limit)
+    out.messages("Vague", report.vague if everything else [])
+    out.heading(str(report).partition("\n")[0], "green" if report.ok else "red")
+    if report.hint:
+        out.message(report.hint)
+
+
+def _report_as_json(report: CheckReport) -> dict[str, Any]:
+    lists = fields(report, "wrong", "vague", "failed", "skipped", "never_ran")
+    return fields(report, "ok", "checked", "runs", "hint") | {name: list(map(vars, lists[name])) for name in lists}
+
+
+def _check_folder(args: Namespace, out: Output, options: dict[str, Any]) -> Status:
+    if args.input:
+        raise ShapeError("--input is for one model, not for a folder")
+    for fact in args.assume:
+        parse_conditions(fact)  # a typo is no failure of every model
+    paths = find_models(args.model)
+    if not paths:
+        raise ShapeError(f"{args.model} is a folder with no .onnx or .onnxtxt model below it")
+    results: list[ModelResult] = []
+    bar = _progress_bar()
+    task = bar.add_task("", total=len(paths))
+    for path in paths:
+        bar.update(task, completed=len(results), description=printable(str(path.relative_to(args.model))))
+        with bar:  # it leaves the screen while a result is printed
+            results.append(check_model(path, rtol=args.rtol, atol=args.atol, **options))
+        if not args.json:
+            out.message(results[-1], _STYLES[results[-1].status])
+    counts = {name: sum(result.status == name for result in results) for name in _STYLES}
+    status = Status.FINDING if counts["failed"] else Status.FINE if counts["passed"] else Status.COULD_NOT_RUN
+    if args.json:
+        out.json({"ok": not status, **counts, "models": list(map(_result_as_json, results))})
+    else:
+        summary = ", ".join(f"{count} {name}" for name, count in counts.items())
+        out.heading(f"{counted(len(results), 'model')}: {summary}", "red" if status else "green")
+    return status
+
+
+def _progress_bar() -> Progress:
+    console = Output(sys.stderr).console
+    name = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), name
+    return Progress(*columns, console=console, expand=True, transient=True, disable=not console.is_interactive)
+
+
+def _result_as_json(result: ModelResult) -> dict[str, Any]:
+    report = result.report and _report_as_json(result.report)
+    return {**fields(result, "path", "status", "reasons", "sets"), "report": report}

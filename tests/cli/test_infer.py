@@ -1,0 +1,68 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+import shapeutils
+from shapeutils.onnx.files import load_model
+
+
+def test_without_an_output_it_only_sums_up(cli):
+    before = Path("branches.onnxtxt").read_bytes()
+    result = cli("infer", "branches.onnxtxt")
+    assert result.status == 0
+    assert "2 values, 1 exact; 1 unknown size, 0 problems" in result.rows
+    assert {name: Path(name).read_bytes() for name in os.listdir()} == {"branches.onnxtxt": before}
+
+
+@pytest.mark.parametrize("name", ["out.onnx", "out.JSON", "out.textproto", "branches.onnxtxt"])
+def test_it_writes_what_infer_shapes_gives(cli, name):
+    expected = shapeutils.infer_shapes("branches.onnxtxt")
+    assert cli("infer", "branches.onnxtxt", "-o", name).rows[-1] == f"Wrote {name}"
+    assert load_model(name)[0] == expected
+    onnx.checker.check_model(expected, full_check=True)
+
+
+def test_it_works_as_a_filter(cli):
+    argv = [sys.executable, "-m", "shapeutils", "infer", "-", "-o", "-"]
+    run = subprocess.run(argv, input=Path("branches.onnxtxt").read_bytes(), capture_output=True, check=True)
+    assert onnx.load_from_string(run.stdout) == shapeutils.infer_shapes("branches.onnxtxt")
+    assert b"1 exact" in run.stderr
+
+
+def test_a_stale_annotation_is_a_finding_and_is_mended(cli, write):
+    result = cli("infer", write("(float[2] x) => (float[3] y) { y = Relu (x) }"), "-o", "out.onnx")
+    assert result.status == 1
+    assert "stale: " in result.out
+    assert cli("infer", "out.onnx").status == 0
+
+
+def test_an_output_that_cannot_be_written(cli):
+    assert cli("infer", "branches.onnxtxt", "-o", "no/out.onnx")[:2] == (2, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and /proc/self/io")
+def test_a_model_of_3_gb_is_inferred_without_reading_its_weights(cli, write):
+    size = 3 * 2**30
+
+    def add_weights(model):
+        for name, dtype, dims, offset in ("w", 1, [size // 4096, 1024], 0), ("target", 7, [3], size):
+            tensor = model.graph.initializer.add(name=name, data_type=dtype, dims=dims, data_location="EXTERNAL")
+            tensor.external_data.add(key="location", value="w.bin")
+            tensor.external_data.add(key="offset", value=str(offset))
+
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    graph = "(int64[n] ids) => (float[?, ?, ?] y) { rows = Gather (w, ids) y = Reshape (rows, target) }"
+    model = write(graph, edit=add_weights)
+    with open("w.bin", "wb") as file:
+        file.seek(size)
+        file.write(b"".join(dim.to_bytes(8, "little") for dim in (0, 16, 64)))
+    before = bytes_read()
+    assert "y float32[n, 16, 64]" in cli("infer", model, "-o", "out.onnx").rows
+    assert bytes_read() - before < 2**27
+    os.remove("w.bin")
