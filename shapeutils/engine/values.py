@@ -36,6 +36,7 @@ class Ratio(NamedTuple):
 Element: TypeAlias = Size | float | Ratio | Condition | None
 """An integer is a `Size`, a float a `float` or `Ratio`, and a boolean 0, 1 or a `Condition`. None is unknown."""
 Content: TypeAlias = tuple[Element, ...]
+Span: TypeAlias = tuple[Size, Size]
 
 
 class Tensor(NamedTuple):
@@ -45,6 +46,8 @@ class Tensor(NamedTuple):
     content: Content | None = None
     """The elements in row-major order."""
     sparse: bool = False
+    span: Span | None = None
+    """The least and greatest element, where there are no contents: see `spans`."""
 
     @property
     def shape(self) -> Shape:
@@ -73,11 +76,23 @@ class Tensor(NamedTuple):
             raise UnknownRank
         return tuple([unknown_element(self) for _ in range(prod(cast("tuple[int, ...]", self.dims)))])
 
+    def elements(self, count: int) -> Shape:
+        """`sizes`, of an input that must have this many elements."""
+        sizes = self.sizes if self.has_length else tuple([unknown_element(self) for _ in range(min(count, MAX_RANK))])
+        if len(sizes) != count:
+            raise ShapeError(f"an input has {len(sizes)} elements, not {count}")
+        return sizes
+
+    @property
+    def item(self) -> Size:
+        """The integer in a scalar. Like the runtime, it takes the first of several."""
+        return self.sizes[0] if self.content else unknown_element(self)
+
     @property
     def has_length(self) -> bool:
         """Whether it has a known, small number of elements, as a shape or a list of axes must to give a rank."""
         dims = self.dims
-        return dims is not None and all([type(dim) is int for dim in dims]) and prod(dims) <= MAX_CONTENT  # type: ignore[arg-type, operator]
+        return dims is not None and all([type(dim) is int for dim in dims]) and prod(dims) <= MAX_CONTENT  # type: ignore[arg-type]
 
     def of_rank(self, rank: int) -> Shape:
         """The shape of an input that must have this rank."""
@@ -89,7 +104,7 @@ class Tensor(NamedTuple):
 
     def reshaped(self, shape: PartialShape) -> Tensor:
         """The same elements in another shape."""
-        return Tensor(self.dtype, shape, self.content)
+        return Tensor(self.dtype, shape, self.content, False, self.span)
 
 
 class Chunks(NamedTuple):
@@ -137,8 +152,8 @@ def map_element(element: Element, change: Callable[[Dim], Any]) -> Element:
     if isinstance(element, Dim):
         return cast("Element", change(element))
     if isinstance(element, tuple):
-        fields = [change(field) if isinstance(field, Dim) else field for field in element]
-        return None if None in fields else element._make(fields)
+        fields: list[Any] = [change(field) if isinstance(field, Dim) else field for field in element]
+        return None if None in fields else type(element)(*fields)
     return element
 
 
@@ -146,10 +161,13 @@ def map_sizes(value: Value, change: Callable[[Dim], Size | None]) -> Value:
     """The value with `change` applied to each symbolic size in it; the same object if that changes nothing."""
     changed: Value
     if type(value) is Tensor:
-        dtype, dims, content, sparse = value
+        dtype, dims, content, sparse, span = value
         new_dims = dims and tuple([change(dim) if type(dim) is Dim else dim for dim in dims])
         new_content = content and tuple([e if type(e) is int else map_element(e, change) for e in content])
-        return value if new_dims == dims and new_content == content else Tensor(dtype, new_dims, new_content, sparse)
+        new_span: Any = span and tuple([change(end) if type(end) is Dim else end for end in span])
+        if new_dims == dims and new_content == content and new_span == span:
+            return value
+        return Tensor(dtype, new_dims, new_content, sparse, None if span and None in new_span else new_span)
     if isinstance(value, Seq):
         length = change(value.length) if isinstance(value.length, Dim) else value.length
         items = value.items and tuple([map_sizes(item, change) for item in value.items])

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from shapeutils.engine import arithmetic
+from shapeutils.engine import arithmetic, spans
 from shapeutils.engine.contents import combined, repeated
 from shapeutils.engine.rules import Output
-from shapeutils.engine.values import Element, Ratio, Tensor, Value
+from shapeutils.engine.values import INDEX_DTYPES, Element, Ratio, Span, Tensor, Value
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.context import Shape
@@ -16,6 +16,11 @@ from shapeutils.symbolic import Dim
 from shapeutils.types import DType
 
 _MAX_EXPONENT = 8
+_SPANS: dict[object, Callable[..., Span | None]] = {
+    arithmetic.add: spans.added,
+    arithmetic.subtract: lambda a, b: spans.added(a, b, -1),
+    arithmetic.multiply: spans.multiplied,
+}
 _TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOAT64}
 
 
@@ -65,8 +70,11 @@ for _op, _function in {
 def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, dtype: int | None = None) -> Tensor:
     """Broadcasts the inputs, and applies `function` from left to right to the elements that are known."""
     shape = broadcast(*[x.shape for x in inputs])
-    if function is None or inputs[0].content is None:
+    if function is None:
         return Tensor(0, shape)
+    if inputs[0].content is None or inputs[-1].content is None:
+        spanned = len(inputs) == 2 and function in _SPANS and inputs[0].dtype in INDEX_DTYPES
+        return Tensor(0, shape, span=_SPANS[function](*inputs) if spanned else None)
     result = inputs[0].dtype if dtype is None else dtype
 
     def step(a: Element, b: Element) -> Element:
@@ -96,7 +104,8 @@ def _power(base: Element, exponent: Element) -> Element:
     if isinstance(base, int | float):
         exact = abs(base) < 2**24 and base == int(base) and abs(base ** int(exponent)) < 2**24
         return base ** int(exponent) if exact else None
-    return reduce(arithmetic.multiply, [base] * int(exponent)) if isinstance(base, Dim | Ratio) else None
+    factors: list[Element] = [base] * int(exponent)
+    return reduce(arithmetic.multiply, factors) if isinstance(base, Dim | Ratio) else None
 
 
 for _op, _operation in {
@@ -163,12 +172,24 @@ def prelu(x: Tensor, slope: Tensor, *, opset: int) -> Shape:
     return x.shape if opset < 7 else broadcast(x.shape, slope.shape)
 
 
+def as_dtype(attribute: int | str) -> int:
+    dtype = _TYPE_NAMES.get(attribute, 0) if isinstance(attribute, str) else attribute
+    if not 0 < dtype < 2**31:
+        raise ShapeError(f"{attribute!r} is no dtype")
+    return dtype
+
+
+@rule("BitCast")
+def bit_cast(x: Tensor, *, to: int) -> Tensor:
+    return Tensor(as_dtype(to), x.dims)
+
+
 @rule("Cast")
 def cast(x: Tensor, *, to: int | str) -> Tensor:
-    dtype = _TYPE_NAMES.get(to, 0) if isinstance(to, str) else to
-    if not 0 < dtype < 2**31:
-        raise ShapeError(f"{to!r} is no dtype")
-    return Tensor(dtype, x.dims, x.content and tuple([arithmetic.convert(e, x.dtype, dtype) for e in x.content]))
+    dtype = as_dtype(to)
+    content = x.content and tuple([arithmetic.convert(e, x.dtype, dtype) for e in x.content])
+    ends = [arithmetic.convert(end, x.dtype, dtype) for end in x.span or ()] if dtype in INDEX_DTYPES else []
+    return Tensor(dtype, x.dims, content, span=x.span if ends and None not in ends else None)
 
 
 @rule("CastLike")

@@ -1,4 +1,4 @@
-"""Normalisations, softmaxes and dropout."""
+"""Normalisations and softmaxes."""
 
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import Tensor
@@ -19,3 +19,8 @@ def layer_normalization(x: Tensor, *, axis: int = -1, stash_type: int = DType.FL
     kept = None if x.dims is None else axis_index(axis, x.rank)
     statistic = Tensor(stash_type, None if kept is None else x.shape[:kept] + (1,) * (x.rank - kept))
     return [Tensor(x.dtype, x.dims), statistic, statistic]
+
+
+@rule("BatchNormalization")
+def batch_normalization(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> Outputs:
+    return [x.dims, *[mean.dims, variance.dims] * 2]

@@ -1,0 +1,86 @@
+"""Operators that sample, crop or rebuild images."""
+
+from typing import Any
+
+from shapeutils.engine.rules import Ints
+from shapeutils.engine.values import Tensor
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
+from shapeutils.geometry.axes import distinct_axes
+from shapeutils.geometry.context import Shape, same, unknown
+from shapeutils.geometry.reshape import count, divide_exactly
+from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.windows import conv, window_axes
+
+
+@rule("GridSample")
+def grid_sample(x: Tensor, grid: Tensor) -> Shape:
+    rank = grid.rank if x.dims is None else x.rank
+    if rank < 3:
+        raise ShapeError(f"an input of rank {rank} has no spatial axis")
+    data, points = x.of_rank(rank), grid.of_rank(rank)
+    return same(data[0], points[0], "the batches of the input and the grid"), data[1], *points[1:-1]
+
+
+@rule("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor) -> Shape:
+    rows = theta.of_rank(3)[1]
+    sizes = size.elements(rows + 2) if not size.has_length and rows in (2, 3) and isinstance(rows, int) else size.sizes
+    if len(sizes) not in (4, 5):
+        raise ShapeError(f"its size has {len(sizes)} elements, not 4 or 5")
+    return sizes[0], *sizes[2:], len(sizes) - 2
+
+
+@rule("RoiAlign")
+def roi_align(x: Tensor, rois: Tensor, indices: Tensor, *, output_height: int = 1, output_width: int = 1) -> Shape:
+    regions = same(rois.of_rank(2)[0], indices.of_rank(1)[0], "the numbers of regions and of batch indices")
+    return regions, x.of_rank(4)[1], output_height, output_width
+
+
+@rule("MaxRoiPool")
+def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Ints) -> Shape:
+    return rois.of_rank(2)[0], x.of_rank(4)[1], *pooled_shape
+
+
+@rule("DeformConv")
+def deformable_conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
+    return conv(x, w, **attributes)
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    x: Tensor, indices: Tensor, shape: Tensor | None = None, *, kernel_shape: Ints, **attributes: Any
+) -> Shape:
+    if shape is not None:
+        return shape.elements(len(kernel_shape) + 2)
+    batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
+    axes = window_axes(kernel_shape, attributes)
+    return (
+        batch,
+        channels,
+        *[window.transposed(n, a.extent, a.stride) - a.before - a.after for n, a in zip(sizes, axes)],
+    )
+
+
+@rule("Col2Im")
+def col2im(
+    x: Tensor, image: Tensor, block: Tensor, *, strides: Ints = (), dilations: Ints = (), pads: Ints = ()
+) -> Shape:
+    batch, rows, _ = x.of_rank(3)
+    rank = len(strides) or len(dilations) or len(pads) // 2 or len((image if image.has_length else block).sizes)
+    return batch, divide_exactly(rows, count(block.elements(rank)), "the rows and the block"), *image.elements(rank)
+
+
+@rule("CenterCropPad")
+def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Ints = ()) -> Shape:
+    if not axes:
+        return shape.sizes if x.dims is None else shape.elements(x.rank)
+    sizes = dict(zip(distinct_axes(axes, x.rank), shape.elements(len(axes))))
+    return tuple([sizes.get(axis, dim) for axis, dim in enumerate(x.shape)])
+
+
+@rule("ImageDecoder")
+def image_decoder(stream: Tensor, *, pixel_format: str = "RGB") -> Shape:
+    if pixel_format not in ("RGB", "BGR", "Grayscale"):
+        raise ShapeError(f"pixel_format cannot be {pixel_format!r}")
+    return unknown("data"), unknown("data"), 1 if pixel_format == "Grayscale" else 3

@@ -1,0 +1,57 @@
+"""Fourier transforms, and the windows and filter banks that go with them."""
+
+from shapeutils.engine.values import Tensor
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
+from shapeutils.geometry.axes import axis_index, with_dim
+from shapeutils.geometry.context import Shape, require, unknown
+from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.elementwise import as_dtype
+from shapeutils.symbolic import at_least
+from shapeutils.types import DType
+
+
+@rule("DFT")
+def dft(
+    x: Tensor,
+    length: Tensor | None = None,
+    axis: Tensor | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+    opset: int,
+) -> Shape:
+    signal, to_real = x.shape[:-1], inverse and onesided
+    parts = 1 if to_real else 2
+    if axis is not None and not axis.ints:
+        if len(signal) != 1 and (length is not None or onesided):
+            return *[unknown(axis) for _ in signal], parts
+        at = 0
+    else:
+        at = axis_index(axis.ints[0] if axis and axis.ints else 1 if opset < 20 else -2, x.rank)
+    if at >= len(signal):
+        raise ShapeError("the last axis holds the real and imaginary parts, and cannot be transformed")
+    n = length.item if length else 2 * (signal[at] - 1) if to_real else signal[at]
+    return *with_dim(signal, at, n // 2 + 1 if onesided and not inverse else n), parts
+
+
+@rule("STFT")
+def stft(
+    x: Tensor, step: Tensor, weights: Tensor | None = None, frame_length: Tensor | None = None, *, onesided: int = 1
+) -> Shape:
+    # The runtime also takes a real signal without its last axis.
+    batch, samples = (x.shape if x.dims is not None and x.rank == 2 else x.of_rank(3))[:2]
+    frame = weights.of_rank(1)[0] if weights else frame_length.item if frame_length else samples
+    stride = step.item
+    require(at_least(stride, 1), f"frame_step cannot be {stride}")
+    return batch, window.fitting_positions(samples, frame, stride), frame // 2 + 1 if onesided else frame, 2
+
+
+@rule("BlackmanWindow", "HammingWindow", "HannWindow")
+def cosine_window(size: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tensor:
+    return Tensor(as_dtype(output_datatype), (size.item,))
+
+
+@rule("MelWeightMatrix")
+def mel_weight_matrix(bands: Tensor, dft_length: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tensor:
+    return Tensor(as_dtype(output_datatype), (dft_length.item // 2 + 1, bands.item))
