@@ -12,7 +12,7 @@ from shapeutils.engine.causes import Causes
 from shapeutils.engine.explain import Explainer, Explanation
 from shapeutils.engine.findings import Constraint, Problem, Unknown
 from shapeutils.engine.finish import Finisher, Path, is_unranked, scopes
-from shapeutils.engine.requirements import essential
+from shapeutils.engine.requirements import essential, plain_assumptions
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.start import Start, nearest
 from shapeutils.engine.values import UNKNOWN, Value, to_type
@@ -112,12 +112,17 @@ class Analysis(Mapping[str, ValueType]):
     @cached_property
     def assumptions(self) -> list[Constraint]:
         """What was taken to be non-zero, where an operator changes meaning at size zero."""
-        return [self._constraint(claim) for claim in self._root.context.assumed.values()]
+        return [self._constraint(claim) for claim in self._assumed]
+
+    @cached_property
+    def _assumed(self) -> list[Claim]:
+        return plain_assumptions([*self._root.context.assumed.values()], self._start)
 
     @cached_property
     def requirements(self) -> list[Constraint]:
         """What every successful run demands of the input sizes, as long as the assumptions hold."""
-        return [self._constraint(claim) for claim in essential([*self._root.context.required.values()], self._start)]
+        claims = essential([*self._root.context.required.values()], self._assumed, self._start)
+        return [self._constraint(claim) for claim in claims]
 
     def _constraint(self, claim: Claim) -> Constraint:
         options = tuple(option._replace(size=self._finisher.renamed(option.size)) for option in claim.options)

@@ -10,11 +10,11 @@ import math
 import operator
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from shapeutils.engine.values import Element, Ratio
 from shapeutils.geometry.choice import indicator, select
-from shapeutils.geometry.context import decide, high, is_data, low, maximum, minimum, simplify
+from shapeutils.geometry.context import decide, high, is_data, low, maximum, may_be_huge, minimum, simplify
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, unequal
 from shapeutils.symbolic.dim import parts
 from shapeutils.types import DType
@@ -25,6 +25,7 @@ INT_RANGES: dict[int, tuple[int, int]] = {
 }
 FLOATS = frozenset({DType.FLOAT32, DType.FLOAT64})
 _EXACT_BELOW = 2**24
+_COMPARABLE_BELOW = 2**64
 _MAX_DENOMINATOR = 256
 
 
@@ -45,13 +46,13 @@ def fit(element: Element, dtype: int) -> Element:
     return element if dtype in FLOATS else None
 
 
-def to_ratio(element: Element) -> Ratio | None:
+def to_ratio(element: Element, below: int = _EXACT_BELOW) -> Ratio | None:
     """A size, or a float such as 0.25 or 1.5 that has few enough bits for products with sizes to be exact."""
     if isinstance(element, Ratio):
         return element
     if isinstance(element, int | Dim):
         return Ratio(element)
-    if isinstance(element, float) and abs(element) < _EXACT_BELOW:
+    if isinstance(element, float) and abs(element) < below:
         numerator, denominator = element.as_integer_ratio()
         if denominator == 1 or (denominator <= _MAX_DENOMINATOR and abs(numerator) <= _MAX_DENOMINATOR):
             return Ratio(numerator, denominator)
@@ -77,6 +78,15 @@ def _add(x: Ratio, y: Ratio) -> Ratio | None:
     return None
 
 
+def _product(a: Any, b: Any) -> Element:
+    """Converters write a choice as a product with a 0 or 1, which is far shorter as a choice."""
+    if type(a) is Dim and type(b) is Dim:
+        for flag, other in ((a, b), (b, a)):
+            if high(flag) == 1 and low(flag) == 0 and (chosen := select(at_least(flag, 1), other, 0)) is not None:
+                return chosen
+    return cast("Element", a * b)
+
+
 def _multiply(x: Ratio, y: Ratio) -> Ratio | None:
     return Ratio(x.numerator * y.numerator, x.denominator * y.denominator) if x.exact and y.exact else None
 
@@ -95,7 +105,7 @@ def negate(a: Any) -> Element:
 
 
 add = _numeric(operator.add, _add)
-multiply = _numeric(operator.mul, _multiply)
+multiply = _numeric(_product, _multiply)
 true_divide = _numeric(lambda a, b: a / b if b else None, _divide)
 
 
@@ -146,7 +156,7 @@ def _difference(a: Element, b: Element) -> Size | None:
         return None if math.isnan(a) or math.isnan(b) else (a > b) - (a < b)
     if isinstance(a, int | Dim) and isinstance(b, int | Dim):
         return a - b
-    x, y = to_ratio(a), to_ratio(b)
+    x, y = to_ratio(a, _COMPARABLE_BELOW), to_ratio(b, _COMPARABLE_BELOW)
     return x.numerator * y.denominator - y.numerator * x.denominator if x and y and x.exact and y.exact else None
 
 
@@ -176,9 +186,11 @@ def _extreme(
             return None
         if isinstance(a, float) and isinstance(b, float):
             return of_floats(a, b)
-        x, y = to_ratio(a), to_ratio(b)
+        x, y = to_ratio(a, _COMPARABLE_BELOW), to_ratio(b, _COMPARABLE_BELOW)
         assert x and y
-        return Ratio(of_sizes(x.numerator * y.denominator, y.numerator * x.denominator), x.denominator * y.denominator)
+        size = of_sizes(x.numerator * y.denominator, y.numerator * x.denominator)
+        scale = x.denominator * y.denominator
+        return size / scale if isinstance(size, int) and isinstance(scale, int) else Ratio(size, scale)
 
     return apply
 
@@ -228,7 +240,7 @@ def convert(element: Element, source: int, target: int) -> Element:
         element = indicator(element)
     if target in FLOATS:
         if isinstance(element, Dim):
-            return None if is_data(element) else Ratio(element)
+            return None if may_be_huge(element) else Ratio(element)
         if isinstance(element, int):
             return fit(float(element), target) if abs(element) < 2**53 else None
         return fit(element, target)
@@ -236,7 +248,7 @@ def convert(element: Element, source: int, target: int) -> Element:
         element = truncate_divide(element.numerator, element.denominator)
     elif isinstance(element, float):
         element = int(element) if math.isfinite(element) else None
-    elif isinstance(element, Dim) and is_data(element) and target in INT_RANGES:
+    elif isinstance(element, Dim) and may_be_huge(element) and target in INT_RANGES:
         # A size is taken to fit 32 bits, but data need not.
         narrows = INT_RANGES[target][1] < INT_RANGES.get(source, (0, 0))[1]
         if narrows and not INT_RANGES[target][0] <= low(element) <= high(element) <= INT_RANGES[target][1]:

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import TypeAlias
 
+from shapeutils.engine.joins import without_content
 from shapeutils.engine.scope import Scope
-from shapeutils.engine.values import Seq, Tensor, Value, map_sizes, sizes_in, to_type
+from shapeutils.engine.values import Opt, Seq, Tensor, Value, map_sizes, sizes_in, to_type
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size, symbol
 from shapeutils.symbolic.names import is_placeholder, is_plain
@@ -95,9 +96,9 @@ def is_unranked(type_: ValueType) -> bool:
 
 
 def _bare(value: Value) -> Value:
-    if isinstance(value, Tensor):
-        return value if value.content is None else Tensor(value.dtype, value.dims)
-    return Seq(_bare(value.element), value.length) if isinstance(value, Seq) else value
+    if isinstance(value, Opt):
+        return Opt(_bare(value.element))
+    return Seq(_bare(value.element), value.length) if isinstance(value, Seq) else without_content(value)
 
 
 def _simplified(scope: Scope | None, size: Size) -> Size:

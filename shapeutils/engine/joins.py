@@ -56,7 +56,7 @@ def _join_tensors(a: Tensor, b: Tensor, sizes: JoinSizes) -> Tensor:
 
 
 def without_content(value: Value) -> Value:
-    return Tensor(value.dtype, value.dims) if isinstance(value, Tensor) and value.content is not None else value
+    return Tensor(value.dtype, value.dims, None, value.sparse) if isinstance(value, Tensor) else value
 
 
 def sequence_of(items: Sequence[Value], dtype: int = 0) -> Seq:

@@ -19,6 +19,7 @@ from shapeutils.geometry.choice import select
 from shapeutils.geometry.context import Context, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
 from shapeutils.symbolic.dim import Atom, isolate, parts
+from shapeutils.symbolic.simplify import spread
 
 Slot: TypeAlias = tuple[int | str, ...]
 
@@ -61,6 +62,11 @@ class Invariant:
         if condition != 0:
             if not isinstance(condition, Condition) or condition.relation != ">=" or isinstance(condition.size, int):
                 return None
+            if (both := spread(condition.size)) and both[0] == "min":
+                for size in both[1]:
+                    if (most := self._trips_until(Condition(size, ">="), most)) is None:
+                        break
+                return most
             # rest - step*trip >= 0 first fails on trip rest//step + 1, which still runs.
             factor, rest = isolate(self._in_trips(condition.size), _atom(self.trip))
             if self.is_local(factor) or self.is_local(rest) or high(factor) >= 0:
@@ -96,6 +102,7 @@ def fixed_point(
         mark = len(context.symbols.origins)
         with context.entered():
             trip = context.make_up("data", 0, inf, is_size=False)
+            context.symbols.counters |= trip.names
             if limit is not None and context.facts.decide(at_least(limit, 1)) is not False:
                 context.facts.learn(at_least(limit, trip + 1))
             carried = [guesses.at(value, (i,), trip, inside=True) for i, value in enumerate(initial)]
@@ -119,7 +126,7 @@ class _Guesses:
         self.notes = notes
         self.free: set[Slot] = notes.setdefault("free", set())
         self.constant_steps: dict[Slot, Size] = notes.setdefault("steps", {})
-        self.steps = dict(self.constant_steps)
+        self.steps: dict[Slot, Size] = dict(self.constant_steps)
         self.elements: dict[Slot, Value] = {}
         """For a sequence that starts empty, the type of the items that the body adds."""
 

@@ -8,23 +8,39 @@ from contextlib import suppress
 from shapeutils.engine.start import Start
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import Claim
-from shapeutils.symbolic import Condition, Dim, equal
+from shapeutils.symbolic import Condition, Dim, Facts, equal
 from shapeutils.symbolic.dim import from_atom, parts
 
 
-def essential(claims: Sequence[Claim], start: Start) -> list[Claim]:
+def plain_assumptions(claims: Sequence[Claim], start: Start) -> list[Claim]:
+    """`batch >= 1` and `height >= 8` for `batch*(height//8) != 0`, less those that others imply."""
+    facts = start.context().facts
+    pieces = []
+    for claim in claims:
+        with suppress(ShapeError):
+            pieces += [Claim(claim.site, (piece,)) for piece in facts.split(claim.options[0])]
+    # Of two that are the same the first stays, and so does the stronger of two that are not.
+    return [*_strongest(_strongest(dict(enumerate(pieces)), facts.fork(), 1), facts, -1).values()]
+
+
+def _strongest(claims: dict[int, Claim], facts: Facts, order: int) -> dict[int, Claim]:
+    """Learns single conditions forwards or backwards, and keeps those that were news."""
+    kept = dict(claims)
+    for position in list(claims)[::order]:
+        with suppress(ShapeError):
+            if not facts.learn(claims[position].options[0]):
+                del kept[position]
+    return kept
+
+
+def essential(claims: Sequence[Claim], assumed: Sequence[Claim], start: Start) -> list[Claim]:
     """The claims about input sizes that no other claims imply, in their order."""
     names = set(start.names)
     claims = [_spelled_out(claim) for claim in claims if all(option.names <= names for option in claim.options)]
     facts = start.context().facts
-    kept: dict[int, Claim] = {}
     # Each claim was news when it was made, so only a later one can imply it.
-    for position, claim in reversed(list(enumerate(claims))):
-        if len(claim.options) == 1:
-            kept[position] = claim
-            with suppress(ShapeError):
-                if not facts.learn(claim.options[0]):
-                    del kept[position]
+    kept = _strongest({i: claim for i, claim in enumerate(claims) if len(claim.options) == 1}, facts, -1)
+    _strongest(dict(enumerate(assumed)), facts, 1)
     seen: list[set[Condition]] = []
     choices = [(position, claim) for position, claim in enumerate(claims) if len(claim.options) > 1]
     for position, claim in sorted(choices, key=lambda entry: len(entry[1].options)):

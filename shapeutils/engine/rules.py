@@ -102,4 +102,4 @@ class RuleOperator(Operator):
             if position < len(inputs) and type(x := inputs[position]) is Tensor and x.dtype:
                 dtype = x.dtype
                 break
-        return Tensor(dtype, output.dims, output.content) if isinstance(output, Tensor) else Tensor(dtype, output)
+        return Tensor(dtype, *output[1:]) if isinstance(output, Tensor) else Tensor(dtype, output)

@@ -45,7 +45,7 @@ class Scope:
         self.graph = graph
         self.context = context
         self.parent = parent
-        self.caller: Site | None = parent and parent.context.site
+        self.caller: Site | None = parent.context.site if parent else None
         self.depth: int = parent.depth + 1 if parent else 0
         self.budget: _Budget = parent.budget if parent else _Budget()
         self.settler: Settler = parent.settler.within(context) if parent else Settler(context)

@@ -66,9 +66,9 @@ class Settler:
     def value(self, value: Value) -> Value:
         if type(value) is not Tensor:
             return self._container(value)
-        dtype, dims, content, sparse = value
+        dtype, dims, content, sparse, span = value
         if dims is None:
-            return value if content is None else Tensor(dtype, None, None, sparse)
+            return value if content is span is None else Tensor(dtype, None, None, sparse)
         self.forget_if_stale()
         if len(dims) > MAX_RANK:
             raise FormulaTooLarge(f"a rank of {len(dims)} is above the limit of {MAX_RANK}")
@@ -76,7 +76,9 @@ class Settler:
             dims = tuple([self.size(dim) for dim in dims])
         if content is not None or dtype in INDEX_DTYPES:
             content = self._content(dtype, dims, content)
-        return value if dims is value[1] and content is value[2] else Tensor(dtype, dims, content, sparse)
+        if span is not None and (content is not None or max(map(weight, span)) > MAX_FORMULA):
+            return Tensor(dtype, dims, content)
+        return value if dims is value[1] and content is value[2] else Tensor(dtype, dims, content, sparse, span)
 
     def _container(self, value: Value) -> Value:
         if isinstance(value, Opt):

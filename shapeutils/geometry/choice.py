@@ -1,6 +1,9 @@
 """A size that depends on a condition, as one formula."""
 
-from shapeutils.geometry.context import decide, is_made_up, maximum, minimum, simplify, supposing
+from collections.abc import Callable
+from dataclasses import replace
+
+from shapeutils.geometry.context import current, decide, is_made_up, maximum, minimum, simplify, supposing
 from shapeutils.symbolic import Condition, Size, at_least, equal
 
 
@@ -31,3 +34,13 @@ def select(condition: Condition, a: Size, b: Size) -> Size | None:
         if yes.decide(at_least(other, one)) and no.decide(at_least(one, other)):
             return minimum(one, other)
     return None if is_made_up(condition) else simplify(other + (one - other) * indicator(condition))
+
+
+def by_cases(condition: Condition, then: Callable[[], Size], otherwise: Callable[[], Size]) -> Size | None:
+    """`select`, with each side worked out under what holds in its case."""
+    sides = []
+    for case, side in ((condition, then), (condition.negated(), otherwise)):
+        if (facts := supposing(case)) is not None:
+            with replace(current(), facts=facts).entered():
+                sides.append(simplify(side()))
+    return select(condition, *sides) if len(sides) == 2 else next(iter(sides), None)

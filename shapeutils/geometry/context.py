@@ -51,6 +51,8 @@ class Symbols:
     taken: set[str] = field(default_factory=set)
     origins: dict[str, Origin] = field(default_factory=dict)
     elements: set[str] = field(default_factory=set)
+    counters: set[str] = field(default_factory=set)
+    """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
     _numbers: tuple[Iterator[int], Iterator[int]] = field(default_factory=lambda: (count(), count()))
 
     def add(self, origin: Origin) -> str:
@@ -146,6 +148,11 @@ def is_data(size: Size) -> bool:
     return isinstance(size, Dim) and not current().symbols.elements.isdisjoint(size.names)
 
 
+def may_be_huge(size: Dim) -> bool:
+    symbols = current().symbols
+    return not (size.names & symbols.elements) <= symbols.counters
+
+
 def require(condition: Condition, failure: str = "") -> None:
     """Learns a condition without which no run succeeds. `failure` is the message if it cannot hold."""
     context = current()
@@ -165,10 +172,18 @@ def require_any(*conditions: Condition, failure: str) -> None:
     options = tuple(dict.fromkeys(c for c, verdict in zip(conditions, verdicts) if verdict is None))
     if not options:
         raise Contradiction(failure)
-    if len(options) == 1:
+    # Where an empty tensor meets the first condition anyway, as with `n <= 512 or n == 0`, that one says it all.
+    if all(o.relation == "==" and o.names <= options[0].names and _implies(o, options[0]) for o in options[1:]):
         require(options[0], failure)
     else:
         context.required.setdefault(options, Claim(context.site, options))
+
+
+def _implies(a: Condition, b: Condition) -> bool:
+    if b.relation != ">=":
+        return False
+    facts = supposing(a)
+    return facts is None or bool(facts.decide(b))
 
 
 def same(a: Size, b: Size, what: str = "dims") -> Size:
@@ -201,6 +216,10 @@ def nonzero(size: Size) -> bool:
         context.assumed[key] = Claim(context.site, key)
         return True
     return bool(verdict)
+
+
+def is_assumed_nonzero(size: Size) -> bool:
+    return (unequal(size, 0),) in current().assumed
 
 
 def unknown(reason: object = "gap", low: Size = 0, high: Size | float = inf) -> Dim:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.choice import select
+from shapeutils.geometry.choice import by_cases
 from shapeutils.geometry.context import ceil_div, high, low, maximum, minimum, nonzero, simplify
 from shapeutils.symbolic import Size, at_least
 
@@ -43,11 +43,18 @@ def slice_bounds(n: Size, start: Size, stop: Size, step: Size, *, floor: int = -
 def _index(
     n: Size, index: Size, from_start: Callable[[Size], Size], from_end: Callable[[Size], Size], least: Size, most: Size
 ) -> Size | None:
-    if isinstance(index, int) and abs(index) >= INT32_MAX and not (isinstance(n, int) and n >= INT32_MAX):
-        return most if index > 0 else least
+    def is_endless(i: Size) -> bool:
+        return isinstance(i, int) and abs(i) >= INT32_MAX and not (isinstance(n, int) and n >= INT32_MAX)
+
+    def forward() -> Size:
+        return most if is_endless(i := simplify(index)) else from_start(i)
+
+    def backward() -> Size:
+        return least if is_endless(i := simplify(index)) else from_end(i + n)
+
     if low(index) >= 0:
-        return from_start(index)
+        return forward()
     # x[-k:] is the last k elements, but all of x when k is 0.
     if high(index) < 0 or (high(index) == 0 and nonzero(-index)):
-        return from_end(index + n)
-    return select(at_least(index, 0), from_start(index), from_end(index + n))
+        return backward()
+    return by_cases(at_least(index, 0), forward, backward)

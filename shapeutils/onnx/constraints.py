@@ -35,7 +35,7 @@ def _fault(node: NodeProto, schema: defs.OpSchema, values: Mapping[str, Value]) 
         if not isinstance(value, Tensor) or not value.dtype or value.dtype not in TensorProto.DataType.values():
             continue
         found = dtype_name(value.dtype)
-        if f"tensor({TensorProto.DataType.Name(value.dtype).lower()})" not in formal.types:  # type: ignore[arg-type]
+        if f"tensor({TensorProto.DataType.Name(value.dtype).lower()})" not in formal.types:
             return f"its input {name!r} is {found}, which the operator does not take"
         if formal.is_homogeneous and bound.setdefault(formal.type_str, value.dtype) != value.dtype:
             return f"its input {name!r} is {found}, but an earlier one is {dtype_name(bound[formal.type_str])}"

@@ -55,7 +55,7 @@ class OnnxOperator(RuleOperator):
         outputs: int,
         fault: str = "",
     ) -> None:
-        sources: Sequence[DtypeSource] = signature.dtypes if signature else [(0,)]
+        sources: list[DtypeSource] = list(signature.dtypes) if signature else [(0,)]
         super().__init__(op, rule, attributes, [*sources, *sources[-1:] * (outputs - len(sources))][:outputs])
         self.arity = signature.inputs if signature else (0, 2**31)
         self.fault = fault

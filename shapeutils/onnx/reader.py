@@ -173,7 +173,7 @@ class Reader:
             if expected is None:
                 continue
             if kind != expected:
-                kinds = [AttributeProto.AttributeType.Name(k) for k in (kind, expected)]  # type: ignore[arg-type]
+                kinds = [AttributeProto.AttributeType.Name(k) for k in (kind, expected)]
                 fault = f"its attribute {name!r} is of type {kinds[0]}, not {kinds[1]}"
             elif kind == _GRAPH and name in rule.keywords:
                 graphs.append(attribute)

@@ -23,7 +23,7 @@ from shapeutils.symbolic.dim import (
     weight,
 )
 from shapeutils.symbolic.errors import Contradiction
-from shapeutils.symbolic.simplify import Simplifier, spread
+from shapeutils.symbolic.simplify import Simplifier, spread, spreads
 
 
 class Facts(Simplifier):
@@ -76,8 +76,7 @@ class Facts(Simplifier):
             return []
         size = self.simplify(condition.size)
         assert isinstance(size, Dim)
-        k, core, const = primitive(size)
-        size = (core if k > 0 else -core) + const // abs(k)
+        size = _reduced(size)
         assert isinstance(size, Dim)
         plainer = {">=": self._split_bound, "==": self._split_equality, "!=": self._split_inequality}
         pieces = plainer[condition.relation](size)
@@ -94,17 +93,26 @@ class Facts(Simplifier):
                 return [at_least(n, -const * c) if sign > 0 else at_least(const * c + c - 1, n)]
             if len(monomial) > 1 and (sign, const) == (1, -1) and all(self._atom(atom)[0] >= 0 for atom in monomial):
                 return [at_least(from_atom(atom), 1) for atom in monomial]
-        if inner := spread(size):
-            kind, args = inner
-            possible = [arg for arg in args if self.high(arg) >= 0]
-            if kind == "min" or len(possible) == 1:
-                return [at_least(arg, 0) for arg in (args if kind == "min" else possible)]
+        for kind, args in spreads(size):
+            if kind == "min":
+                return [at_least(arg, 0) for arg in args]
+            possible = [_reduced(arg) for arg in args if self.high(arg) >= 0]
+            for weakest in possible:
+                if all(self.low(weakest - other) >= 0 for other in possible):
+                    return [at_least(weakest, 0)]
         return None
 
     def _split_equality(self, size: Dim) -> list[Condition] | None:
         terms, _ = parts(size)
         if len(terms) == 1 and len(terms[0][0]) == 1 and terms[0][0][0].divisor:
             return [at_least(size, 0), at_least(0, size)]
+        for (atom, *others), k in terms:
+            if atom.kind == "//" and not (others or atom.divisor) and self.simplify(atom.args[0] % atom.args[1]) == 0:
+                return (
+                    [Condition(k * atom.args[0] + isolate(size, atom)[1] * atom.args[1], "==")]
+                    if self.low(atom.args[1]) > 0
+                    else None
+                )
         if inner := spread(size):
             args = [self.simplify(arg if inner[0] == "min" else -arg) for arg in inner[1]]
             candidates = [arg for arg in args if self.low(arg) <= 0]
@@ -227,6 +235,14 @@ class Facts(Simplifier):
         atom, value = solution
         tier, age = self._newest(atom.names)
         return tier, tier and age, atom.weight, parts(value)[1] >= 0, age, atom
+
+
+def _reduced(size: Size) -> Size:
+    """The smallest polynomial that is >= 0 exactly where this one is."""
+    if isinstance(size, int):
+        return size
+    k, core, const = primitive(size)
+    return (core if k > 0 else -core) + const // abs(k)
 
 
 def _holds(size: Size, atom: Atom) -> bool:

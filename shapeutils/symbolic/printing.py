@@ -33,7 +33,7 @@ def _spellings(dim: normal.Dim) -> Iterator[str]:
         if normal.parts(n)[1]:
             yield operation("//", (n + const * c, c))  # (h - 1)//2 for (h + 1)//2 - 1
             return
-    yield _sum([(_monomial(monomial, k), k) for monomial, k in terms], const)
+    yield _sum([(_monomial(m, k), k) for m, k in sorted(terms, key=lambda term: -len(term[0]))], const)
     if 1 < len(terms) <= _MAX_TERMS_TO_FACTOR:
         with suppress(FormulaTooLarge):
             yield from _remainders(dim)
@@ -48,8 +48,8 @@ def _remainders(dim: normal.Dim) -> Iterator[str]:
             # c*(n//c) is also -(c - 1 - n) % c plus a polynomial, which reads better as a pad: -h % 4.
             for dividend, times in ((n, -k // c), (c - 1 - n, k // c)):
                 terms, const = normal.parts(dim - times * (dividend % c))
-                if len(terms) < len(normal.parts(dim)[0]) - 1:
-                    text = operation("%", (dividend, c))
+                text = operation("%", (dividend, c))
+                if len(terms) < len(normal.parts(dim)[0]) - 1 and not (text[0] == "-" and times < 0):
                     pieces = [(_monomial(monomial, j), j) for monomial, j in terms]
                     yield _sum([*pieces, (text if abs(times) == 1 else f"{abs(times)}*({text})", times)], const)
 

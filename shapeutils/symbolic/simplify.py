@@ -15,7 +15,6 @@ from shapeutils.symbolic.dim import (
     as_atom,
     formula,
     from_atom,
-    isolate,
     parts,
     rebuild,
     weight,
@@ -25,14 +24,20 @@ _BEYOND_INT64 = 2**63
 _MAX_OPERANDS = 8
 
 
+def spreads(size: Size) -> list[tuple[Kind, list[Size]]]:
+    """Each way to read `k*min(a, b) + rest` as the minimum or maximum of `k*a + rest` and `k*b + rest`."""
+    found: list[tuple[Kind, list[Size]]] = []
+    for (atom, *others), k in parts(size)[0]:
+        if not others and atom.kind in ("min", "max"):
+            rest = size - k * from_atom(atom)
+            found.append(("min" if (atom.kind == "min") == (k > 0) else "max", [k * arg + rest for arg in atom.args]))
+    return found
+
+
 def spread(size: Size) -> tuple[Kind, list[Size]] | None:
-    """`k*min(a, b) + rest` as a minimum or maximum of `k*a + rest` and `k*b + rest`, if it has just one such term."""
-    found = [term for term in parts(size)[0] if any(atom.kind in ("min", "max") for atom in term[0])]
-    if len(found) != 1 or len(found[0][0]) > 1 or isinstance(size, int):
-        return None
-    (atom,), k = found[0]
-    _, rest = isolate(size, atom)
-    return "min" if (atom.kind == "min") == (k > 0) else "max", [k * arg + rest for arg in atom.args]
+    """The same, for a size with just one minimum or maximum; with more it would only make the formula longer."""
+    count = sum([atom.kind in ("min", "max") for monomial, _ in parts(size)[0] for atom in monomial])
+    return next(iter(spreads(size)), None) if count == 1 else None
 
 
 class Simplifier(Bounds):

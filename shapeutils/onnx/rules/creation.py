@@ -8,7 +8,7 @@ from shapeutils.engine.contents import repeated, small
 from shapeutils.engine.rules import Ints
 from shapeutils.engine.values import Element, Tensor, scalar, vector
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import unknown
+from shapeutils.geometry.context import is_data, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.geometry.slicing import range_length
 from shapeutils.onnx.registry import rule
@@ -61,7 +61,9 @@ def constant_of_shape(shape: Tensor, *, value: Tensor = _ZERO) -> Tensor:
     dims = shape.sizes if shape.has_length else None
     if dims is None or not value.content:
         return Tensor(value.dtype, dims)
-    return Tensor(value.dtype, dims, repeated(scalar(value.content[0], value.dtype), dims))
+    fill = value.content[0]
+    span = (fill, fill) if isinstance(fill, int) else None
+    return Tensor(value.dtype, dims, repeated(scalar(fill, value.dtype), dims), span=span)
 
 
 @rule("Range")
@@ -70,7 +72,9 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if isinstance(first, int | Dim) and isinstance(last, int | Dim) and isinstance(step, int | Dim):
         length = range_length(first, last, step)
         few = small((length,))
-        return Tensor(0, (length,), few and tuple([first + i * step for i in range(few[0])]))
+        ends = first, last - step if step in (1, -1) else first + (length - 1) * step
+        span = None if is_data(first) or is_data(length) or isinstance(step, Dim) else ends if step > 0 else ends[::-1]
+        return Tensor(0, (length,), few and tuple([first + i * step for i in range(few[0])]), span=span)
     hidden = next((x for x in (start, limit, delta) if not x.content or x.content[0] is None), None)
     return Tensor(0, (unknown(hidden) if hidden else _float_range(first, last, step, start.dtype),))
 

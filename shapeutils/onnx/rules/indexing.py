@@ -2,6 +2,7 @@
 
 from shapeutils.engine.contents import take
 from shapeutils.engine.rules import Output
+from shapeutils.engine.spans import require_in_range
 from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, distinct_axes
@@ -17,8 +18,8 @@ _INT64_MAX = 2**63 - 1
 def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None) -> Output:
     given = [t for t in (starts, ends, axes, steps) if t is not None]
     hidden = next((t for t in given if not t.has_length), axes if axes and axes.ints is None else None)
-    chosen = axes.ints if axes else range(len(starts.sizes)) if starts.has_length else None
-    chosen = range(x.rank) if chosen is None else distinct_axes(chosen, x.rank)
+    named = axes.ints if axes else range(len(starts.sizes)) if starts.has_length else None
+    chosen = distinct_axes(range(x.rank) if named is None else named, x.rank)
     dims = list(x.shape)
     if hidden is not None:
         return tuple([unknown(hidden, high=dim) if axis in chosen else dim for axis, dim in enumerate(dims)])
@@ -45,12 +46,10 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_index(axis, x.rank)
     n, shape = x.shape[axis], x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     positions = indices.ints
-    if not positions:
+    if not (positions and isinstance(n, int) and -n <= min(positions) and max(positions) < n):
+        require_in_range(indices, n)
         return Tensor(0, shape)
-    needed = max(max(positions) + 1, -min(positions))
-    if low(n) < needed:
-        require(at_least(n, needed), f"an index in {list(positions)} is out of range for a dim of {n}")
-    return Tensor(0, shape, take(x, {axis: [i % n for i in positions]}) if isinstance(n, int) else None)
+    return Tensor(0, shape, take(x, {axis: [i % n for i in positions]}))
 
 
 @rule("GatherElements")

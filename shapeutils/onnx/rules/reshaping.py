@@ -2,12 +2,13 @@
 
 from shapeutils.engine.contents import repeated, transposed
 from shapeutils.engine.rules import Ints, Output
+from shapeutils.engine.spans import span_of
 from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import PartialShape, Shape, decide, is_data, low, nonzero, require, same, unknown
+from shapeutils.geometry.context import PartialShape, Shape, decide, is_assumed_nonzero, is_data, low, nonzero, require, same, unknown
 from shapeutils.geometry.reshape import count, divide_exactly, keep_count, missing_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Dim, Size, at_least, equal
@@ -31,7 +32,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     known = [dim for dim in dims if dim is not None]
     if x.dims is not None and len(known) == len(dims):
         return x.reshaped(keep_count(x.shape, tuple(known)))
-    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(known, x.shape, bool(constants)):
+    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(known, bool(constants)):
         dims[dims.index(None)] = missing_dim(x.shape, known)
     return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
 
@@ -49,12 +50,14 @@ def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:
     return unknown(shape if is_data(size) else "data") if chosen is None else chosen
 
 
-def _can_divide(known: list[Size], source: Shape, is_minus_one: bool) -> bool:
+def _can_divide(known: list[Size], is_minus_one: bool) -> bool:
     """Whether the one open dim is the count divided by the known ones, which takes that none of them is zero."""
     if not is_minus_one:
         return all(nonzero(dim) for dim in known)
-    if 0 in known:
-        raise ShapeError("a -1 in the target shape is undefined next to a dim of 0")
+    for dim in known:
+        # A dim that is only assumed not to be zero would copy the input's if it were, and the run could succeed.
+        if low(dim) < 1 and not is_assumed_nonzero(dim):
+            require(at_least(dim, 1), "a -1 in the target shape is undefined next to a dim of 0")
     return True
 
 
@@ -100,7 +103,7 @@ def unsqueeze(x: Tensor, axes: Tensor) -> Output:
 def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
     shape = x.of_rank(len(perm)) if perm and x.dims is None else x.shape
     axes = permutation(perm, len(shape)) if perm else range(len(shape))[::-1]
-    return Tensor(0, tuple([shape[axis] for axis in axes]), transposed(x, axes))
+    return Tensor(0, tuple([shape[axis] for axis in axes]), transposed(x, axes), span=x.span)
 
 
 @rule("Expand")
@@ -110,7 +113,7 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
         if isinstance(size, Dim) or size < 0:
             require(at_least(size, 0), f"the target dim {size} is negative")
     dims = broadcast(x.shape, target)
-    return Tensor(0, dims, repeated(x, dims))
+    return Tensor(0, dims, repeated(x, dims), span=span_of(x))
 
 
 @rule("Tile", since=6)

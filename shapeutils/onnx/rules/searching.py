@@ -12,6 +12,8 @@ from shapeutils.symbolic import Size, at_least
 def _true_count(x: Tensor, most: Size) -> Size:
     if x.content is not None and all(type(element) in (int, float) for element in x.content):
         return sum(element != 0 for element in x.content[: most if isinstance(most, int) else None])
+    if x.span is not None and x.span[0] == x.span[1] and isinstance(x.span[0], int):
+        return most if x.span[0] else 0
     return unknown(x, high=most)
 
 
