@@ -21,10 +21,12 @@ from shapeutils.cli.output import Output, Status
 from shapeutils.engine.findings import printable
 from shapeutils.engine.report import CheckReport, counted, sizes_text
 from shapeutils.errors import ShapeError
+from shapeutils.extras import require
 from shapeutils.runtime.check import cross_check
 from shapeutils.runtime.zoo import ModelResult, check_model, find_models
 from shapeutils.symbolic import parse_conditions
 
+_ERRORS_ONLY = 3
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
 
@@ -96,6 +98,8 @@ def _check_folder(args: Namespace, out: Output, options: dict[str, Any]) -> Stat
     paths = find_models(args.model)
     if not paths:
         raise ShapeError(f"{args.model} is a folder with no .onnx or .onnxtxt model below it")
+    # Some of the runtime's warnings bypass a session's log level, and would break up the progress bar.
+    require("onnxruntime").set_default_logger_severity(_ERRORS_ONLY)
     results: list[ModelResult] = []
     bar = _progress_bar()
     task = bar.add_task("", total=len(paths))

@@ -19,13 +19,13 @@ _IMAGE_KEYS = {
 
 def meanings(model: ModelProto) -> dict[str, dict[str, Any]]:
     """The denotations of each graph input and output that has some, and for an image its pixel format."""
-    metadata = {entry.key.lower(): entry.value for entry in model.metadata_props}
+    metadata = {entry.key.lower(): str(entry.value) for entry in model.metadata_props}
     image = {field: metadata[key] for key, field in _IMAGE_KEYS.items() if key in metadata}
     found: dict[str, dict[str, Any]] = {}
     for value in (*model.graph.input, *model.graph.output):
-        if denotation := value.type.denotation:
+        if denotation := str(value.type.denotation):
             found[value.name] = {"denotation": denotation} | (image if denotation.upper() == "IMAGE" else {})
-        if any(axes := [dim.denotation for dim in value.type.tensor_type.shape.dim]):
+        if any(axes := [str(dim.denotation) for dim in value.type.tensor_type.shape.dim]):
             found.setdefault(value.name, {})["axes"] = axes
     return found
 

@@ -17,6 +17,7 @@ from shapeutils.errors import ModelError
 from shapeutils.onnx.external import locations
 from shapeutils.onnx.files import load_model
 from shapeutils.onnx.formats import decode
+from shapeutils.onnx.protos import text
 
 
 def add_model(parser: ArgumentParser, also: str = "") -> None:
@@ -69,7 +70,7 @@ def open_subject(args: Namespace) -> Subject:
         raise ModelError("- stands for standard input, but no model is piped in")
     else:
         model, folder = decode(sys.stdin.buffer.read(), "standard input"), None
-    inputs = parse_inputs(args.input, [value.name for value in model.graph.input])
+    inputs = parse_inputs(args.input, [text(value.name) for value in model.graph.input])
     # Only a path tells where external data is. A model with some is small, so reading it again costs little.
     source = args.model if folder and Path(args.model).is_file() and locations(model) else model
     return Subject(model, folder, source, {"inputs": inputs, **inference_options(args)})

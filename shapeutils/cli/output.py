@@ -16,6 +16,7 @@ from rich.text import Text
 
 from shapeutils.engine.findings import printable
 
+_MOST_FOLDED = 500  # a longer table is searched rather than read, and folding costs about 1 ms a row
 _WIDEST_PADDING = 72  # one very long cell must not push every row apart
 
 
@@ -38,10 +39,13 @@ class Output:
 
     def line(self, text: object = "", style: str = "", indent: int = 0) -> None:
         self._started = True
-        if self.console.is_terminal:
-            self.console.print(Padding(Text(printable(str(text)), style), (0, 0, 0, indent), expand=False))
-        else:
-            print(" " * indent + printable(str(text)), file=self._stream)
+        plain = printable(str(text))
+        if not self.console.is_terminal:
+            print(" " * indent + plain, file=self._stream)
+        elif indent:
+            self.console.print(Padding(Text(plain, style), (0, 0, 0, indent), expand=False))
+        else:  # the terminal wraps it, so that a long path can still be copied
+            self.console.print(Text(plain, style), soft_wrap=True)
 
     def message(self, text: object, style: str = "", indent: int = 0) -> None:
         """Text of several lines, such as a problem. Only the first is styled."""
@@ -68,7 +72,7 @@ class Output:
             return
         self.heading(title)
         widths = [max(map(cell_len, column)) for column in zip(*cells)]
-        if self.console.is_terminal:
+        if self.console.is_terminal and len(cells) <= _MOST_FOLDED:
             used = [index for index, width in enumerate(widths) if width]
             table = Table.grid(*(Column(style=styles[index], overflow="fold") for index in used), padding=(0, 2))
             for row in cells:
@@ -77,7 +81,7 @@ class Output:
         else:
             for row in cells:
                 padded = (cell + " " * (min(w, _WIDEST_PADDING) - cell_len(cell)) for cell, w in zip(row, widths))
-                self.line("  ".join(padded).rstrip(), indent=2)
+                self.line(("  " + "  ".join(padded)).rstrip())
         self._more(len(rows), limit)
 
     def messages(self, title: str, items: Sequence[object], style: str = "", limit: int | None = None) -> None:

@@ -1,5 +1,6 @@
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,11 +33,20 @@ def test_names_reach_the_screen_as_text(cli, write, request, argv, on_terminal):
     assert text.replace("\n", "").isprintable()
 
 
+def test_a_name_that_is_no_utf_8(cli, write):
+    path = Path(write("(float[n] cafe, bool b) => (float[n] y) { y = Relu (cafe) }"))
+    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    result = cli("show", path.name, "--all", "--input", "b=[]")
+    assert result.status == 2
+    assert "not UTF-8" in result.err
+
+
 def test_a_terminal_gets_colour_and_loses_no_text(cli, write, terminal):
     out = cli("show", write(f"(float[n] {'x' * 90}) => (float[n] y) {{ y = Relu ({'x' * 90}) }}")).out
     assert out != unstyled(out)
     assert max(map(len, unstyled(out).splitlines())) <= 50
     assert out.count("x") == 90
+    assert "\n\nOutputs\n" in unstyled(out)
 
 
 def test_a_pipe_gets_whole_aligned_rows(cli, capsys):

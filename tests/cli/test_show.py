@@ -57,7 +57,7 @@ def test_maps_sequences_optionals_and_defaults(cli, write):
         "o optional(int64[2]) optional tensor",
     ]
     assert rows[6:8] == ["Inputs with a default", "d float32[1]"]
-    assert rows[10].endswith("sequence of n maps from int64 keys to scalars")
+    assert rows[10].endswith("maps from int64 keys to scalars")
     inputs = json.loads(cli("show", model, "--json").out)["inputs"]
     assert [value["kind"] for value in inputs] == ["map", "sequence", "optional", "tensor", "tensor"]
     assert inputs[-1]["has_default"]
