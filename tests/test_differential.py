@@ -166,16 +166,16 @@ class Worker:
 
 
 def simpler(steps):
-    """The steps with one of them dropped, or replaced by its body."""
+    """The steps with one of them dropped, replaced by its body, or made plainer."""
     for index, step in enumerate(steps):
-        for replacement in dict.fromkeys(
-            [(), step.body, *((step._replace(body=body),) for body in simpler(step.body))]
-        ):
+        plainer = [step._replace(seed=seed) for seed in range(min(step.seed, 16))]
+        plainer += [step._replace(body=body) for body in simpler(step.body)]
+        for replacement in dict.fromkeys([(), step.body, *zip(plainer)]):
             yield steps[:index] + replacement + steps[index + 1 :]
 
 
 def shrink(worker, recipe, fault):
-    """Hypothesis shrinks only what stops a test, so `--all-faults` drops steps by itself."""
+    """Hypothesis shrinks only what stops a test, so `--all-faults` shrinks by itself."""
     for steps in simpler(recipe.steps):
         smaller = recipe._replace(steps=steps)
         found = worker.judge(smaller).fault

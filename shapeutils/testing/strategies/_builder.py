@@ -64,13 +64,16 @@ class Builder(Graph):
         self.focus: Value | None = None
         """The operand that the next step must take."""
         self.in_loop = False
+        self.max_depth = 0
+        """Of a formula. It falls with the step's seed, so that a step gets plainer as it shrinks."""
         self._symbols: dict[str, Extent] = {}
 
     def take(self, step: Step, focus: Value | None = None) -> list[Value]:
         """Adds a step, or nothing if the opset lacks it or the runtime refuses every attempt."""
         entry = STEPS[step.op]
         self.evaluate()
-        outer = self.random, self.body
+        outer = self.random, self.body, self.max_depth
+        self.max_depth = step.seed.bit_length() // 2
         self.random = Random(f"{self.seed} {step.op} {step.seed}")
         try:
             for _ in range(ATTEMPTS if entry.since <= self.opset <= entry.until else 0):
@@ -88,7 +91,7 @@ class Builder(Graph):
                 return results
             return []
         finally:
-            self.random, self.body = outer
+            self.random, self.body, self.max_depth = outer
             self.focus = None
 
     def chance(self, probability: float = 0.5) -> bool:

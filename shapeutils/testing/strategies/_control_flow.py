@@ -12,7 +12,10 @@ from onnx import helper
 from shapeutils.testing.strategies._builder import Builder, Step, step
 from shapeutils.testing.strategies._containers import sequence
 from shapeutils.testing.strategies._graph import RUNS, Value
+from shapeutils.testing.strategies._probe import Rejected, walk
 from shapeutils.testing.strategies._sizes import computed, condition, scalar
+
+_FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool"}  # they abort the runtime on an operand of another rank
 
 
 def _take(b: Builder, steps: Sequence[Step]) -> None:
@@ -130,7 +133,12 @@ def loop(b: Builder, op: str) -> list[Value]:
         else:
             again = _predicate(b) if b.chance(0.2) else going if b.chance() else b.constant(True)
         scans = [b.tensor(0, 4) for _ in range(b.between(0 if carries else 1, 2))]
-        _close(b, graph, [again, *(_next_carry(b, carry) for carry in carries), *scans])
+        following = [_next_carry(b, carry) for carry in carries]
+        if any(node.op_type in _FIXED_RANK for node in walk(b.nodes)) and any(
+            _example(old) != _example(new) for old, new in zip(carries, following)
+        ):
+            raise Rejected("a carry changes its rank")
+        _close(b, graph, [again, *following, *scans])
     return b.add_many(op, len(carries + scans), trips, entry, *initial, body=graph)
 
 

@@ -36,13 +36,15 @@ def model_inputs(
     def feeds(draw: st.DrawFn) -> dict[str, Any]:
         seed = draw(st.integers(0, 255))
         sizes = choose_sizes(analysis, fixed, seed=seed)
+        chosen: dict[str, int] = {}
         for name in free:
-            # Sizes that a requirement ties together can only move together.
             wish = draw(st.integers(min_size, max_size))
-            alike = [other for other in free if sizes[other] == sizes[name]]
-            for moved in ({name: wish}, dict.fromkeys(alike, wish)):
+            # Sizes that a requirement makes equal can only move together.
+            alike = [other for other in free if sizes[other] == sizes[name] and other not in chosen]
+            for moved in () if name in chosen else ({name: wish}, dict.fromkeys(alike, wish)):
                 if not any(is_broken(condition, sizes | moved) for condition in conditions):
                     sizes |= moved
+                    chosen |= moved
                     break
         return maker.make(sizes, seed)
 

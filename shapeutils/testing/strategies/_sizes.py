@@ -53,6 +53,7 @@ def _leaf(b: Builder) -> Value:
 
 def formula(b: Builder, depth: int = 2) -> Value:
     """Any integer, negative ones too."""
+    depth = min(depth, b.max_depth)
     if depth <= 0 or b.chance(0.25):
         return _leaf(b)
     left = formula(b, depth - 1)
