@@ -10,6 +10,7 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -105,7 +106,7 @@ def _check_folder(args: Namespace, out: Output, options: dict[str, Any]) -> Stat
     task = bar.add_task("", total=len(paths))
     for path in paths:
         bar.update(task, completed=len(results), description=printable(str(path.relative_to(args.model))))
-        with bar:  # it leaves the screen while a result is printed
+        with bar if bar.console.is_interactive else nullcontext():  # it is off while a result is printed
             results.append(check_model(path, rtol=args.rtol, atol=args.atol, **options))
         if not args.json:
             out.message(results[-1], _STYLES[results[-1].status])
@@ -123,7 +124,7 @@ def _progress_bar() -> Progress:
     console = Output(sys.stderr).console
     name = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
     columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), name
-    return Progress(*columns, console=console, expand=True, transient=True, disable=not console.is_interactive)
+    return Progress(*columns, console=console, expand=True, transient=True)
 
 
 def _result_as_json(result: ModelResult) -> dict[str, Any]:
