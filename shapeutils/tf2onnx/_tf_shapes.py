@@ -1,0 +1,72 @@
+"""Shapes for the TensorFlow graph, before tf2onnx reads it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shapeutils.extras import require
+
+_log = logging.getLogger(__package__)
+
+_CHOICES = ("If", "StatelessIf", "Case", "StatelessCase")
+
+
+def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Mapping[str, Any] | None) -> Any:
+    """tf2onnx would copy one input's shape onto the other at each Merge, and fold `tf.shape` with the result."""
+    tf2onnx = require("tf2onnx")
+    for name, shape in (shape_override or {}).items():
+        tf_graph.get_tensor_by_name(name).set_shape(shape)
+    for op in tf_graph.get_operations():
+        if op.type == "Placeholder":  # one of unknown rank becomes a scalar, with a warning
+            tf2onnx.shape_inference.infer_shape_for_op(op)
+    try:
+        # The copy lets TensorFlow spread the overrides through the operators that we have no rule for.
+        graph = _proved(tf2onnx.tf_loader.tf_reload_graph(tf_graph))
+    except Exception as error:
+        _log.warning("the TensorFlow graph is left to tf2onnx's inference, since ours failed: %s", error)
+        return original(tf_graph, shape_override)
+    try:
+        return _with_guessed_ranks(original, graph)
+    except Exception as error:
+        _log.debug("tf2onnx's guesses do not fit the graph: %s", error)
+        return graph
+
+
+def _proved(graph: Any) -> Any:
+    from shapeutils.tensorflow import infer_shapes
+
+    infer_shapes(graph)
+    return graph
+
+
+def _with_guessed_ranks(guess: Callable[..., Any], graph: Any) -> Any:
+    """Where no rank is proved, tf2onnx's guess stands: most of its handlers need one. Its dims would be folded."""
+    tf2onnx = require("tf2onnx")
+    reload = tf2onnx.tf_loader.tf_reload_graph
+    unranked = {name for names in tf2onnx.shape_inference.check_shape_for_tf_graph(graph).values() for name in names}
+    unranked -= _of_varying_rank(graph)
+    if not unranked:
+        return graph
+    guessed, ranked = guess(reload(graph), None), reload(graph)
+    for name in unranked:
+        if (rank := guessed.get_tensor_by_name(name).shape.rank) is not None:
+            ranked.get_tensor_by_name(name).set_shape([None] * rank)
+    return _proved(reload(ranked))
+
+
+def _of_varying_rank(graph: Any) -> set[str]:
+    """The outputs of branches that differ in rank, and the unranked tensors that come of them."""
+    found: set[str] = set()
+    ops = [
+        op
+        for op in graph.get_operations()
+        if op.type in _CHOICES or (op.type == "Merge" and len({x.shape.rank for x in op.inputs} - {None}) > 1)
+    ]
+    while ops:
+        for tensor in ops.pop().outputs:
+            if tensor.shape.rank is None and tensor.name not in found:
+                found.add(tensor.name)
+                ops += tensor.consumers()
+    return found

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.tf2onnx.conversions import check_function, check_v1, dims, floats, output_dims, spec
+
+pytestmark = pytest.mark.usefixtures("patched")
+
+COUNTED = spec("x", None, 3), spec("n", dtype=tf.int32)
+TRIPS = [(floats(2, 3), np.int32(0)), (floats(5, 3), np.int32(3))]
+
+
+def repeat(body, x, count, invariant=None):
+    invariants = invariant and (tf.TensorShape([]), tf.TensorShape(invariant))
+    return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, body(y)), (0, x), invariants)[1]
+
+
+def test_a_cond_after_a_loop_does_not_take_the_shape_of_its_constant_branch():
+    def function(x, p):
+        looped = repeat(lambda y: y + 1, x, 2)
+        y = tf.cond(p, lambda: tf.ones([3, 4]), lambda: looped * 2)
+        return y, tf.shape(y)
+
+    runs = [(floats(7, 4), False), (floats(7, 4), True)]
+    model = check_v1(function, (spec("x", None, 4), spec("p", dtype=tf.bool)), runs)
+    assert output_dims(model) == [["unk_0", 4], [2]]
+
+
+@pytest.mark.parametrize("check", [check_v1, check_function])
+def test_a_loop_variable_may_grow(check):
+    def function(x, n):
+        y = repeat(lambda y: tf.concat([y, y * tf.cast(tf.shape(y)[1], tf.float32)], 1), x, n, [None, None])
+        return y, tf.reduce_sum(y, 1), tf.shape(y)
+
+    assert output_dims(check(function, COUNTED, TRIPS))[1:] == [["x_dim0"], [2]]
+
+
+def test_a_tensor_array_is_stacked():
+    def function(x):
+        return tf.map_fn(lambda row: tf.tile(row, [2]), x)
+
+    assert output_dims(check_v1(function, [spec("x", None, 3)], [(floats(4, 3),)]))[0][1] == 6
+
+
+def test_a_rank_that_cannot_be_proved_is_guessed_as_before():
+    def function(x, p):
+        return tf.cond(p, lambda: tf.squeeze(x[None]), lambda: x + 1)[..., :2]
+
+    runs = [(floats(5, 3), True), (floats(4, 3), False)]
+    assert len(output_dims(check_v1(function, (spec("x", None, 3), spec("p", dtype=tf.bool)), runs))[0]) == 2
+
+
+def test_an_input_of_unknown_rank_is_a_scalar_as_before():
+    model = check_v1(lambda x: x + 1, [tf.TensorSpec(None, name="x")], [(floats(),)])
+    assert dims(model.graph.input[0]) == []
