@@ -36,8 +36,13 @@ def bind(
     Raises BindingNameError, BindingTypeError or BindingShapeError.
     """
     proto, _, analysis = load_and_analyze(model, options)
-    unassuming = cache(lambda: load_and_analyze(model, options | {"assume_nonempty": False})[2])
-    return Binding(proto, analysis, unassuming, inputs, outputs, sizes)
+    given = [str(fact) for fact in analysis.given]
+
+    @cache
+    def assuming_only(*facts: str) -> Analysis:
+        return load_and_analyze(model, options | {"assume_nonempty": False, "assume": [*given, *facts]})[2]
+
+    return Binding(proto, analysis, assuming_only, inputs, outputs, sizes)
 
 
 class Binding:
@@ -54,16 +59,17 @@ class Binding:
         self,
         model: ModelProto,
         analysis: Analysis,
-        unassuming: Callable[[], Analysis],
+        assuming_only: Callable[..., Analysis],
         inputs: Mapping[str, Any],
         outputs: Mapping[str, Any] | None,
         sizes: Mapping[str, int] | None,
     ) -> None:
-        self._source = model, analysis, unassuming
+        self._source = model, analysis, assuming_only
         fitter = Fitter(checked_sizes(sizes, analysis))
         self.feeds = _bind_inputs(model, analysis, inputs, fitter)
-        if any(is_broken(assumption, fitter.sizes) for assumption in analysis.assumptions):
-            analysis = unassuming()  # an empty input is valid, but the usual formulas do not cover it
+        true = [str(assumption) for assumption in analysis.assumptions if assumption.holds(fitter.sizes)]
+        if len(true) < len(analysis.assumptions):
+            analysis = assuming_only(*true)  # an empty value is valid, but the usual formulas do not cover it
         _check_requirements(analysis, fitter)
         self._allocated = _bind_outputs(analysis, {} if outputs is None else outputs, fitter)
         self.sizes = fitter.sizes

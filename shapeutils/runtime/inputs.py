@@ -118,6 +118,8 @@ class _Filler:
         if (limit := self._uses.index_limit(name, self._sizes)) is not None:
             return random.integers(0, min(limit, _largest_index(kind) + 1), count)
         if "int" in kind:
+            if count == 1 and self._uses.is_read_by(name, "Equal"):  # it may select a case
+                return np.array([self._seed % 4])
             if count == 1:  # a count of trips or a k; every size is at least as large if it can be
                 return np.array([min(2 - self._seed % 2, _largest_index(kind))])
             # Ones are safe as a mask, as lengths, as repeats and as a shape. Narrow integers are quantised data.

@@ -88,7 +88,12 @@ class Tracer:
         for name, type_ in self._types.get(path, {}).items():
             records.append(self._record(graph, self._tag(_Probe(path, name, type_)), self._payload(graph, name, type_)))
             room += _PER_VALUE if isinstance(type_, TensorType) else 16 * _PER_VALUE
-        return self._record(graph, self._tag(_Probe(path)), self._join(graph, records + traces)), room + 2
+        record = self._record(graph, self._tag(_Probe(path)), self._join(graph, records + traces))
+        return self._of_any_length(graph, record), room + 2
+
+    def _of_any_length(self, graph: GraphProto, trace: str) -> str:
+        """Hides a trace's length from onnxruntime's own inference, which would allocate by it and can be wrong."""
+        return self._add(graph, "Reshape", trace, self._add(graph, "Neg", self._ints(graph, 1)))
 
     def _tag(self, probe: _Probe) -> int:
         tag = _GROUP + 1 + len(self._probes)
@@ -100,8 +105,9 @@ class Tracer:
             return self.shape(graph, name, type_.dtype)
         if isinstance(type_, OptionalType):
             full, empty = GraphProto(name=next(self._names)), GraphProto(name=next(self._names))
-            full.output.append(_info(self._element(full, self._add(full, "OptionalGetElement", name), type_.element)))
-            empty.output.append(_info(self._ints(empty)))
+            record = self._element(full, self._add(full, "OptionalGetElement", name), type_.element)
+            full.output.append(_info(self._of_any_length(full, record)))
+            empty.output.append(_info(self._of_any_length(empty, self._ints(empty))))
             present = self._add(graph, "OptionalHasElement", name)
             return self._add(graph, "If", present, then_branch=full, else_branch=empty)
         if isinstance(type_, SequenceType) and isinstance(type_.element, TensorType):

@@ -1,5 +1,10 @@
 """Assertions for unit tests. Hypothesis strategies are in `shapeutils.testing.strategies`."""
 
-from shapeutils.testing.assertions import assert_shape, assert_shapes_compatible, assert_shapes_match_runtime
+from shapeutils.testing.assertions import (
+    assert_rewrite_keeps_shapes,
+    assert_shape,
+    assert_shapes_compatible,
+    assert_shapes_match_runtime,
+)
 
-__all__ = ["assert_shape", "assert_shapes_compatible", "assert_shapes_match_runtime"]
+__all__ = ["assert_rewrite_keeps_shapes", "assert_shape", "assert_shapes_compatible", "assert_shapes_match_runtime"]

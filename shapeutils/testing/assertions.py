@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from onnx import ModelProto
 
 from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
 from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.comparison import Comparison
 from shapeutils.engine.findings import describe
 from shapeutils.engine.observed import innermost
 from shapeutils.engine.report import CheckReport
 from shapeutils.engine.start import nearest
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.files import ModelSource
+from shapeutils.onnx.compare import compare
+from shapeutils.onnx.files import ModelSource, load_model
 from shapeutils.onnx.inference import analyze
 from shapeutils.runtime.check import cross_check
 from shapeutils.symbolic import parse_dim
@@ -38,6 +42,29 @@ def assert_shapes_match_runtime(
     if exact and report.vague:
         raise AssertionError("\n".join(["some types are not exact:", *map(str, report.vague)]))
     return report
+
+
+def assert_rewrite_keeps_shapes(
+    before: ModelSource,
+    after: ModelSource | Callable[[ModelProto], ModelProto | None],
+    *,
+    allow_undecided: bool = False,
+    **options: Any,
+) -> Comparison:
+    """Asserts that `compare` proves every output equal.
+
+    `after` is the rewritten model, or the pass itself, which gets a copy to edit in place or to return anew.
+    """
+    __tracebackhide__ = True
+    if callable(after):
+        copy = ModelProto()
+        copy.CopyFrom(load_model(before)[0])
+        result = after(copy)
+        after = result if isinstance(result, ModelProto) else copy
+    comparison = compare(before, after, **options)
+    if failures := comparison.differs or ([] if allow_undecided else comparison.undecided):
+        raise AssertionError("\n".join(["the rewrite may not keep every output's type:", *map(str, failures)]))
+    return comparison
 
 
 def assert_shapes_compatible(actual: ShapeLike, expected: ShapeLike, *, name: str = "") -> None:

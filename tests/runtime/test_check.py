@@ -45,7 +45,7 @@ def test_a_model_that_needs_particular_contents_says_so():
 @pytest.mark.parametrize(
     ("model", "feeds", "options", "reason"),
     [
-        (RESHAPE_LIKE, {"x": ones(2, 6), "like": ones(0)}, {}, "the assumption m != 0"),
+        (RESHAPE_LIKE, {"x": ones(2, 6), "like": ones(0)}, {}, "the assumption m"),
         (CONCAT, {"a": ones(2, 3), "b": ones(2, 3)}, {"assume": ["n > m"]}, "the given fact"),
         (ADD, {"a": ones(2, 3), "b": ones(1, 3)}, {}, "input 'b' does not match its declaration"),
     ],

@@ -81,6 +81,11 @@ def test_a_seed_repeats():
     assert np.array_equal(make_inputs(PAIRS, seed=5)["x"], make_inputs(PAIRS, seed=5)["x"])
 
 
+def test_an_integer_that_selects_a_case_takes_several_values():
+    model = parse("g (int32 k) => (bool y) <int32 zero = {0}> { y = Equal (k, zero) }")
+    assert {int(make_inputs(model, seed=seed)["k"]) for seed in range(4)} == {0, 1, 2, 3}
+
+
 def test_two_switches_take_every_setting():
     model = parse("g (bool a, optional(float[n]) x) => (bool y) { b = OptionalHasElement (x)  y = And (a, b) }")
     feeds = [make_inputs(model, seed=seed) for seed in range(4)]

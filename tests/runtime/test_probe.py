@@ -104,6 +104,18 @@ def test_a_false_type_inside_a_branch_gives_way_to_the_real_one(told):
     assert seen(probe.run({"c": np.array(False), "x": ones(2, 3)}).children, "turned") == ["float32[3, 2]"]
 
 
+def test_a_rank_that_onnxruntime_cannot_infer_does_not_upset_the_trace():
+    model = parse("""
+        g (bool c, float[n, 3] x) => (float[?, ?] y) {
+            y = If (c) <
+                then_branch = t () => (float[?, ?] a) { a = ai.onnx.ml.FeatureVectorizer <inputdimensions = [3]> (x) },
+                else_branch = e () => (float[?, ?] b) { b = Neg (x)  total = ReduceSum <keepdims = 0> (x) }>
+        }""")
+    types = {(): {}, (("y", "then_branch"),): {"a": FLOATS}, (("y", "else_branch"),): {"b": FLOATS, "total": FLOATS}}
+    frame = Probe(model, None, types).run({"c": np.array(True), "x": ones(2, 3)})
+    assert seen(frame.children, "a") == ["float32[2, 3]"]
+
+
 def test_names_that_look_like_the_probes_own_do_not_clash():
     model = parse(GROWING.replace("new", '"probe0/1"'))
     frame = Probe(model, None, {(): {}, BODY: {"probe0/1": FLOATS}}).run({"trips": np.array(1), "x": ones(2)})
