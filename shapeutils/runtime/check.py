@@ -13,11 +13,11 @@ from shapeutils.engine.checker import Checker, Claim, GraphPath
 from shapeutils.engine.report import Branch, CheckReport
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.files import ModelSource
+from shapeutils.runtime.conversion import convert
 from shapeutils.runtime.declared import declared_types
 from shapeutils.runtime.graphs import bodies, first_output, label, walk
 from shapeutils.runtime.inputs import InputMaker
 from shapeutils.runtime.probe import Probe
-from shapeutils.runtime.session import RunError
 from shapeutils.runtime.source import load_and_analyze, types_by_graph
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.types import TensorType, ValueType
@@ -93,18 +93,22 @@ class CrossCheck:
 
     def run(self, sets: Iterable[Mapping[str, Any]], seconds: float | None = None) -> CheckReport:
         for feeds in sets:
-            inputs = observe_inputs(self._model, self._inputs, feeds)
             try:
+                # onnxruntime can crash on a feed of the wrong kind, such as None for a tensor.
+                feeds = {name: self._converted(name, value) for name, value in feeds.items()}
                 frame = self._probe.run(feeds, seconds)
-            except RunError as error:
-                self._checker.add_failure(inputs, str(error))
+            except ShapeError as error:
+                self._checker.add_failure(observe_inputs(self._model, self._inputs, feeds), str(error))
             else:
-                self._checker.add_run(inputs, frame)
+                self._checker.add_run(observe_inputs(self._model, self._inputs, feeds), frame)
         return self._checker.report()
+
+    def _converted(self, name: str, value: Any) -> Any:
+        return convert(value, self._inputs[name], f"input {name!r}") if name in self._inputs else value
 
 
 def _feed_sets(feeds: object) -> list[Mapping[str, Any]]:
-    sets: list[Any] = list(feeds) if isinstance(feeds, Iterable) and not isinstance(feeds, Mapping) else [feeds]
+    sets: list[Any] = list(feeds) if isinstance(feeds, Sequence | Iterator) else [feeds]
     if not sets or not all(isinstance(item, Mapping) for item in sets):
         raise ShapeError("feeds must be a dict from input names to values, or a list of one or more such dicts")
     return sets

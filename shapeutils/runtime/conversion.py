@@ -33,7 +33,7 @@ def convert(value: Any, type_: ValueType, where: str) -> Any:
             return [convert(item, element, f"{where}, element {index}") for index, item in enumerate(value)]
         case MapType() if isinstance(value, Mapping):
             return dict(_entry(key, item, type_, where) for key, item in value.items())
-        case TensorType() if is_blank(type_):
+        case TensorType() if is_blank(type_) or type_.sparse:
             return value
         case TensorType() if value is not None and not isinstance(value, Mapping):
             return _tensor(value, type_, where)

@@ -46,5 +46,5 @@ def _shape_of(value: Any) -> tuple[int, ...] | None:
         return tuple(value.shape()) if value.is_tensor() else None
     try:
         return tuple(np.shape(value))
-    except ValueError:  # ragged lists
+    except (TypeError, ValueError):  # no tensor, such as ragged lists
         return None

@@ -150,8 +150,10 @@ def test_dtypes_that_numpy_lacks(dtype):
     assert [wrong.reason for wrong in cross_check(model, declared=True).wrong] == ["axis 1 is 3, not 4"]
 
 
-def test_a_feed_of_the_wrong_dtype_fails():
-    assert not cross_check(NONZERO, {"x": ones(3, dtype=ml_dtypes.bfloat16)}).runs
+@pytest.mark.parametrize("value", [None, ones(3, dtype=ml_dtypes.bfloat16), {"a": 1}, ones(2, 2)])
+def test_a_feed_that_does_not_fit_is_a_failed_run(value):
+    report = cross_check(NONZERO, [{"x": value}, {"x": [1, 0]}])
+    assert (len(report.failed), report.runs) == (1, [{"n": 2}])
 
 
 def test_external_weights_are_found_beside_the_path(tmp_path):
