@@ -32,7 +32,7 @@ def cases(shared):
 
 
 def corpus(shared):
-    """With no feeds given, a model passes, or says that it needs particular contents."""
+    """With no feeds given, a model passes, or says that it needs real inputs."""
     counts, faults = Counter(), []
     for name, path, truth in cases(shared):
         if locations(onnx.load(path, load_external_data=False)):
@@ -44,7 +44,7 @@ def corpus(shared):
         if getattr(report, "ok", False):
             counts["pass"] += 1
         elif "particular tensor contents" in str(report) and not report.wrong:
-            counts["need contents"] += 1
+            counts["fail and ask for real inputs"] += 1
             print(f"  {name}: {report.failed[0]}")
         else:
             counts["fail"] += 1

@@ -82,7 +82,6 @@ class Checker:
         self._positions: defaultdict[GraphPath, list[int]] = defaultdict(list)
         for position, claim in enumerate(self._claims):
             self._positions[claim.path].append(position)
-        self._homes = self._find_homes() if len(self._positions) > 1 else {}
         self._wrong: dict[tuple[int, str], Wrong] = {}
         self._seen: set[int] = set()
         self._report = CheckReport()
@@ -128,16 +127,6 @@ class Checker:
         report.checked = len(self._seen)
         return report
 
-    def _find_homes(self) -> dict[str, GraphPath]:
-        """The graph in which each symbol was made up: it is one size throughout an execution of that graph."""
-        owners = {value for path in self._positions for value, _ in path}
-        paths: defaultdict[tuple[str, str], set[GraphPath | None]] = defaultdict(set)
-        for claim in self._claims:
-            # What a loop itself makes up may change from trip to trip.
-            paths[claim.node, claim.op].add(None if claim.value in owners else claim.path)
-        homes = {name: list(paths[unknown.node, unknown.op]) for name, unknown in self._unknowns.items()}
-        return {name: found[0] for name, found in homes.items() if len(found) == 1 and found[0] is not None}
-
     def _input_sizes(self, inputs: Mapping[str, Observed]) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for name, stated in self._inputs.items():
@@ -159,12 +148,8 @@ class Checker:
                 run.findings.append(_Finding(position, actual, reason))
         if run.broken is None:
             run.broken = next((fact for fact in self._assumptions if is_broken(fact, sizes)), None)
-        for child in frame.children:
-            inner = dict(sizes)
-            self._visit(child, inner, dict(open_), run)
-            for name in inner.keys() - sizes.keys():
-                if name in self._homes and len(self._homes[name]) < len(child.path):
-                    sizes[name] = inner[name]
+        for child in frame.children:  # a symbol that first shows in a trip holds for that trip alone
+            self._visit(child, dict(sizes), dict(open_), run)
 
     def _out_of_bounds(self, symbols: list[tuple[str, str]], sizes: Mapping[str, int]) -> str | None:
         for name, place in symbols:

@@ -123,9 +123,8 @@ class _Filler:
             if count == 1:  # a count of trips or a k; every size is at least as large if it can be
                 return np.array([min(2 - self._seed % 2, _largest_index(kind))])
             # Ones are safe as a mask, as lengths, as repeats and as a shape. Narrow integers are quantised data.
-            return (
-                np.ones(count) if kind.endswith(("32", "64")) else random.integers(0, _largest_index(kind) + 1, count)
-            )
+            is_wide = kind.endswith(("32", "64"))
+            return np.ones(count) if is_wide else random.integers(0, _largest_index(kind) + 1, count)
         if count == 1 or (rank == 1 and count <= _PARAMETERS and self._seed % 2 == 0) or self._is_scales(name):
             return random.uniform(1, 2, count)
         # The mean changes its sign from seed to seed, for branches that test a sum.
