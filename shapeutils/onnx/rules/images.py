@@ -25,7 +25,7 @@ def grid_sample(x: Tensor, grid: Tensor) -> Shape:
 @rule("AffineGrid")
 def affine_grid(theta: Tensor, size: Tensor) -> Shape:
     rows = theta.of_rank(3)[1]
-    sizes = size.elements(rows + 2) if not size.has_length and rows in (2, 3) and isinstance(rows, int) else size.sizes
+    sizes = size.elements(rows + 2) if isinstance(rows, int) else size.sizes
     if len(sizes) not in (4, 5):
         raise ShapeError(f"its size has {len(sizes)} elements, not 4 or 5")
     return sizes[0], *sizes[2:], len(sizes) - 2

@@ -16,7 +16,12 @@ def matrix_product(a: Tensor, b: Tensor) -> Shape:
 def gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> Shape:
     # The runtime reads a vector as one row.
     rows = (1, *a.shape) if a.dims is not None and a.rank == 1 else a.of_rank(2)
-    shape = matmul(swap_last(rows, transA), swap_last(b.of_rank(2), transB))
+    return gemm_any_rank(Tensor(a.dtype, rows), b, c, transA=transA, transB=transB)
+
+
+@rule("Gemm", since=29)
+def gemm_any_rank(a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> Shape:
+    shape = matmul(swap_last(a.shape, transA), swap_last(b.of_rank(2), transB))
     return shape if c is None or c.dims is None else broadcast_onto(c.shape, shape)
 
 

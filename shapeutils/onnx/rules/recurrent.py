@@ -3,14 +3,14 @@
 from shapeutils.engine.rules import Outputs
 from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import same, same_shape
+from shapeutils.geometry.context import Shape, same, same_shape
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size
 
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
-def recurrent_outputs(x: Tensor, hidden: Size, direction: str = "forward", layout: int = 0) -> Outputs:
+def recurrent_outputs(x: Tensor, hidden: Size, direction: str = "forward", layout: int = 0) -> list[Shape]:
     """The shapes of Y, Y_h and Y_c."""
     if direction not in _DIRECTIONS:
         raise ShapeError(f"direction cannot be {direction!r}")
@@ -40,8 +40,8 @@ def recurrent(
         same(lengths.of_rank(1)[0], x.shape[0 if layout else 1], "the number of lengths and the batch")
     for state in states[:2]:
         if state is not None and state.dims is not None:
-            same_shape(state.shape, Tensor(0, outputs[1]).shape, "the dims of the first and the last state")  # type: ignore[arg-type]
-    return outputs
+            same_shape(state.shape, outputs[1], "the dims of the first and the last state")
+    return [*outputs]
 
 
 @rule("CausalConvWithState")

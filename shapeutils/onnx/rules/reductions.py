@@ -17,13 +17,13 @@ def _reduction(function: Callable[..., Element] | None) -> Callable[..., Output]
     def apply(x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Output:
         chosen = () if axes is None else axes.ints
         if chosen is None:
-            return _over_unknown_axes(x, axes, keepdims)
+            return _over_unknown_axes(x, axes, keepdims == 1)
         if not chosen and noop_with_empty_axes:
             return x.dims
-        if not chosen and not keepdims and x.dims is None:
+        if not chosen and keepdims != 1 and x.dims is None:
             return ()
         chosen = tuple(sorted(set(axis_indices(chosen, x.rank)))) or tuple(range(x.rank))
-        shape = reduced(x.shape, chosen, bool(keepdims))
+        shape = reduced(x.shape, chosen, keepdims == 1)
         if function is None or x.dtype not in INDEX_DTYPES or not (groups := lanes(x, chosen)):
             return shape
         return Tensor(0, shape, tuple([arithmetic.fit(reduce(function, group), x.dtype) for group in groups]))
@@ -31,7 +31,7 @@ def _reduction(function: Callable[..., Element] | None) -> Callable[..., Output]
     return apply
 
 
-def _over_unknown_axes(x: Tensor, axes: Tensor | None, keepdims: int) -> Shape | None:
+def _over_unknown_axes(x: Tensor, axes: Tensor | None, keepdims: bool) -> Shape | None:
     if keepdims:
         return tuple([1 if dim == 1 else unknown(axes, int(low(dim) > 0), max(high(dim), 1)) for dim in x.shape])
     # The runtime lets an axis be named twice, so only a single one is sure to go.
@@ -50,7 +50,7 @@ for _op, _function in {
 
 @rule("ArgMax", "ArgMin")
 def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Shape:
-    return reduced(x.shape, [axis], bool(keepdims))
+    return reduced(x.shape, [axis], keepdims == 1)
 
 
 @rule("CumSum")

@@ -4,7 +4,7 @@ from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, require, unknown
+from shapeutils.geometry.context import Shape, high, require, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.symbolic import at_least
@@ -23,12 +23,14 @@ def dft(
 ) -> Shape:
     signal, to_real = x.shape[:-1], inverse and onesided
     parts = 1 if to_real else 2
-    if axis is not None and not axis.ints:
-        if len(signal) != 1 and (length is not None or onesided):
-            return *[unknown(axis) for _ in signal], parts
-        at = 0
+    if axis is None:
+        at = axis_index(1 if opset < 20 else -2, x.rank)
+    elif axis.ints:
+        at = axis_index(axis.ints[0], x.rank)
+    elif len(signal) > 1 and (length or onesided):
+        return *[unknown(axis) for _ in signal], parts
     else:
-        at = axis_index(axis.ints[0] if axis and axis.ints else 1 if opset < 20 else -2, x.rank)
+        at = 0  # the only signal axis, or else no dim changes
     if at >= len(signal):
         raise ShapeError("the last axis holds the real and imaginary parts, and cannot be transformed")
     n = length.item if length else 2 * (signal[at] - 1) if to_real else signal[at]
@@ -54,4 +56,7 @@ def cosine_window(size: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tens
 
 @rule("MelWeightMatrix")
 def mel_weight_matrix(bands: Tensor, dft_length: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tensor:
-    return Tensor(as_dtype(output_datatype), (dft_length.item // 2 + 1, bands.item))
+    length = dft_length.item
+    if high(length) < 0:
+        raise ShapeError(f"dft_length cannot be {length}")
+    return Tensor(as_dtype(output_datatype), (length // 2 + 1, bands.item))

@@ -107,7 +107,7 @@ def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
 
 def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     padded = size + axis.before + axis.after
-    if ceil_mode:
+    if ceil_mode == 1:
         # The last window may overhang, but must start inside the input or its leading pad.
         room = size + axis.before + minimum(axis.after - axis.extent + axis.stride - 1, -1)
         return room // axis.stride + 1

@@ -1,0 +1,56 @@
+"""Writes docs/operators.md from the registry of rules and the signature table."""
+
+from itertools import groupby
+from pathlib import Path
+
+from shapeutils.onnx.registry import BUILT_IN
+from shapeutils.onnx.rules.microsoft import LEFT_OUT
+from shapeutils.onnx.signatures import KNOWN_OPSETS, OPERATORS
+
+TARGET = Path(__file__).parent.parent / "docs" / "operators.md"
+
+INTRODUCTION = """\
+# ONNX operators
+
+<!-- Written by scripts/generate_operator_table.py. Edit that, and run it. -->
+
+These operators have a shape rule. A rule covers every version from the opset in its row to the newest of its domain.
+`ai.onnx` also lists the operators that only ONNX Runtime registers in the default domain.
+
+The `ai.onnx.ml` rules give ONNX Runtime's shapes, which converters build on, even where the spec's text suggests
+another. A vector counts as a batch of one, `DictVectorizer` and `CastMap` give one row, and an `SVMClassifier` with
+support vectors and no probabilities gives a score for each pair of classes.
+"""
+
+
+def title(domain):
+    return domain or "ai.onnx"
+
+
+def first_version(domain, op):
+    """The first opset with both a schema and a rule."""
+    return max(OPERATORS[f"{domain}:{op}"][0][0], BUILT_IN.rules[domain, op][0].since)
+
+
+def table(heading, rows):
+    return f"| {heading} | Operators |\n|---|---|\n" + "".join(
+        f"| {key} | {', '.join(name for _, name in group)} |\n" for key, group in groupby(sorted(rows), lambda r: r[0])
+    )
+
+
+def text():
+    parts = [INTRODUCTION]
+    for domain, keys in groupby(sorted(BUILT_IN.rules), lambda key: key[0]):
+        rows = [(first_version(*key), key[1]) for key in keys]
+        summary = f"{len(rows)} operator{'s' * (len(rows) > 1)}, up to opset {KNOWN_OPSETS[domain]}."
+        parts += [f"## {title(domain)}\n\n{summary}\n", table("From opset", rows)]
+    missing = {tuple(name.split(":")) for name in OPERATORS} - set(BUILT_IN.rules)
+    if unexplained := missing ^ set(LEFT_OUT):
+        raise ValueError(f"each operator needs either a rule or a reason in LEFT_OUT: {sorted(unexplained)}")
+    rows = [(LEFT_OUT[domain, op], f"{title(domain)}.{op}") for domain, op in missing]
+    parts += ["## Operators with no rule\n\nEach is reported in `Analysis.problems`, and inference goes on past it.\n"]
+    return "\n".join([*parts, table("Reason", rows)])
+
+
+if __name__ == "__main__":
+    TARGET.write_text(text(), encoding="utf-8")

@@ -1,0 +1,57 @@
+import pytest
+
+from tests.graphs import check, problem
+
+
+@pytest.mark.parametrize("opset", [23, 24])
+@pytest.mark.parametrize(
+    ("inputs", "attributes", "output"),
+    [
+        ("float[N, 4, S, 8] q, float[N, 2, L, 8] k, float[N, 2, L, 6] v", "", "N, 4, S, 6"),
+        ("float[N, S, 32] q, float[N, L, 16] k, float[N, L, 12] v", "<q_num_heads = 4, kv_num_heads = 2>", "N, S, 24"),
+    ],
+)
+def test_grouped_heads_with_a_cache(inputs, attributes, output, opset):
+    check(
+        f"""({inputs}, float[N, 2, P, 8] pk, float[N, 2, P, 6] pv) => (y, keys, values, scores)
+        {{ y, keys, values, scores = Attention{attributes}(q, k, v, "", pk, pv) }}""",
+        [f"float32[{output}]", "float32[N, 2, L + P, 8]", "float32[N, 2, L + P, 6]", "float32[N, 4, S, L + P]"],
+        opset=opset,
+        sizes=[{"N": 2, "S": 3, "L": 5, "P": 7}, {"N": 1, "S": 1, "L": 1, "P": 0}],
+    )
+
+
+def test_packed_heads_need_their_number():
+    assert "q_num_heads" in problem("(float[N, S, 32] q) => (y) { y = Attention(q, q, q) }", opset=23)
+
+
+def test_flex_attention():
+    check(
+        "(float[N, 4, S, 8] q, float[N, 2, L, 8] k, float[N, 2, L, 6] v) => (y)"
+        "{ y = ai.onnx.preview.FlexAttention(q, k, v) }",
+        "float32[N, 4, S, 6]",
+        opset={"ai.onnx.preview": 1},
+        run=False,
+    )
+
+
+def test_rotary_embedding():
+    text = "(float[N, S, 16] x, float[N, S, 4] c) => (y) { y = RotaryEmbedding<num_heads = 2>(x, c, c) }"
+    check(text, "float32[N, S, 16]", opset=23)
+
+
+@pytest.mark.parametrize("op", ["GeGLU", "SwiGLU"])
+def test_gates_do_not_broadcast(op):
+    check(f"(float[N, F] a, float[N, 3] b) => (y) {{ y = {op}(a, b) }}", "float32[N, 3]", opset=29, run=False)
+    assert "differ, 1 and 3" in problem(f"(float[1] a, float[3] b) => (y) {{ y = {op}(a, b) }}", opset=29)
+
+
+@pytest.mark.parametrize(("weights", "transposed"), [("4, 3, 5", 0), ("4, 5, 3", 1)])
+def test_grouped_matmul(weights, transposed):
+    check(
+        f"(float[M, 3] x, float[{weights}] w, int64[M, 2] i) => (y)"
+        f"{{ y = GroupedMatMul<transB = {transposed}>(x, w, i) }}",
+        "float32[M, 2, 5]",
+        opset=29,
+        run=False,
+    )
