@@ -18,7 +18,7 @@ def _reduction(function: Callable[..., Element] | None) -> Callable[..., Output]
         chosen = () if axes is None else axes.ints
         if chosen is None:
             return _over_unknown_axes(x, axes, keepdims == 1)
-        if not chosen and noop_with_empty_axes:
+        if not chosen and noop_with_empty_axes == 1:
             return x.dims
         if not chosen and keepdims != 1 and x.dims is None:
             return ()

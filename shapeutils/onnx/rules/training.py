@@ -14,7 +14,7 @@ def loss(scores: Tensor, labels: Tensor, *, reduction: str = "mean") -> Outputs:
         raise ShapeError(f"reduction cannot be {reduction!r}")
     if reduction != "none":
         return [(), scores.dims]
-    return [scores.shape[:1] + scores.shape[2:] if labels.dims is None else labels.dims, scores.dims]
+    return [labels.dims if scores.dims is None else labels.of_rank(scores.rank - 1), scores.dims]
 
 
 @rule("Gradient", domain=_DOMAIN)

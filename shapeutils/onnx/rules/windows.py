@@ -94,6 +94,8 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
         raise UnknownRank
     batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
     size_of = _same_pooled if _is_same(attributes) else _pooled
+    if ceil_mode == 1 and attributes.get("auto_pad") == "VALID":
+        size_of = _valid_ceiled
     shape = (batch, channels, *[size_of(n, a, ceil_mode) for n, a in zip(sizes, window_axes(kernel_shape, attributes))])
     return [shape, shape]
 
@@ -103,6 +105,12 @@ def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     if axis.dilated and axis.extent != 1:
         return unknown("ambiguous", high=size)
     return window.same_positions(size, axis.stride)
+
+
+def _valid_ceiled(size: Size, axis: Axis, ceil_mode: int) -> Size:
+    # For VALID the spec's formula drops a partial window in either mode, but the runtime keeps it.
+    dropped, kept = window.positions(size, axis.extent, axis.stride), _pooled(size, axis, ceil_mode)
+    return kept if simplify(kept - dropped) == 0 else unknown("ambiguous", dropped, kept)
 
 
 def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
