@@ -25,11 +25,14 @@ from shapeutils.types import MapType, OptionalType, SequenceType, TensorType
 
 if TYPE_CHECKING:
     from shapeutils.engine.analysis import Analysis
+    from shapeutils.engine.comparison import Comparison
     from shapeutils.engine.report import CheckReport
+    from shapeutils.onnx.compare import compare
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
     from shapeutils.onnx.inference import analyze, infer_shapes, infer_shapes_path
     from shapeutils.onnx.node import infer_node
     from shapeutils.onnx.registry import register_rule
+    from shapeutils.onnx.tracker import ShapeTracker
     from shapeutils.runtime.binding import Binding, bind
     from shapeutils.runtime.check import cross_check
     from shapeutils.runtime.inputs import make_inputs
@@ -37,6 +40,9 @@ if TYPE_CHECKING:
 
 # These need onnx or numpy, so they load on first use.
 _LAZY: dict[str, str] = {
+    "Comparison": "engine.comparison",
+    "compare": "onnx.compare",
+    "ShapeTracker": "onnx.tracker",
     "Analysis": "engine.analysis",
     "analyze": "onnx.inference",
     "infer_node": "onnx.node",
@@ -63,18 +69,21 @@ __all__ = [
     "BindingTypeError",
     "BranchMismatchError",
     "CheckReport",
+    "Comparison",
     "Dim",
     "MapType",
     "ModelError",
     "OptionalType",
     "SequenceType",
     "ShapeError",
+    "ShapeTracker",
     "TensorType",
     "analyze",
     "are_shapes_compatible",
     "are_shapes_equal",
     "bind",
     "broadcast_shapes",
+    "compare",
     "create_vague_shape_like",
     "cross_check",
     "infer_node",

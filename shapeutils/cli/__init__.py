@@ -19,7 +19,7 @@ from shapeutils.errors import ShapeError
 
 __all__ = ["main"]
 
-_COMMANDS = ("show", "infer", "explain", "check")
+_COMMANDS = ("show", "infer", "explain", "check", "diff")
 _DEBUG = "SHAPEUTILS_DEBUG"
 
 

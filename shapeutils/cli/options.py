@@ -20,9 +20,9 @@ from shapeutils.onnx.formats import decode
 from shapeutils.onnx.protos import text
 
 
-def add_model(parser: ArgumentParser, also: str = "") -> None:
+def add_model(parser: ArgumentParser, also: str = "", metavar: str = "MODEL") -> None:
     parser.add_argument(
-        "model", metavar="MODEL", help=f"an .onnx, .onnxtxt, .textproto or .json file{also}, or - for standard input"
+        "model", metavar=metavar, help=f"an .onnx, .onnxtxt, .textproto or .json file{also}, or - for standard input"
     )
     group = parser.add_argument_group("inference")
     group.add_argument(

@@ -36,9 +36,7 @@ class Analysis(Mapping[str, ValueType]):
         self._root = root
         self._start = start
         self._write = write
-        self._finisher = Finisher(root, declared_outputs)
-        self.problems: list[Problem] = list(root.problems)
-        """Contradictions, stale annotations and operators with no rule."""
+        self._declared_outputs = declared_outputs
         self.defaults = defaults
         """The inputs that a run may leave out, since they have a default."""
         self.given: list[Constraint] = start.given
@@ -56,6 +54,15 @@ class Analysis(Mapping[str, ValueType]):
 
     def __repr__(self) -> str:
         return f"<Analysis of {len(self)} values, {len(self.problems)} problems>"
+
+    @cached_property
+    def _finisher(self) -> Finisher:
+        return Finisher(self._root, self._declared_outputs)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Contradictions, stale annotations and operators with no rule."""
+        return list(self._root.problems)
 
     def _owner(self, name: str) -> Scope:
         return self._root if name in self._root.values else self._inner[name]
@@ -99,7 +106,7 @@ class Analysis(Mapping[str, ValueType]):
     def unknowns(self) -> list[Unknown]:
         """The made-up symbols that some type mentions."""
         symbols = self._root.context.symbols
-        causes, found = Causes(symbols), []
+        causes, found = Causes(symbols, self.problems), []
         for old, new in self._finisher.names.items():
             site, facts = symbols.origins[old].site, self._root.context.facts
             least, most = facts.low(symbol(old)), facts.high(symbol(old))
@@ -137,7 +144,8 @@ class Analysis(Mapping[str, ValueType]):
         """For each dim of a value, the nodes that gave it its size."""
         if name not in self:
             raise ShapeError(f"there is no value named {name!r}{nearest(name, self)}")
-        explainer = Explainer(self._finisher, {unknown.name: unknown for unknown in self.unknowns}, self.inputs)
+        unknowns = {unknown.name: unknown for unknown in self.unknowns}
+        explainer = Explainer(self._finisher, unknowns, self.inputs, self.problems)
         return explainer.explain(self._owner(name), name, self[name])
 
     def evaluate(self, sizes: Mapping[str, int]) -> dict[str, ValueType]:

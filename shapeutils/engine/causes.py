@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
 from shapeutils.engine.values import Tensor, Value, sizes_in
@@ -19,7 +20,8 @@ def _first(causes: Iterable[Cause | None]) -> Cause | None:
 
 
 class Causes:
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, symbols: Symbols, problems: Iterable[Problem]) -> None:
+        self._failed = {problem.node for problem in problems if problem.kind != "stale"}
         self._origins = symbols.origins
         self._causes: dict[str, Cause] = {}
         self._hidden: dict[Scope, dict[str, tuple[Cause | None, Cause | None]]] = {}
@@ -74,12 +76,11 @@ class Causes:
             elif name not in scope.producers:
                 known = name in scope.graph.constants and _is_tracked(value)
                 hidden[name] = (None if known else "data", "data" if _is_unranked(value) else None)
-        failed = {problem.node for problem in scope.problems if problem.kind != "stale"}
         for node in scope.graph.nodes:
             inputs = [hidden[name] for name in node.inputs if name in hidden]
             contents = self._of_contents(node, [cause for cause, _ in inputs])
             # A rank is lost with that of an input, or with the contents of one that holds axes or a shape.
-            rank = "gap" if node.label in failed else _first(cause for _, cause in inputs)
+            rank = "gap" if node.label in self._failed else _first(cause for _, cause in inputs)
             rank = rank or self._of_contents(node, [cause for cause, _ in inputs[1:]]) or "gap"
             if any(not isinstance(scope.values.get(name), Tensor) for name in node.inputs if name):
                 rank = "data"

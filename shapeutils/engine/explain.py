@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from shapeutils.engine.findings import Unknown, describe, printable
+from shapeutils.engine.findings import Problem, Unknown, describe, printable
 from shapeutils.engine.finish import Finisher
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Ratio, Tensor, sizes_in
@@ -45,7 +45,14 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, finisher: Finisher, unknowns: Mapping[str, Unknown], inputs: Mapping[str, ValueType]) -> None:
+    def __init__(
+        self,
+        finisher: Finisher,
+        unknowns: Mapping[str, Unknown],
+        inputs: Mapping[str, ValueType],
+        problems: list[Problem],
+    ) -> None:
+        self._problems = [problem for problem in problems if problem.kind != "stale"]
         self._finisher = finisher
         self._unknowns = unknowns
         self._inputs = inputs
@@ -122,7 +129,7 @@ class Explainer:
             name = next((x for x in node.inputs if getattr(scope.values.get(x), "dims", ()) is None), name)
         if node is None:
             return Step(f"the rank is unknown: the input {name!r} declares none")
-        problem = next((problem.message for problem in scope.problems if problem.node == node.label), None)
+        problem = next((problem.message for problem in self._problems if problem.node == node.label), None)
         reason = printable(problem) if problem else "it may differ from run to run"
         return Step(f"the rank is unknown from {describe(node.label, node.operator.op)}: {reason}")
 

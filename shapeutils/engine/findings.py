@@ -16,7 +16,7 @@ ProblemKind: TypeAlias = Literal["contradiction", "invalid", "stale", "no-rule",
 
 def printable(text: str) -> str:
     """A name from a model with its control characters escaped."""
-    return text if text.isprintable() else repr(text)[1:-1]
+    return text if isinstance(text, str) and text.isprintable() else repr(text).removeprefix("b")[1:-1]
 
 
 def describe(node: str, op: str) -> str:

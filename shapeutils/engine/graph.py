@@ -60,7 +60,7 @@ class Graph:
     is_function: bool = False
     """The types inside a function differ from call to call, so they are not kept."""
     notes: dict[Any, Any] = field(default_factory=dict)
-    """What earlier passes over this loop body found out."""
+    """What a reader passes on to its control-flow rules."""
 
     def free_names(self) -> list[str]:
         """The values that it reads from the graphs around it."""

@@ -2,7 +2,7 @@
 
 Each size in a carried value is a slot. A slot is guessed first to stay as it is, then to grow by a fixed step on each
 trip, and at last to be anything. A pass over the body with the trip number as a symbol proves the guesses by induction,
-or weakens those that fail. The body remembers them, so the passes of an outer loop do not multiply its own.
+or weakens those that fail. They are remembered, so the passes of an outer loop do not multiply an inner one's.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from shapeutils.engine.bodies import Body, born_since
 from shapeutils.engine.scope import Scope
@@ -18,10 +18,11 @@ from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Element, Opt, Seq, T
 from shapeutils.geometry.choice import select
 from shapeutils.geometry.context import Context, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
-from shapeutils.symbolic.dim import Atom, isolate, parts
+from shapeutils.symbolic.dim import atom_of, isolate
 from shapeutils.symbolic.simplify import spread
 
 Slot: TypeAlias = tuple[int | str, ...]
+OneTrip: TypeAlias = Callable[[Dim, list[Value], Context], tuple[Scope, Sequence[Value]]]
 
 _PASSES_WITH_SYMBOLIC_STEPS = 12
 
@@ -68,7 +69,7 @@ class Invariant:
                         break
                 return most
             # rest - step*trip >= 0 first fails on trip rest//step + 1, which still runs.
-            factor, rest = isolate(self._in_trips(condition.size), _atom(self.trip))
+            factor, rest = isolate(self._in_trips(condition.size), atom_of(str(self.trip)))
             if self.is_local(factor) or self.is_local(rest) or high(factor) >= 0:
                 return None
             count = maximum(rest // -factor + 2, 1)
@@ -85,18 +86,24 @@ class Invariant:
         return size
 
 
-def _atom(name: Dim) -> Atom:
-    return parts(name)[0][0][0][0]
-
-
 def fixed_point(
     body: Body,
     initial: Sequence[Value],
-    run: Callable[[Dim, list[Value], Context], tuple[Scope, Sequence[Value]]],
+    run: OneTrip,
     limit: Size | None = None,
 ) -> Invariant:
     """`run(trip, carried, context)` makes one pass, and gives it with the values for the next trip."""
-    guesses = _Guesses(body)
+    outer, earlier = body.outer, body.outer.loop_notes
+    outer.loop_notes = {} if earlier is None else earlier
+    try:
+        return _fixed_point(body, initial, run, limit, _Guesses(outer.loop_notes.setdefault(body.graph, {})))
+    finally:
+        outer.loop_notes = earlier
+
+
+def _fixed_point(
+    body: Body, initial: Sequence[Value], run: OneTrip, limit: Size | None, guesses: _Guesses
+) -> Invariant:
     while True:
         context = body.fork()
         mark = len(context.symbols.origins)
@@ -121,8 +128,7 @@ def fixed_point(
 
 
 class _Guesses:
-    def __init__(self, body: Body) -> None:
-        notes = body.graph.notes
+    def __init__(self, notes: dict[str, Any]) -> None:
         self.notes = notes
         self.free: set[Slot] = notes.setdefault("free", set())
         self.constant_steps: dict[Slot, Size] = notes.setdefault("steps", {})

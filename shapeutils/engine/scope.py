@@ -49,6 +49,8 @@ class Scope:
         self.depth: int = parent.depth + 1 if parent else 0
         self.budget: _Budget = parent.budget if parent else _Budget()
         self.settler: Settler = parent.settler.within(context) if parent else Settler(context)
+        self.loop_notes: dict[Graph, dict[str, Any]] | None = parent.loop_notes if parent else None
+        """Inside a loop, what earlier passes found out about each loop body."""
         self.values: dict[str, Value] = {}
         self.problems: list[Problem] = []
         self.children: dict[tuple[str, str], Scope] = {}

@@ -44,6 +44,11 @@ class Settler:
     def within(self, context: Context) -> Settler:
         return self if context is self._context else Settler(context, dict(self._aliases))
 
+    def copy(self, context: Context) -> Settler:
+        other = Settler(context, dict(self._aliases))
+        other.made_up, other.declared = dict(self.made_up), dict(self.declared)
+        return other
+
     def forget_if_stale(self) -> None:
         if self._version != self._context.facts.version:
             self._version = self._context.facts.version

@@ -62,7 +62,7 @@ def start(
     for name, shape in (overrides or {}).items():
         if name not in inputs:
             raise ShapeError(f"there is no input named {name!r}{nearest(name, inputs)}")
-        inputs[name] = _with_shape(name, inputs[name], shape)
+        inputs[name] = with_shape(name, inputs[name], shape)
     taken = {name for value in inputs.values() for dim in sizes_in(value) for name in dim.names}
     inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
     names = list(dict.fromkeys(n for value in inputs.values() for dim in sizes_in(value) for n in sorted(dim.names)))
@@ -97,9 +97,9 @@ def to_dim(dim: Any) -> Size | None:
     return size if size >= 0 else None
 
 
-def _with_shape(name: str, value: Value, shape: Any) -> Value:
+def with_shape(name: str, value: Value, shape: Any) -> Value:
     if not isinstance(value, Tensor):
-        return value._replace(element=_with_shape(name, value.element, shape))
+        return value._replace(element=with_shape(name, value.element, shape))
     try:
         if isinstance(shape, str | bytes):
             raise TypeError

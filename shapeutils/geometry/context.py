@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
@@ -53,11 +54,11 @@ class Symbols:
     elements: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)
     """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
-    _numbers: tuple[Iterator[int], Iterator[int]] = field(default_factory=lambda: (count(), count()))
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
-        name = next(name for n in self._numbers[origin.is_size] if (name := f"{prefix}_{n}") not in self.taken)
+        numbers = count(len(self.origins) - len(self.elements) if origin.is_size else len(self.elements))
+        name = next(name for n in numbers if (name := f"{prefix}_{n}") not in self.taken and name not in self.origins)
         self.origins[name] = origin
         if not origin.is_size:
             self.elements.add(name)
@@ -78,6 +79,11 @@ class Context:
 
     def fork(self) -> Context:
         return Context(self.facts.fork(), self.symbols, self.assume_nonempty, site=self.site)
+
+    def copy(self) -> Context:
+        """A context that goes on from here with nothing shared."""
+        symbols = Symbols(*map(copy, vars(self.symbols).values()))
+        return Context(self.facts.copy(), symbols, self.assume_nonempty, dict(self.required), dict(self.assumed))
 
     def make_up(self, reason: object, low: Size | Bound, high: Size | Bound, *, is_size: bool) -> Dim:
         facts = self.facts

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onnx import ModelProto
+from onnx import ModelProto, ValueInfoProto
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.graph import Graph
@@ -36,15 +36,7 @@ class Prepared(NamedTuple):
         return Analysis(self.start.run(self.graph), self.start, self.declared_outputs, annotate, self.defaults)
 
 
-def prepare(
-    model: ModelProto,
-    folder: Path | None = None,
-    *,
-    inputs: Overrides | None = None,
-    assume: Iterable[str] = (),
-    assume_nonempty: bool = True,
-    constant_defaults: bool = False,
-) -> Prepared:
+def prepare(model: ModelProto, folder: Path | None = None, /, **options: Any) -> Prepared:
     if not model.HasField("graph"):
         raise ModelError("the model has no graph")
     opsets = versions(model.opset_import)
@@ -53,17 +45,33 @@ def prepare(
     functions = {(canonical(f.domain), f.name, getattr(f, "overload", "")): f for f in model.functions}
     reader = Reader(opsets, functions, folder)
     graph = reader.graph(model.graph)
-    declared = {text(info.name): read_type(info.type) for info in model.graph.input}
-    if len(declared) < len(graph.inputs):
-        raise ModelError(f"the input {max(graph.inputs, key=graph.inputs.count)!r} is defined twice")
-    if constant_defaults or 0 < model.ir_version < 4:
-        declared = {name: value for name, value in declared.items() if name not in graph.constants}
-    defaults = frozenset(declared).intersection(graph.constants)
+    begin, defaults = read_inputs(model.graph.input, graph.constants, model.ir_version, **options)
     for name in defaults:
         del graph.constants[name]
-    graph.inputs = list(declared)
+    graph.inputs = list(begin.inputs)
     outputs = {text(info.name): read_type(info.type) for info in model.graph.output}
-    return Prepared(reader, graph, start(declared, inputs, assume, assume_nonempty), outputs, defaults)
+    return Prepared(reader, graph, begin, outputs, defaults)
+
+
+def read_inputs(
+    infos: Iterable[ValueInfoProto],
+    initializers: Container[str],
+    ir_version: int,
+    /,
+    *,
+    inputs: Overrides | None = None,
+    assume: Iterable[str] = (),
+    assume_nonempty: bool = True,
+    constant_defaults: bool = False,
+) -> tuple[Start, frozenset[str]]:
+    """The inputs that are no constants, and which of them have a default."""
+    declared: dict[str, Value] = {}
+    for info in infos:
+        if (name := text(info.name)) in declared:
+            raise ModelError(f"the input {name!r} is defined twice")
+        if name not in initializers or not (constant_defaults or 0 < ir_version < 4):
+            declared[name] = read_type(info.type)
+    return start(declared, inputs, assume, assume_nonempty), frozenset([n for n in declared if n in initializers])
 
 
 def analyze(
@@ -89,7 +97,7 @@ def analyze(
         assume_nonempty=assume_nonempty,
         constant_defaults=constant_defaults,
     ).run()
-    analysis.problems += stale_annotations(analysis, proto.graph)
+    analysis.problems.extend(stale_annotations(analysis, proto.graph))
     return analysis
 
 

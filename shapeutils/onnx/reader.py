@@ -17,7 +17,7 @@ from shapeutils.engine.values import UNKNOWN, Value
 from shapeutils.errors import ModelError
 from shapeutils.onnx.fallback import Fallback, FunctionCall
 from shapeutils.onnx.operators import Constant, OnnxOperator, attribute_type, decode
-from shapeutils.onnx.protos import read_sparse, read_tensor, read_type
+from shapeutils.onnx.protos import read_sparse, read_tensor, read_type, text
 from shapeutils.onnx.registry import BUILT_IN, CUSTOM, canonical
 from shapeutils.onnx.signatures import KNOWN_OPSETS, Signature, find_signature
 
@@ -135,7 +135,7 @@ class Reader:
         return read_tensor(tensor, self.folder)
 
     def _define(self, op: str, domain: str, overload: str = "") -> Definition:
-        domain = canonical(domain)
+        op, domain = text(op), canonical(text(domain))
         version = self.opsets.get(domain)
         if custom := CUSTOM.find(domain, op, version or 1):
             return Definition(custom, find_signature(domain, op, version or 1))

@@ -190,9 +190,13 @@ def as_atom(size: Size) -> Atom | None:
 
 
 def symbol(name: str) -> Dim:
+    return from_atom(atom_of(name))
+
+
+def atom_of(name: str) -> Atom:
     atom = Atom("0" + spell(name))
     atom.kind, atom.args, atom.names, atom.weight, atom.depth = "symbol", (), frozenset([name]), 1, 0
-    return from_atom(atom)
+    return atom
 
 
 def _operation(kind: Kind, args: tuple[Size, ...]) -> Dim:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from math import gcd, inf, lcm
+from typing import TypeAlias
 
-from shapeutils.symbolic.bounds import Bound
+from shapeutils.symbolic.bounds import Bound, Interval
 from shapeutils.symbolic.conditions import Condition, at_least
 from shapeutils.symbolic.dim import (
     Atom,
     Dim,
     Size,
     as_atom,
+    atom_of,
     common_factor,
     exact_quotient,
     from_atom,
@@ -25,6 +27,9 @@ from shapeutils.symbolic.dim import (
 from shapeutils.symbolic.errors import Contradiction
 from shapeutils.symbolic.simplify import Simplifier, spread, spreads
 
+History: TypeAlias = "tuple[Condition, History] | None"
+"""The facts learned, as a linked list from the newest, which forks share."""
+
 
 class Facts(Simplifier):
     """Comparisons answer True, False or None for "don't know"."""
@@ -36,18 +41,36 @@ class Facts(Simplifier):
         self._shares_tables = False
         self.version = 0
         """Grows with each fact learned."""
+        self.history: History = None
 
     def fork(self) -> Facts:
         """A copy that can learn more without this one knowing."""
         self._shares_tables = True
         return copy.copy(self)
 
+    def copy(self) -> Facts:
+        """A fork that also declares its own symbols."""
+        other = self.fork()
+        other._ages, other._declared = dict(self._ages), dict(self._declared)
+        other._forget()
+        return other
+
+    def learned_since(self, earlier: History) -> Iterator[Condition]:
+        history = self.history
+        while history is not earlier and history is not None:
+            condition, history = history
+            yield condition
+
+    def declared(self, name: str) -> Interval | None:
+        """The bounds that a symbol was declared with."""
+        return self._declared.get(atom_of(name))
+
     def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, tier: int = 0) -> Dim:
         """A new symbol; tier 0 is for input sizes. Of two equal symbols the lower tier stays, and then the older."""
         dim = symbol(name)
         self._ages[name] = (tier, len(self._ages))
         if (low, high) != (0, inf):
-            self._declared[parts(dim)[0][0][0][0]] = (low, high)
+            self._declared[atom_of(name)] = (low, high)
         return dim
 
     def decide(self, condition: Condition) -> bool | None:
@@ -169,6 +192,7 @@ class Facts(Simplifier):
         size = condition.size
         assert isinstance(size, Dim)
         self._change()
+        self.history = condition, self.history
         if condition.relation == ">=":
             self._narrow(size, 0, inf)
             if len(parts(size)[0]) > 1 and self.high(size) == 0:

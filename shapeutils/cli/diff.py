@@ -1,0 +1,29 @@
+"""Prove that a rewrite kept each output's type, or give sizes at which it differs."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from shapeutils.cli.options import add_model, open_subject
+from shapeutils.cli.output import Output, Status
+from shapeutils.onnx.compare import compare
+
+_STYLES = {"equal": "green", "differs": "red", "undecided": "yellow"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser, metavar="BEFORE")
+    parser.add_argument("after", metavar="AFTER", help="the rewritten model")
+    parser.add_argument("--strict", action="store_true", help="take an undecided output for a finding too")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: Namespace, out: Output) -> Status:
+    before = open_subject(args)
+    comparison = compare(before.source, args.after, **before.options)
+    if args.json:
+        out.json({"ok": comparison.ok, "outputs": [vars(output) for output in comparison.outputs.values()]})
+    else:
+        for output in comparison.outputs.values():
+            out.message(output, _STYLES[output.verdict])
+    return Status.FINDING if comparison.differs or (args.strict and comparison.undecided) else Status.FINE

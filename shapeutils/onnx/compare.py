@@ -1,0 +1,80 @@
+"""Compares a model with its rewritten form."""
+
+from __future__ import annotations
+
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto, TensorProto
+
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.comparison import Comparison, compare_analyses
+from shapeutils.engine.finish import is_unranked
+from shapeutils.engine.values import Tensor, Value
+from shapeutils.onnx.files import ModelSource, load_model
+from shapeutils.onnx.inference import prepare
+
+_COPIES = frozenset({"Identity", "Reshape", "Expand"})
+"""These change nothing if they keep the type."""
+
+
+def compare(before: ModelSource, after: ModelSource, **options: Any) -> Comparison:
+    """For each output: its type is proved equal at all sizes, differs at some sizes, or neither could be shown.
+
+    Inputs and outputs are matched by name, and else in order. The options are those of `analyze`, for both models.
+    """
+    (old, old_folder), (new, new_folder) = load_model(before), load_model(after)
+    first = prepare(old, old_folder, **options).run()
+    # The facts are about the names in `before`, and the proof takes them from there.
+    overrides = {name: shape for name, shape in (options.get("inputs") or {}).items() if _has_input(new, name)}
+    second = prepare(new, new_folder, **{**options, "inputs": overrides, "assume": ()}).run()
+
+    @cache
+    def twins() -> dict[str, str]:
+        named = {mark: name for name, mark in _fingerprints(old, old_folder, first).items()}
+        return {name: named[mark] for name, mark in _fingerprints(new, new_folder, second).items() if mark in named}
+
+    return compare_analyses(first, second, lambda name: twins().get(name))
+
+
+def _has_input(model: ModelProto, name: str) -> bool:
+    return any(info.name == name for info in model.graph.input)
+
+
+def _digest(*parts: object) -> bytes:
+    return sha256(b"".join(sha256(p if isinstance(p, bytes) else repr(p).encode()).digest() for p in parts)).digest()
+
+
+def _fingerprints(model: ModelProto, folder: Path | None, analysis: Analysis) -> dict[str, bytes]:
+    """A mark for each value that is the same in two models only if the value is."""
+    scope = analysis._root
+    marks = {name: _digest("input", name) for name in analysis.inputs}
+    for tensor in model.graph.initializer:
+        place = folder if tensor.data_location == TensorProto.EXTERNAL else None
+        marks.setdefault(
+            tensor.name, _by_content(scope.values[tensor.name]) or _digest(place, tensor.SerializeToString())
+        )
+    protos = {name: proto for proto in model.graph.node for name in proto.output}
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    for node in scope.graph.nodes:
+        if not node.key or node.operator.random or any(name not in marks for name in node.inputs if name):
+            continue
+        proto = protos[node.key]
+        attributes = sorted(attribute.SerializeToString() for attribute in proto.attribute)
+        call = _digest(proto.op_type, opsets.get(proto.domain), *attributes, *[marks.get(x, "") for x in node.inputs])
+        for position, name in enumerate(node.outputs):
+            if name:
+                marks[name] = _by_content(scope.values[name]) or _digest(call, position)
+        source = node.inputs[0] if node.inputs else ""
+        keeps_type = source and analysis[source] == analysis[node.key] and not is_unranked(analysis[source])
+        if proto.op_type in _COPIES and keeps_type:
+            marks[node.key] = marks[source]
+    return marks
+
+
+def _by_content(value: Value) -> bytes | None:
+    if isinstance(value, Tensor) and value.content and all(type(element) in (int, float) for element in value.content):
+        return _digest(int(value.dtype), value.dims, value.content)
+    return None
