@@ -1,0 +1,5 @@
+"""Symbolic shape inference for TensorFlow graphs. TensorFlow itself is imported on first use."""
+
+from shapeutils.tensorflow.inference import analyze, get_tf_tensor_shape, infer_shapes
+
+__all__ = ["analyze", "get_tf_tensor_shape", "infer_shapes"]

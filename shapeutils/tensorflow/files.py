@@ -1,0 +1,97 @@
+"""GraphDef files, SavedModel folders and Keras files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import message, text_format
+
+from shapeutils.errors import ModelError
+from shapeutils.extras import require
+from shapeutils.tensorflow.ops import Namespace, ancestors
+
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+_SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def _parse(proto: Any, data: bytes, is_text: bool, failure: str) -> Any:
+    try:
+        if is_text:
+            text_format.Parse(data.decode("utf-8-sig"), proto)
+        else:
+            proto.ParseFromString(data)
+    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
+        raise ModelError(f"{failure}: {error}") from None
+    return proto
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read {str(path)!r}: {error.strerror}") from None
+
+
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() in (".pbtxt", ".textproto", ".txt")
+
+
+def parse_graph_def(data: bytes, what: str, is_text: bool = False) -> Any:
+    graph_def = _parse(require("tensorflow").compat.v1.GraphDef(), data, is_text, f"{what} is no GraphDef")
+    if not graph_def.node:
+        raise ModelError(f"{what} is no GraphDef, or one without nodes")
+    return graph_def
+
+
+def read_graph_def(path: Path) -> Any:
+    if path.is_dir():
+        raise ModelError(f"{str(path)!r} is a folder with no saved_model.pb")
+    return parse_graph_def(_read(path), repr(str(path)), _is_text(path))
+
+
+def saved_model_folder(path: Path) -> Path | None:
+    """The SavedModel that a path names, by its folder or by its main file."""
+    if path.name in _SAVED_MODELS and path.is_file():
+        return path.parent
+    return path if any((path / name).is_file() for name in _SAVED_MODELS) else None
+
+
+def main_signature(signatures: Mapping[str, Any]) -> Any:
+    names = sorted(name for name in signatures if not name.startswith("__"))
+    if "serving_default" not in names and len(names) != 1:
+        found = f"the signatures {', '.join(map(repr, names))}" if names else "no signature"
+        raise ModelError(f"the SavedModel has {found}: load it, and pass the concrete function that you mean")
+    return signatures["serving_default" if "serving_default" in names else names[0]]
+
+
+def read_saved_model(folder: Path) -> tuple[Any, tuple[Any, Any] | None, list[str]]:
+    """The graph for serving, the inputs and outputs of its signature if it has one, and its tags. No weight is read."""
+    path = next(folder / name for name in _SAVED_MODELS if (folder / name).is_file())
+    empty = require("tensorflow.core.protobuf.saved_model_pb2").SavedModel()
+    graphs = _parse(empty, _read(path), _is_text(path), f"{str(path)!r} is no SavedModel").meta_graphs
+    if not graphs:
+        raise ModelError(f"{str(path)!r} holds no graph")
+    meta = next((graph for graph in graphs if "serve" in graph.meta_info_def.tags), graphs[0])
+    signature = main_signature(meta.signature_def) if meta.signature_def else None
+    return meta.graph_def, signature and (signature.inputs, signature.outputs), list(meta.meta_info_def.tags)
+
+
+def pruned(graph_def: Any, tensors: Iterable[str]) -> Any:
+    """Removes, in place, the nodes that the tensors do not need, such as those that save and restore."""
+    needed = ancestors(Namespace(graph_def.node, {}).ops, tensors)
+    for position in reversed(range(len(graph_def.node))):
+        if graph_def.node[position].name not in needed:
+            del graph_def.node[position]
+    return graph_def
+
+
+def read_keras(path: Path) -> Any:
+    """Keras's safe mode stays on, so a model that holds Python code is refused."""
+    if not path.is_file():
+        _read(path)
+    try:
+        return require("keras").models.load_model(path, compile=False, safe_mode=True)
+    except (ValueError, TypeError, OSError, KeyError) as error:
+        raise ModelError(f"Keras cannot load {str(path)!r}: {error}") from None

@@ -1,0 +1,178 @@
+"""Inference for whole graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from shapeutils.algebra import are_shapes_compatible
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.findings import Problem
+from shapeutils.engine.scope import Scope
+from shapeutils.engine.start import Overrides, Start, start
+from shapeutils.engine.values import UNKNOWN, Opt, Tensor, Value
+from shapeutils.errors import ModelError
+from shapeutils.extras import require
+from shapeutils.tensorflow.frames import NEXTS, SWITCHES
+from shapeutils.tensorflow.ops import Namespace, Op, tensor_name
+from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, decode, to_dtype
+from shapeutils.tensorflow.reader import Reader
+from shapeutils.tensorflow.sources import Source, load
+from shapeutils.types import DType, SequenceType, TensorType, ValueType, shape_text
+
+_LAST_WITHOUT_SCALAR_SHAPES = 21
+"""Up to this GraphDef version, a placeholder's empty shape means an unknown one."""
+
+
+class GraphAnalysis(Analysis):
+    """Gives each tensor the dtype of its op definition, whatever the engine made of it."""
+
+    def __init__(self, root: Scope, begin: Start, dtypes: Mapping[str, int], defaults: frozenset[str]) -> None:
+        super().__init__(root, begin, {}, _annotate, defaults)
+        self._dtypes = dtypes
+
+    def _type(self, scope: Scope, name: str) -> ValueType:
+        type_, dtype = super()._type(scope, name), self._dtypes.get(name, 0)
+        if isinstance(type_, SequenceType) and dtype == DType.FLOAT32:
+            return TensorType(dtype, ())  # the flow of a TensorArray, on which the engine keeps the array's type
+        return TensorType(dtype, type_.shape) if isinstance(type_, TensorType) and not type_.dtype else type_
+
+
+def analyze(
+    graph: Any,
+    *,
+    inputs: Overrides | None = None,
+    assume: Iterable[str] = (),
+    assume_nonempty: bool = True,
+    constant_defaults: bool = False,
+) -> Analysis:
+    """Infers the type of every tensor, by its name (`"x:0"`). The types hold in a run that computes all outputs.
+
+    `graph` is a GraphDef, `tf.Graph`, concrete function, Keras model or SavedModel, or a path to one. The options are
+    those of `shapeutils.analyze`; the defaults that `constant_defaults` fixes are PlaceholderWithDefault nodes.
+    """
+    return _analyze(load(graph, inputs), inputs, assume, assume_nonempty, constant_defaults)
+
+
+def infer_shapes(tf_graph: Any) -> Any:
+    """Sets on a `tf.Graph`'s tensors the ranks and constant dims that are proved, and returns the graph.
+
+    They hold whichever tensors a run fetches, and at size zero too. No shape that TensorFlow has is lost.
+    """
+    if not isinstance(tf_graph, require("tensorflow").Graph):
+        raise ModelError(f"infer_shapes takes a tf.Graph, not a {type(tf_graph).__name__}; see analyze")
+    _analyze(load(tf_graph), None, (), False, False, each_apart=True).annotate(tf_graph)
+    return tf_graph
+
+
+def get_tf_tensor_shape(tensor: Any) -> list[int | None] | None:
+    """A tensor's static shape as a list with None for each unknown dim; None if its rank is unknown."""
+    shape = require("tensorflow").TensorShape(tensor.shape)
+    return None if shape.rank is None else list(shape.as_list())
+
+
+def _analyze(
+    source: Source,
+    inputs: Overrides | None,
+    assume: Iterable[str],
+    assume_nonempty: bool,
+    constant_defaults: bool,
+    each_apart: bool = False,
+) -> Analysis:
+    functions = {function.signature.name: function for function in source.graph_def.library.function}
+    ops = Namespace(source.graph_def.node, functions).ops
+    _forget_reshaped_variables(ops)
+    kinds = ("Placeholder", "PlaceholderV2", *([] if constant_defaults else ["PlaceholderWithDefault"]))
+    fed = [op for op in ops if op.type in kinds and not op.fault and op.outputs[0] not in source.captured]
+    version = source.graph_def.versions.producer
+    declared = {op.outputs[0]: source.declared.get(op.outputs[0]) or _declared(op, version) for op in fed}
+    if isinstance(inputs, Mapping):
+        inputs = {tensor_name(name) if isinstance(name, str) else name: shape for name, shape in inputs.items()}
+    begin = start(declared, inputs, assume, assume_nonempty)
+    # The file's shapes were worked out for the declared inputs.
+    annotations = all(_refines(begin.inputs[name], declared[name]) for name in inputs or ())
+    reader = Reader(functions, each_apart=each_apart, annotations=annotations)
+    outputs = _sinks(ops) if source.outputs is None else source.outputs
+    targets = None if source.outputs is None else [*outputs, *source.effects]
+    graph = reader.graph(ops, {**declared, **source.captured}, outputs, targets)
+    graph.inputs = list(declared)
+    graph.constants.update(source.captured)
+    defaults = frozenset([op.outputs[0] for op in fed if op.type == "PlaceholderWithDefault"])
+    analysis = GraphAnalysis(begin.run(graph), begin, reader.dtypes, defaults)
+    if annotations:
+        analysis.problems += _stale(analysis, ops)
+    return analysis
+
+
+def _declared(op: Op, version: int) -> Value:
+    if op.dtypes[0] == RESOURCE and "_handle_shapes" in op.attributes and "_handle_dtypes" in op.attributes:
+        held = [*zip(decode(op.attributes["_handle_dtypes"]), decode(op.attributes["_handle_shapes"]))]
+        return Opt(Tensor(*held[0])) if len(held) == 1 else UNKNOWN
+    if op.dtypes[0] in (RESOURCE, VARIANT):
+        return UNKNOWN
+    shape = decode(op.attributes["shape"])
+    if shape is None or (shape == () and op.type == "Placeholder" and 0 < version <= _LAST_WITHOUT_SCALAR_SHAPES):
+        shape = op.annotated[0]
+    return Tensor(to_dtype(op.dtypes[0]), shape)
+
+
+def _forget_reshaped_variables(ops: Sequence[Op]) -> None:
+    """An Assign that does not validate shapes may give a variable any."""
+    assigns = [op for op in ops if op.type == "Assign" and not op.fault and not op.attributes["validate_shape"].b]
+    reshaped = {op.inputs[0] for op in assigns}
+    for op in ops:
+        if op.type == "VariableV2" and not reshaped.isdisjoint(op.outputs):
+            op.attributes = {name: value for name, value in op.attributes.items() if name != "shape"}
+
+
+def _refines(given: Value, declared: Value) -> bool:
+    if not isinstance(given, Tensor) or not isinstance(declared, Tensor) or declared.dims is None:
+        return True
+    if given.dims is None or given.rank != declared.rank:
+        return False
+    return all(old in (None, new) for old, new in zip(declared.dims, given.dims))
+
+
+def _sinks(ops: Sequence[Op]) -> list[str]:
+    """The outputs of the nodes that nothing waits for, less the leftovers of control flow."""
+    used = {name for op in ops for name in op.sources}
+    pivots = {name for op in ops if op.type in SWITCHES for name in op.outputs}
+    return [
+        name
+        for op in ops
+        if op.name not in used and op.inputs and op.type not in SWITCHES | NEXTS
+        if not (op.type == "Identity" and op.inputs[0] in pivots)
+        for name in (op.outputs[:1] if op.type == "Merge" else op.outputs)
+    ]
+
+
+def _constant_part(type_: ValueType | None) -> StaticShape:
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return None
+    return tuple([dim if isinstance(dim, int) else None for dim in type_.shape])
+
+
+def _stale(analysis: Analysis, ops: Sequence[Op]) -> Iterator[Problem]:
+    for op in ops:
+        for name, shape in zip(op.outputs, op.annotated):
+            if shape is not None and not are_shapes_compatible(shape, _constant_part(analysis.get(name))):
+                message = f"the graph gives {name!r} the shape {shape_text(shape)}, but it is {analysis[name]}"
+                yield Problem("stale", op.name, op.type, message)
+
+
+def _annotate(analysis: Analysis, graph: Any) -> None:
+    """Refines the static shapes of a `tf.Graph`, or writes the `_output_shapes` of a GraphDef."""
+    tf = require("tensorflow")
+    if isinstance(graph, tf.Graph):
+        for tensor in [tensor for op in graph.get_operations() for tensor in op.outputs]:
+            shape = _constant_part(analysis.get(tensor.name))
+            if shape is not None and tensor.shape.is_compatible_with(shape):
+                tensor.set_shape(shape)
+    elif isinstance(graph, tf.compat.v1.GraphDef):
+        functions = {function.signature.name: function for function in graph.library.function}
+        for node, op in zip(graph.node, Namespace(graph.node, functions).ops):
+            shapes = [tf.TensorShape(_constant_part(analysis.get(name))).as_proto() for name in op.outputs]
+            if shapes:
+                node.attr["_output_shapes"].list.CopyFrom(tf.compat.v1.AttrValue.ListValue(shape=shapes))
+    else:
+        raise ModelError(f"annotate takes a tf.Graph or a GraphDef, not a {type(graph).__name__}")

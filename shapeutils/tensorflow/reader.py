@@ -1,0 +1,196 @@
+"""Reads TensorFlow graphs and functions into the engine's. Nodes alike in attributes share one bound operator."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import shapeutils.tensorflow.rules  # noqa: F401  (registers them)
+from shapeutils.engine.graph import Graph, Node, Operator
+from shapeutils.engine.rules import Rule
+from shapeutils.engine.scope import MAX_NESTING, LimitReached
+from shapeutils.engine.values import Tensor, Value
+from shapeutils.errors import ShapeError
+from shapeutils.tensorflow.frames import ENTERS, MERGES, NEXTS, SWITCHES, Gating, Loop, fold_loops, key_of
+from shapeutils.tensorflow.gates import Gate, Gated, Gates, Merge
+from shapeutils.tensorflow.loops import Frame
+from shapeutils.tensorflow.operators import Fallback, Faulty, Ruled
+from shapeutils.tensorflow.ops import Namespace, Op, ancestors, node_of
+from shapeutils.tensorflow.protos import StaticShape, decode, read_tensor, to_dtype
+from shapeutils.tensorflow.registry import CONTAINER_RULES, TENSOR_RULES
+from shapeutils.types import DType
+
+_MAY_BE_SKIPPED = frozenset({Gate("")})
+
+
+class Reader:
+    """With `each_apart`, no node teaches another, so a type holds in any run that computes the value.
+
+    Without `annotations`, the shapes in the file are not used even for an operator with no rule.
+    """
+
+    def __init__(self, functions: Mapping[str, Any], *, each_apart: bool = False, annotations: bool = True) -> None:
+        self.functions = functions
+        self.each_apart = each_apart
+        self.annotations = annotations
+        self.dtypes: dict[str, int] = {}
+        """The dtype of every tensor read so far."""
+        self._operators: dict[tuple[object, ...], Operator] = {}
+        self._graphs: dict[str, Graph] = {}
+        self._reading: list[str] = []
+
+    def graph(
+        self, ops: Sequence[Op], given: Collection[str], outputs: Sequence[str], targets: Iterable[str] | None
+    ) -> Graph:
+        """`given` are the tensors that come from outside. A run needs only the `targets`; None stands for all nodes."""
+        self.dtypes.update({name: to_dtype(dtype) for op in ops for name, dtype in zip(op.outputs, op.dtypes)})
+        needed = {op.name for op in ops} if targets is None else ancestors(ops, targets)
+        builder = _Builder(self, ops, set() if self.each_apart else needed)
+        gating = Gating(fold_loops(ops))
+        graph = builder.graph([op for op in gating.ops if not op.outputs or op.outputs[0] not in given], gating)
+        graph.inputs, graph.outputs = list(given), outputs
+        return graph
+
+    def function(self, name: str) -> Graph:
+        if name not in self._graphs:
+            if name not in self.functions:
+                raise ShapeError(f"the function {name!r} is not in the graph's library")
+            if name in self._reading:
+                raise LimitReached(f"the function {name!r} calls itself")
+            if len(self._reading) >= MAX_NESTING:
+                raise LimitReached(f"functions are nested more than {MAX_NESTING} deep")
+            self._reading.append(name)
+            try:
+                self._graphs[name] = self._read_function(name, self.functions[name])
+            finally:
+                self._reading.pop()
+        return self._graphs[name]
+
+    def _read_function(self, name: str, function: Any) -> Graph:
+        space, signature = Namespace(function.node_def, self.functions, f"{name}/"), function.signature
+        inputs = {space.tensor(argument.name): to_dtype(argument.type) for argument in signature.input_arg}
+        outputs = [space.tensor(function.ret.get(argument.name, argument.name)) for argument in signature.output_arg]
+        self.dtypes.update(inputs)
+        return self.graph(space.ops, inputs, outputs, [*outputs, *map(space.tensor, function.control_ret.values())])
+
+    def operator(self, op: Op) -> Operator:
+        if op.fault:
+            return Faulty(op, ShapeError(op.fault))
+        is_call = op.type in self.functions
+        of_containers = CONTAINER_RULES.find("", "PartitionedCall" if is_call else op.type, 1)
+        rule = op.definition and (of_containers or TENSOR_RULES.find("", op.type, 1))
+        if not rule:
+            return Fallback(op, self._annotated(op))
+        values = {name: decode(op.attributes[name]) for name in sorted(rule.keywords) if name in op.attributes}
+        if "annotated" in rule.keywords:
+            values["annotated"] = self._annotated(op)
+        if "outputs" in rule.keywords:
+            values["outputs"] = len(op.outputs)
+        key = (op.type, *op.dtypes, len(op.inputs), *values.items())
+        if key not in self._operators:
+            try:
+                functions = {"f": self.function(op.type)} if is_call else self._functions_of(op, rule)
+            except ShapeError as error:
+                return Faulty(op, error)
+            self._operators[key] = Ruled(op, rule, values, functions, of_containers is not None)
+        return self._operators[key]
+
+    def gated(self, operator: Operator, gates: Sequence[Gate]) -> Operator:
+        return self._operators.setdefault((operator, *gates), Gated(operator, gates))
+
+    def _annotated(self, op: Op) -> tuple[StaticShape, ...]:
+        return op.annotated if self.annotations else (None,) * len(op.outputs)
+
+    def _functions_of(self, op: Op, rule: Rule) -> dict[str, Graph | list[Graph]]:
+        functions: dict[str, Graph | list[Graph]] = {}
+        for attribute in op.definition.attr:
+            if attribute.name in rule.keywords and "func" in attribute.type:
+                value = op.attributes[attribute.name]
+                many = [self.function(function.name) for function in value.list.func]
+                functions[attribute.name] = self.function(value.func.name) if attribute.type == "func" else many
+        return functions
+
+
+class _Builder:
+    """Makes the engine's graphs for one TensorFlow graph and its frames. Only the `needed` nodes are sure to run."""
+
+    def __init__(self, reader: Reader, ops: Sequence[Op], needed: set[str]) -> None:
+        self.reader = reader
+        self.by_name = {op.name: op for op in ops}
+        self.needed = needed
+
+    def graph(self, ops: Iterable[Op], gating: Gating, opened: Gates = frozenset()) -> Graph:
+        """`opened` are the gates that are open wherever this graph runs."""
+        nodes: list[Node] = []
+        constants: dict[str, Value] = {}
+        for op in ops:
+            if op.type == "Const" and not op.fault:
+                constants[op.outputs[0]] = read_tensor(op.attributes["value"].tensor)
+            elif op.outputs or op.fault or isinstance(op, Loop):
+                nodes.append(self._node(op, gating, opened))
+        return Graph(nodes, [], [], constants)
+
+    def _node(self, op: Op, gating: Gating, opened: Gates) -> Node:
+        own = gating.of_node[key_of(op)]
+        inputs = ["" if self._type(name) in NEXTS else name for name in op.inputs]
+        operator: Operator
+        if isinstance(op, Loop):
+            operator, inputs = self._frame(op)
+        elif op.type in MERGES and not op.fault:
+            apart = [_testable(gating.of(name) - own) for name in op.inputs]
+            operator = Merge(op, apart)
+            inputs += [gate.selector for gates in apart for gate in gates]
+        else:
+            operator = self.reader.operator(op)
+        is_needed = not self.needed.isdisjoint(map(node_of, op.outputs))
+        if gates := own - opened or (frozenset() if is_needed else _MAY_BE_SKIPPED):
+            testable = _testable(gates)
+            operator = self.reader.gated(operator, testable)
+            inputs += [gate.selector for gate in testable]
+        return Node(operator, inputs, op.outputs, op.name)
+
+    def _type(self, tensor: str) -> str:
+        op = self.by_name.get(node_of(tensor))
+        return "" if op is None or op.fault else op.type
+
+    def _frame(self, loop: Loop) -> tuple[Operator, list[str]]:
+        carried = {op: ends for op in loop.members if (ends := self._carried(op))}
+        names = [op.name for op in carried]
+        gating = Gating(loop.members, names, [self.by_name[node_of(name)] for name in loop.inputs])
+        others = [op for op in gating.ops if op not in carried]
+        tests = [op.outputs[0] for op in others if op.type == "LoopCond" and not op.fault]
+        goes_on = frozenset([Gate(test, 1, 2) for test in tests])
+        inside = {op for op in others if len(tests) == 1 and goes_on <= gating.of_node[key_of(op)]}
+        made = {name for op in inside for name in op.outputs}
+        handed = [following for _, following in carried.values()]
+        if not made.issuperset(handed) or any(not made.isdisjoint(op.inputs) for op in others if op not in inside):
+            # Not the shape of a while loop: all of it is head, and nothing tells how often it runs.
+            inside, tests = set(), []
+        head = self.graph([op for op in others if op not in inside], gating)
+        head.inputs, head.outputs = [op.outputs[0] for op in carried], tests
+        head.constants.update({op.outputs[1]: Tensor(DType.INT32, ()) for op in carried})
+        body = self.graph([op for op in others if op in inside], gating, goes_on)
+        body.outputs = handed
+        captured = [name for name in dict.fromkeys(head.free_names() + body.free_names()) if name in loop.inputs]
+        exits = [self._exit_position(op, head) for op in loop.exits]
+        return Frame(loop, head, body, captured, exits), [*[first for first, _ in carried.values()], *captured]
+
+    def _carried(self, op: Op) -> list[str]:
+        """For the Merge of a loop variable, its Enter and its NextIteration."""
+        if op.type not in MERGES or len(op.inputs) != 2 or op.fault:
+            return []
+        first, following = sorted(op.inputs, key=lambda name: self._type(name) in NEXTS)
+        return [first, following] if self._type(first) in ENTERS and self._type(following) in NEXTS else []
+
+    def _exit_position(self, exit_: Op, head: Graph) -> int | None:
+        """Which carried value leaves the loop here."""
+        name = exit_.inputs[0]
+        if self._type(name) not in SWITCHES:
+            return None
+        data, selector = self.by_name[node_of(name)].inputs
+        on_last_trip = not head.outputs or (name.endswith(":0") and selector in head.outputs)
+        return head.inputs.index(data) if on_last_trip and data in head.inputs else None
+
+
+def _testable(gates: Gates) -> list[Gate]:
+    return sorted(gate for gate in gates if gate.branches)

@@ -1,0 +1,57 @@
+"""Branches, loops and calls. Merge and the frames of loops are operators of their own, which the reader builds."""
+
+from shapeutils.engine.bodies import Body, conditional
+from shapeutils.engine.rules import Outputs
+from shapeutils.engine.values import Value
+from shapeutils.errors import ShapeError
+from shapeutils.tensorflow.gates import either, single
+from shapeutils.tensorflow.loops import run_loop
+from shapeutils.tensorflow.registry import container_rule
+from shapeutils.types import DType
+
+
+@container_rule("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy")
+@container_rule("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
+@container_rule("PlaceholderWithDefault", "GuaranteeConst", "CheckNumerics", "CheckNumericsV2", "Print")
+def identity(*inputs: Value) -> Outputs:
+    return list(inputs)
+
+
+@container_rule("Switch", "RefSwitch", "_SwitchN")
+def switch(data: Value, *, outputs: int) -> Outputs:
+    return [data] * outputs
+
+
+def _check_outputs(outputs: int, *bodies: Body) -> None:
+    for body in bodies:
+        if (found := len(body.graph.outputs)) != outputs:
+            raise ShapeError(f"it has {outputs} outputs, but its {body.name} has {found}")
+
+
+@container_rule("PartitionedCall", "StatefulPartitionedCall")
+def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
+    _check_outputs(outputs, f)
+    return [*f.call(inputs)]
+
+
+@container_rule("If", "StatelessIf")
+def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
+    _check_outputs(outputs, then_branch, else_branch)
+    return [*conditional(single(cond), then_branch, else_branch, inputs)]
+
+
+@container_rule("Case", "StatelessCase")
+def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int) -> Outputs:
+    _check_outputs(outputs, *branches)
+    index = single(branch_index, DType.INT32)
+    if isinstance(index, int):
+        return [*branches[index if 0 <= index < len(branches) else -1].call(inputs)]
+    scopes = [branch.run(inputs, branch.fork()) for branch in branches]
+    for branch, scope in zip(branches, scopes):
+        branch.keep(scope)
+    return [*either([[scope.values[name] for name in scope.graph.outputs] for scope in scopes])]
+
+
+@container_rule("While", "StatelessWhile")
+def while_(*initial: Value, cond: Body, body: Body) -> Outputs:
+    return [*run_loop(cond, body, initial)]

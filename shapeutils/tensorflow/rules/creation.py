@@ -1,0 +1,112 @@
+"""Operators that make a tensor from sizes, or sizes from a tensor."""
+
+from shapeutils.engine import arithmetic
+from shapeutils.engine.contents import repeated, small
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.values import INDEX_DTYPES, Element, Tensor, UnknownRank, scalar, vector
+from shapeutils.geometry.axes import axis_index
+from shapeutils.geometry.broadcast import broadcast
+from shapeutils.geometry.context import Shape, high, is_data, low, require, unknown
+from shapeutils.geometry.reshape import count
+from shapeutils.geometry.slicing import range_length
+from shapeutils.symbolic import Dim, Size, at_least
+from shapeutils.tensorflow.registry import rule
+from shapeutils.types import DType
+
+
+@rule("Shape", "ShapeN")
+def shape(*inputs: Tensor) -> Outputs:
+    return [(unknown(x),) if x.dims is None else vector(x.shape, 0) for x in inputs]
+
+
+@rule("Size")
+def size(x: Tensor) -> Output:
+    return () if x.dims is None else scalar(count(x.shape), 0)
+
+
+@rule("Rank")
+def rank(x: Tensor) -> Output:
+    return () if x.dims is None else scalar(x.rank, 0)
+
+
+@rule("Fill")
+def fill(dims: Tensor, value: Tensor) -> Tensor:
+    return Tensor(0, dims.sizes, repeated(value, dims.sizes))
+
+
+def _filled_like(x: Tensor, number: int) -> Output:
+    element = arithmetic.convert(number, DType.INT64, x.dtype)
+    return x.dims if x.dims is None else Tensor(0, x.dims, repeated(scalar(element), x.dims))
+
+
+rule("ZerosLike")(lambda x: _filled_like(x, 0))
+rule("OnesLike")(lambda x: _filled_like(x, 1))
+
+
+@rule("Empty", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal")
+@rule("ParameterizedTruncatedNormal", "StatelessParameterizedTruncatedNormal", "StatelessRandomBinomial")
+@rule("StatelessRandomUniform", "StatelessRandomUniformInt", "StatelessRandomUniformFullInt", "StatelessRandomNormal")
+@rule("StatelessRandomUniformV2", "StatelessRandomUniformIntV2", "StatelessRandomUniformFullIntV2")
+@rule("StatelessRandomNormalV2", "StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessRandomPoisson")
+@rule("StatelessRandomGammaV2", "StatelessRandomGammaV3", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
+@rule("AvgPoolGrad", "AvgPool3DGrad", "StridedSliceGrad")
+def of_shape(shape: Tensor) -> Shape:
+    return shape.sizes
+
+
+@rule("RandomGamma", "RandomPoisson", "RandomPoissonV2")
+def samples(shape: Tensor, parameter: Tensor) -> Shape:
+    return shape.sizes + parameter.shape
+
+
+@rule("Multinomial", "StatelessMultinomial")
+def multinomial(logits: Tensor, num_samples: Tensor) -> Shape:
+    return logits.of_rank(2)[0], num_samples.sizes[0]
+
+
+@rule("StatelessRandomGetKeyCounter")
+def key_and_counter() -> Outputs:
+    return [(1,), (2,)]
+
+
+def _whole(element: Element) -> Size | None:
+    ratio = arithmetic.to_ratio(element)
+    return ratio.numerator if ratio and ratio.denominator == 1 and ratio.exact else None
+
+
+@rule("Range")
+def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Output:
+    operands = start, limit, delta
+    first, last, step = (_whole(x.content[0]) if x.content else None for x in operands)
+    if first is None or last is None or step is None:
+        if all(x.content and isinstance(x.content[0], float) for x in operands):
+            raise UnknownRank  # TensorFlow's shape function rounds as its kernel does
+        return (unknown(next((x for x in operands if not x.content), "data")),)
+    if not is_data(last - first) and (low(step) > 0 or high(step) < 0):
+        forward = low(step) > 0
+        require(at_least(last, first) if forward else at_least(first, last), f"{first} lies beyond the limit {last}")
+    length = range_length(first, last, step)
+    if start.dtype not in INDEX_DTYPES or isinstance(length, Dim) or not small((length,)):
+        return (length,)
+    return vector([first + step * i for i in range(length)], 0)
+
+
+@rule("LinSpace")
+def lin_space(start: Tensor, stop: Tensor, num: Tensor) -> Shape:
+    return num.sizes
+
+
+@rule("OneHot")
+def one_hot(indices: Tensor, depth: Tensor, *, axis: int) -> Shape:
+    at = axis_index(axis, indices.rank + 1)
+    return (*indices.shape[:at], depth.sizes[0], *indices.shape[at:])
+
+
+@rule("BroadcastArgs")
+def broadcast_args(a: Tensor, b: Tensor) -> Tensor:
+    return vector(broadcast(a.sizes, b.sizes), 0)
+
+
+@rule("BroadcastGradientArgs")
+def broadcast_gradient_args() -> Outputs:
+    return [(unknown("data"),), (unknown("data"),)]

@@ -1,0 +1,118 @@
+"""Operators that join, split and pad along axes."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from shapeutils.engine.contents import joined, small, take
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank, vector
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
+from shapeutils.geometry.context import Shape, low, require, same, unknown
+from shapeutils.geometry.reshape import divide_exactly
+from shapeutils.symbolic import Size, at_least
+from shapeutils.tensorflow.registry import rule
+from shapeutils.tensorflow.rules.elementwise import common_shape
+from shapeutils.tensorflow.rules.reshaping import hidden
+
+
+@rule("Concat")
+def concat(axis: Tensor, *inputs: Tensor) -> Output:
+    rank = next((x.rank for x in inputs if x.dims is not None), None)
+    if rank is None:
+        raise UnknownRank
+    if not axis.ints:
+        return hidden(rank, axis)
+    at = axis_index(axis.ints[0], rank)
+    columns = enumerate(zip(*[x.of_rank(rank) for x in inputs]))
+    shape = tuple(
+        [sum(dims) if i == at else reduce(lambda a, b: same(a, b, "the other dims"), dims) for i, dims in columns]
+    )
+    return Tensor(0, shape, joined(inputs, at, shape))
+
+
+@rule("ConcatV2")
+def concat_axis_last(*inputs: Tensor) -> Output:
+    return concat(inputs[-1], *inputs[:-1])
+
+
+@rule("ConcatOffset")
+def concat_offset(axis: Tensor, *shapes: Tensor) -> Outputs:
+    return [x.dims for x in shapes]
+
+
+@rule("Pack")
+def pack(*inputs: Tensor, axis: int) -> Tensor:
+    each = unsqueezed(common_shape(*inputs), [axis])
+    shape = with_dim(each, axis, len(inputs))
+    return Tensor(0, shape, joined([x.reshaped(each) for x in inputs], axis_index(axis, len(shape)), shape))
+
+
+@rule("Unpack")
+def unpack(x: Tensor, *, num: int, axis: int) -> Outputs:
+    at = axis_index(axis, x.rank)
+    same(x.shape[at], num, "the dim and the number of outputs")
+    return [Tensor(0, reduced(x.shape, [at], keep=False), take(x, {at: [i]})) for i in range(num)]
+
+
+def _cut(x: Tensor, axis: int, sizes: Sequence[Size]) -> Outputs:
+    parts: Outputs = []
+    start: Size = 0
+    for size in sizes:
+        content = take(x, {axis: range(start, start + size)}) if type(start) is int and type(size) is int else None
+        parts.append(Tensor(0, with_dim(x.shape, axis, size), content))
+        start += size
+    return parts
+
+
+@rule("Split")
+def split(axis: Tensor, x: Tensor, *, num_split: int) -> Outputs:
+    if not axis.ints:
+        return [hidden(x.rank, axis)] * num_split
+    at = axis_index(axis.ints[0], x.rank)
+    return _cut(x, at, [divide_exactly(x.shape[at], num_split, "an even split")] * num_split)
+
+
+@rule("SplitV")
+def split_by_sizes(x: Tensor, size_splits: Tensor, axis: Tensor, *, num_split: int) -> Outputs:
+    if not axis.ints:
+        return [hidden(x.rank, axis) for _ in range(num_split)]
+    at = axis_index(axis.ints[0], x.rank)
+    total = x.shape[at]
+    given = size_splits.sizes if size_splits.has_length else (None,) * num_split
+    if len(given) != num_split:
+        raise ShapeError(f"it has {num_split} outputs for {len(given)} sizes")
+    # One of the sizes may be -1, for the rest.
+    sizes = [size if size is not None and (low(size) >= 0 or (-1 in given and size != -1)) else None for size in given]
+    known = sum(size for size in sizes if size is not None)
+    if None not in sizes:
+        same(known, total, "the sum of the sizes and the dim")
+    rest = [total - known] if sizes.count(None) == 1 else [unknown(size_splits, high=total) for s in sizes if s is None]
+    return _cut(x, at, [rest.pop() if size is None else size for size in sizes])
+
+
+def pairs(amounts: Tensor) -> list[tuple[Size, Size]]:
+    """The rows of paddings or crops, which are never negative."""
+    sizes = amounts.sizes
+    if len(sizes) % 2:
+        raise ShapeError(f"{len(sizes)} amounts are no pairs")
+    for size in sizes:
+        require(at_least(size, 0), f"the amount {size} is negative")
+    return list(zip(sizes[::2], sizes[1::2]))
+
+
+@rule("Pad", "PadV2")
+def pad(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Output:
+    shape = mirror_pad(x, paddings)
+    if x.content is None or x.dtype not in INDEX_DTYPES or x.rank != 1 or not paddings.ints or not small(shape):
+        return shape
+    filler = (0,) if value is None else value.sizes
+    return vector(filler * paddings.ints[0] + x.content + filler * paddings.ints[1], 0)
+
+
+@rule("MirrorPad")
+def mirror_pad(x: Tensor, paddings: Tensor) -> Shape:
+    if not paddings.has_length:
+        return hidden(x.rank, paddings)
+    amounts = pairs(paddings)
+    return tuple([dim + before + after for dim, (before, after) in zip(x.of_rank(len(amounts)), amounts)])

@@ -1,0 +1,103 @@
+"""Operators that reduce along axes or over segments."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+
+from shapeutils.engine import arithmetic
+from shapeutils.engine.contents import lanes
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.values import INDEX_DTYPES, Element, Tensor
+from shapeutils.geometry.axes import axis_indices, reduced
+from shapeutils.geometry.broadcast import broadcast
+from shapeutils.geometry.context import Shape, same, unknown
+from shapeutils.tensorflow.registry import rule
+from shapeutils.tensorflow.rules.reshaping import hidden
+from shapeutils.types import DType
+
+
+@rule("Mean", "EuclideanNorm")
+def reduction(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Shape:
+    """No axes means no reduction, and none may be named twice."""
+    if axes.ints is not None:
+        return reduced(x.shape, axes.ints, keep_dims)
+    if keep_dims:
+        return tuple([1 if dim == 1 else unknown(axes) for dim in x.shape])
+    return hidden(x.rank - len(axes.sizes), axes)
+
+
+def _folding(function: Callable[..., Element], neutral: Element) -> Callable[..., Output]:
+    def apply(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Output:
+        shape = reduction(x, axes, keep_dims=keep_dims)
+        if axes.ints is None or x.content is None or x.dtype not in (*INDEX_DTYPES, DType.BOOL):
+            return shape
+        if x.dims == (0,) and axes.ints:
+            return Tensor(0, shape, (neutral,))
+        groups = lanes(x, sorted(set(axis_indices(axes.ints, x.rank)))) or ()
+        return Tensor(
+            0, shape, tuple(map(partial(arithmetic.fit, dtype=x.dtype), map(partial(reduce, function), groups)))
+        )
+
+    return apply
+
+
+rule("Sum")(_folding(arithmetic.add, 0))
+rule("Prod")(_folding(arithmetic.multiply, 1))
+rule("Max")(_folding(arithmetic.larger, None))
+rule("Min")(_folding(arithmetic.smaller, None))
+rule("All")(_folding(arithmetic.logical_and, 1))
+rule("Any")(_folding(arithmetic.logical_or, 0))
+
+
+@rule("ArgMax", "ArgMin")
+def arg_extreme(x: Tensor, axis: Tensor) -> Shape:
+    return reduction(x, axis, keep_dims=False)
+
+
+@rule("L2Loss")
+def l2_loss() -> Shape:
+    return ()
+
+
+@rule("SoftmaxCrossEntropyWithLogits")
+def cross_entropy(logits: Tensor, labels: Tensor) -> Outputs:
+    shape = broadcast(logits.shape, labels.shape)
+    return [shape[:1], shape]
+
+
+@rule("SparseSoftmaxCrossEntropyWithLogits")
+def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> Outputs:
+    rows, classes = logits.of_rank(2)
+    batch = same(rows, labels.of_rank(1)[0], "the batch sizes")
+    return [(batch,), (batch, classes)]
+
+
+@rule("SegmentSum", "SegmentMean", "SegmentMax", "SegmentMin", "SegmentProd")
+@rule("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+def segments(x: Tensor) -> Shape:
+    return unknown("data"), *x.shape[1:]
+
+
+@rule("UnsortedSegmentSum", "UnsortedSegmentMax", "UnsortedSegmentMin", "UnsortedSegmentProd")
+@rule("SegmentSumV2", "SegmentMaxV2", "SegmentMinV2", "SegmentProdV2")
+def numbered_segments(x: Tensor, ids: Tensor, number: Tensor) -> Shape:
+    return number.sizes[0], *x.shape[ids.rank :]
+
+
+@rule("SparseSegmentSumWithNumSegments", "SparseSegmentMeanWithNumSegments", "SparseSegmentSqrtNWithNumSegments")
+def numbered_sparse_segments(x: Tensor, indices: Tensor, ids: Tensor, number: Tensor) -> Shape:
+    return number.sizes[0], *x.shape[1:]
+
+
+@rule("Bincount")
+def bincount(x: Tensor, size: Tensor) -> Shape:
+    return size.sizes
+
+
+@rule("DenseBincount")
+def bincount_by_row(x: Tensor, size: Tensor) -> Shape:
+    return x.shape[:-1] + size.sizes
+
+
+@rule("HistogramFixedWidth")
+def histogram(x: Tensor, limits: Tensor, bins: Tensor) -> Shape:
+    return bins.sizes

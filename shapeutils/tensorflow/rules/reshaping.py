@@ -1,0 +1,119 @@
+"""Operators that keep the elements and change the shape."""
+
+import re
+from collections import Counter
+
+from shapeutils.engine.contents import repeated, transposed
+from shapeutils.engine.rules import Ints, Output
+from shapeutils.engine.values import Tensor, UnknownRank
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
+from shapeutils.geometry.broadcast import broadcast_onto
+from shapeutils.geometry.context import PartialShape, Shape, decide, low, maximum, nonzero, require, same, unknown
+from shapeutils.geometry.reshape import count, keep_count, missing_dim
+from shapeutils.symbolic import Size, at_least, equal
+from shapeutils.tensorflow.registry import rule
+from shapeutils.types import dtype_name
+
+
+def hidden(rank: int, by: Tensor) -> Shape:
+    """A shape whose dims depend on the contents of an input."""
+    return tuple([unknown(by) for _ in range(rank)])
+
+
+@rule("Reshape")
+def reshape(x: Tensor, shape: Tensor) -> Tensor:
+    """A 0 in the target is a size like any other."""
+    target = shape.sizes
+    negative = [size for size in target if isinstance(size, int) and size < 0]
+    if negative not in ([], [-1]):
+        raise ShapeError(f"the target shape {list(target)} may hold one -1, and no other negative number")
+    open_axes = [target.index(-1)] if negative else [axis for axis, size in enumerate(target) if low(size) < 0]
+    known = [size for axis, size in enumerate(target) if axis not in open_axes]
+    for size in known:
+        require(at_least(size, 0))
+    if x.dims is not None and not open_axes:
+        return x.reshaped(keep_count(x.shape, target))
+    rest = _rest(x.shape, known, bool(negative)) if x.dims is not None and len(open_axes) == 1 else None
+    dims = list(target)
+    for axis in open_axes:
+        dims[axis] = unknown(x if x.dims is None else shape if not negative else "data") if rest is None else rest
+    return x.reshaped(tuple(dims))
+
+
+def _rest(source: Shape, known: list[Size], is_minus_one: bool) -> Size | None:
+    """The open dim. Next to a 0 in the target, a -1 is worked out as if all zeros on both sides were ones."""
+    if all(low(size) > 0 for size in known):
+        return missing_dim(source, known)
+    if is_minus_one:
+        left, right = ([*(Counter(a) - Counter(b)).elements()] for a, b in ((source, known), (known, source)))
+        if all(low(size) > 0 for size in (*left, *right)):
+            return count(left) // count(right)
+        if 0 in known:
+            return count([maximum(size, 1) for size in left]) // count([maximum(size, 1) for size in right])
+    return missing_dim(source, known) if all(map(nonzero, known)) else None
+
+
+@rule("ExpandDims")
+def expand_dims(x: Tensor, axis: Tensor) -> Output:
+    return hidden(x.rank + 1, axis) if axis.ints is None else x.reshaped(unsqueezed(x.shape, axis.ints))
+
+
+@rule("Squeeze")
+def squeeze(x: Tensor, *, squeeze_dims: Ints) -> Output:
+    if not squeeze_dims:
+        is_one = [decide(equal(dim, 1)) for dim in x.shape]
+        if None in is_one:
+            return None
+        squeeze_dims = [axis for axis, one in enumerate(is_one) if one]
+    for axis in axis_indices(squeeze_dims, x.rank):
+        same(x.shape[axis], 1, "a squeezed dim and 1")
+    return x.reshaped(reduced(x.shape, squeeze_dims, keep=False))
+
+
+@rule("Transpose", "ConjugateTranspose")
+def transpose(x: Tensor, perm: Tensor) -> Output:
+    if perm.ints is None:
+        return hidden(len(perm.sizes) if x.dims is None else x.rank, perm)
+    shape = x.of_rank(len(perm.ints))
+    axes = permutation(axis_indices(perm.ints, len(shape)), len(shape))
+    return Tensor(0, tuple([shape[axis] for axis in axes]), transposed(x, axes))
+
+
+@rule("BroadcastTo")
+def broadcast_to(x: Tensor, shape: Tensor) -> Tensor:
+    target = shape.sizes
+    if x.dims is not None and all(low(size) > 0 for size in target):  # an empty result is made without a check
+        broadcast_onto(x.shape, target)
+    fits = x.dims is not None and x.rank <= len(target) and 0 not in x.shape
+    return Tensor(0, target, repeated(x, target) if fits else None)
+
+
+@rule("Tile")
+def tile(x: Tensor, multiples: Tensor) -> Output:
+    if not multiples.has_length:
+        return hidden(x.rank, multiples)
+    shape = tuple([times * dim for times, dim in zip(multiples.sizes, x.of_rank(len(multiples.sizes)))])
+    return Tensor(0, shape, repeated(x, shape))
+
+
+@rule("EnsureShape")
+def ensure_shape(x: Tensor, *, shape: PartialShape | None) -> Tensor:
+    if shape is None:
+        return x
+    return x.reshaped(tuple([a if b is None else same(a, b) for a, b in zip(x.of_rank(len(shape)), shape)]))
+
+
+@rule("Bitcast")
+def bitcast(x: Tensor, *, T: int, type: int) -> Shape:
+    if not T or not type:
+        raise UnknownRank
+    old, new = _width(T), _width(type)
+    if old < new:
+        same(x.shape[-1], new // old, "the last dim and the ratio of the dtypes' widths")
+    return x.shape if old == new else x.shape[:-1] if old < new else (*x.shape, old // new)
+
+
+def _width(dtype: int) -> int:
+    bits = re.search(r"\d+", dtype_name(dtype))
+    return max(int(bits[0]), 8) if bits else 8

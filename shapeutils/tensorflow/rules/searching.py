@@ -1,0 +1,104 @@
+"""Operators whose output is as long as what they find in the data."""
+
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.values import Tensor, vector
+from shapeutils.geometry.axes import axis_index, with_dim
+from shapeutils.geometry.context import Shape, low, minimum, require, unknown
+from shapeutils.geometry.reshape import count
+from shapeutils.symbolic import Size, at_least
+from shapeutils.tensorflow.registry import rule
+
+
+@rule("Where")
+def where(x: Tensor) -> Output:
+    if x.dims is None:
+        return unknown("data"), unknown(x)
+    if x.ints is None:
+        return unknown("data", high=count(x.shape)), x.rank
+    found = tuple([position for position, element in enumerate(x.ints) if element])
+    return Tensor(0, (len(found), x.rank), found if x.rank == 1 else None)
+
+
+@rule("Unique", "UniqueWithCounts", "UniqueV2", "UniqueWithCountsV2")
+def unique(x: Tensor, axis: Tensor | None = None) -> Outputs:
+    if axis is not None and axis.ints is None:
+        return [tuple([unknown(axis) for _ in x.shape]), (unknown(axis),), (unknown(axis),)]
+    shape = x.shape if axis and axis.ints else x.of_rank(1)
+    at = axis_index(axis.ints[0], len(shape)) if axis and axis.ints else 0
+    distinct = unknown("data", int(low(shape[at]) > 0), shape[at])
+    return [with_dim(shape, at, distinct), (shape[at],), (distinct,)]
+
+
+@rule("ListDiff")
+def list_diff(x: Tensor, y: Tensor) -> Outputs:
+    if x.ints is None or y.ints is None:
+        return [(unknown("data", high=x.of_rank(1)[0]),)] * 2
+    kept = [position for position, element in enumerate(x.ints) if element not in y.ints]
+    return [vector([x.ints[position] for position in kept], 0), vector(kept, 0)]
+
+
+@rule("TopKV2")
+def top_k(x: Tensor, k: Tensor) -> Outputs:
+    (size,) = k.sizes
+    require(at_least(x.shape[-1], size), f"k is {size}, but the last dim is {x.shape[-1]}")
+    return [(*x.shape[:-1], size)] * 2
+
+
+@rule("NthElement")
+def nth_element(x: Tensor) -> Shape:
+    return x.shape[:-1]
+
+
+@rule("InTopK", "InTopKV2")
+def in_top_k(predictions: Tensor, targets: Tensor) -> Shape:
+    return targets.of_rank(1)
+
+
+@rule("LowerBound", "UpperBound")
+def search_sorted(haystack: Tensor, values: Tensor) -> Shape:
+    return values.of_rank(2)
+
+
+@rule("DynamicPartition")
+def partition(x: Tensor, partitions: Tensor, *, num_partitions: int) -> Outputs:
+    total = count(partitions.shape)
+    sizes: list[Size] = [unknown("data", high=total) for _ in range(num_partitions)] if num_partitions > 1 else [total]
+    return [(size, *x.shape[partitions.rank :]) for size in sizes]
+
+
+@rule("DynamicStitch", "ParallelDynamicStitch")
+def stitch(*inputs: Tensor, N: int) -> Output:
+    indices, data = inputs[:N], inputs[N:]
+    rest = data[0].shape[indices[0].rank :]
+    if any(x.ints is None for x in indices):
+        return unknown("data"), *rest
+    shape = (max([i + 1 for x in indices for i in x.ints or ()], default=0), *rest)
+    if rest or any(x.content is None for x in data):
+        return shape
+    placed = {i: element for at, x in zip(indices, data) for i, element in zip(at.ints or (), x.content or ())}
+    return vector([placed[i] for i in sorted(placed)], 0) if (len(placed),) == shape else shape
+
+
+def _kept(boxes: Tensor, most: Tensor, padded: bool = False) -> Size:
+    return most.sizes[0] if padded else unknown("data", high=boxes.of_rank(2)[0])
+
+
+@rule("NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV4")
+@rule("NonMaxSuppressionWithOverlaps")
+def suppress(boxes: Tensor, scores: Tensor, most: Tensor, *, pad_to_max_output_size: bool = False) -> Outputs:
+    return [(_kept(boxes, most, pad_to_max_output_size),), ()]
+
+
+@rule("NonMaxSuppressionV5")
+def suppress_softly(boxes: Tensor, scores: Tensor, most: Tensor, *, pad_to_max_output_size: bool) -> Outputs:
+    kept = _kept(boxes, most, pad_to_max_output_size)
+    return [(kept,), (kept,), ()]
+
+
+@rule("CombinedNonMaxSuppression")
+def suppress_by_class(
+    boxes: Tensor, scores: Tensor, per_class: Tensor, total: Tensor, *, pad_per_class: bool
+) -> Outputs:
+    batch, _, classes = scores.of_rank(3)
+    kept = minimum(total.sizes[0], per_class.sizes[0] * classes) if pad_per_class else total.sizes[0]
+    return [(batch, kept, 4), (batch, kept), (batch, kept), (batch,)]

@@ -1,0 +1,143 @@
+"""Brings everything that holds a TensorFlow graph to one form."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shapeutils.engine.start import Overrides, to_dim
+from shapeutils.engine.values import UNKNOWN, Opt, Tensor, Value
+from shapeutils.errors import ModelError
+from shapeutils.extras import require
+from shapeutils.tensorflow import files
+from shapeutils.tensorflow.ops import node_of
+from shapeutils.tensorflow.protos import from_array, is_tracked, read_shape, static_shape, to_dtype
+
+
+@dataclass
+class Source:
+    graph_def: Any
+    declared: dict[str, Value] = field(default_factory=dict)
+    """The inputs whose type is known better than their nodes tell."""
+    captured: dict[str, Value] = field(default_factory=dict)
+    """The placeholders that no caller feeds, since they stand for variables and constants."""
+    outputs: list[str] | None = None
+    """None where a run may fetch anything."""
+    effects: list[str] = field(default_factory=list)
+    """The nodes that run although no output needs them."""
+    function: Any = None
+    """The concrete function, if it is one."""
+    saved_model: tuple[Path, list[str]] | None = None
+    """The folder and tags, if it is a SavedModel."""
+
+
+def load(graph: Any, inputs: Overrides | None = None) -> Source:
+    """A Keras model is traced at the shapes in `inputs`."""
+    tf = require("tensorflow")
+    if isinstance(graph, Source):
+        return graph
+    if isinstance(graph, str | os.PathLike):
+        return _from_path(Path(graph), inputs)
+    if isinstance(graph, bytes):
+        return Source(files.parse_graph_def(graph, "the data"))
+    if isinstance(graph, tf.compat.v1.GraphDef):
+        return Source(graph)
+    if isinstance(graph, tf.Graph):
+        return _from_graph(graph)
+    if isinstance(graph, tf.types.experimental.ConcreteFunction):
+        return _from_function(graph)
+    if hasattr(graph, "get_concrete_function"):
+        if graph.input_signature is None:
+            raise ModelError("this tf.function has no input_signature: pass its get_concrete_function(...) instead")
+        return _from_function(graph.get_concrete_function())
+    if hasattr(graph, "signatures"):
+        return _from_function(files.main_signature(graph.signatures))
+    if hasattr(graph, "layers") and callable(graph):
+        return _from_function(_traced(graph, inputs))
+    raise ModelError(
+        f"a {type(graph).__name__} is no GraphDef, tf.Graph, concrete function, Keras model, SavedModel or path to one"
+    )
+
+
+def _from_path(path: Path, inputs: Overrides | None) -> Source:
+    if folder := files.saved_model_folder(path):
+        graph_def, signature, tags = files.read_saved_model(folder)
+        if signature is None:
+            return Source(graph_def, saved_model=(folder, tags))
+        fed, fetched = ([info for _, info in sorted(side.items()) if info.name] for side in signature)
+        declared: dict[str, Value] = {i.name: Tensor(to_dtype(i.dtype), read_shape(i.tensor_shape)) for i in fed}
+        outputs = [info.name for info in fetched]
+        graph_def = files.pruned(graph_def, [*outputs, *declared])
+        return Source(graph_def, declared, outputs=outputs, saved_model=(folder, tags))
+    if path.suffix.lower() in files.KERAS_SUFFIXES:
+        return _from_function(_traced(files.read_keras(path), inputs))
+    return Source(files.read_graph_def(path))
+
+
+def _from_graph(graph: Any) -> Source:
+    source = Source(graph.as_graph_def(add_shapes=True))
+    for op in graph.get_operations():
+        if op.type in ("Placeholder", "PlaceholderWithDefault"):
+            source.declared[op.outputs[0].name] = _type_of(op.outputs[0])
+    for outer, inner in getattr(graph, "captures", ()):
+        if inner.op.type == "Placeholder" and hasattr(outer, "numpy"):
+            value = source.declared.pop(inner.name)
+            if isinstance(value, Tensor) and is_tracked(value.dtype, static_shape(outer.shape)):
+                value = from_array(value.dtype, outer.numpy())
+            source.captured[inner.name] = value
+    return source
+
+
+def _type_of(tensor: Any) -> Value:
+    if tensor.dtype.name == "resource":
+        data = require("tensorflow.python.ops.handle_data_util").get_resource_handle_data(tensor).shape_and_type
+        return Opt(Tensor(to_dtype(data[0].dtype), read_shape(data[0].shape))) if len(data) == 1 else UNKNOWN
+    if tensor.dtype.name == "variant":
+        return UNKNOWN
+    return Tensor(to_dtype(tensor.dtype.as_datatype_enum), static_shape(tensor.shape))
+
+
+def _from_function(function: Any) -> Source:
+    source = _from_graph(function.graph)
+    # A function loaded from a SavedModel is bound to its variables from outside its graph.
+    for inner in function.inputs[len(function.inputs) - len(function.captured_inputs) :]:
+        if inner.name in source.declared:
+            source.captured[inner.name] = source.declared.pop(inner.name)
+    source.function = function
+    source.outputs = [tensor.name for tensor in function.outputs]
+    source.effects = [op.name for op in function.graph.control_outputs]
+    return source
+
+
+def _traced(model: Any, inputs: Overrides | None) -> Any:
+    tf = require("tensorflow")
+    try:
+        tensors = list(model.inputs)
+    except (AttributeError, TypeError, ValueError):
+        raise ModelError(
+            f"the Keras model {model.name!r} declares no inputs: build it on keras.Input, "
+            "or pass tf.function(model).get_concrete_function(...)"
+        ) from None
+    given = {node_of(str(name)): shape for name, shape in inputs.items()} if isinstance(inputs, Mapping) else {}
+    specs = [tf.TensorSpec(_traced_shape(x.shape, given.get(x.name)), x.dtype, x.name) for x in tensors]
+    structure = getattr(model, "input", None)
+
+    def call(*flat: Any) -> Any:
+        nested = tf.nest.pack_sequence_as(structure, flat) if tf.nest.is_nested(structure) else flat[0]
+        return model(nested, training=False)
+
+    try:
+        return tf.function(call, autograph=False).get_concrete_function(*specs)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise ModelError(f"TensorFlow cannot trace the Keras model {model.name!r}: {error}") from error
+
+
+def _traced_shape(declared: Any, override: Any) -> Any:
+    """Tracing bakes constant dims into the graph, so it must see the overrides. `start` refuses a malformed one."""
+    try:
+        return [dim if isinstance(dim, int) else None for dim in map(to_dim, override)]
+    except TypeError:
+        return declared
