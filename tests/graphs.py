@@ -28,7 +28,7 @@ def check(text, expected, *, opset=21, sizes=(), feeds=None, run=True, **options
         expected = dict(zip(analysis.outputs, [expected] if isinstance(expected, str) else expected, strict=True))
     assert {name: re.sub(r"\bunk_\d+\b", "?", str(analysis[name])) for name in expected} == expected
     if run:
-        runs = [make_inputs(proto, point) | (feeds or {}) for point in sizes or ([None] if feeds else [])]
+        runs = [make_inputs(proto, point, **options) | (feeds or {}) for point in sizes or ([None] if feeds else [])]
         report = cross_check(proto, runs or None, **options)
         assert report.ok, str(report)
     return analysis

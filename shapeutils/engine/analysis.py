@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -156,7 +157,12 @@ class Analysis(Mapping[str, ValueType]):
                 raise ShapeError(f"there is no size named {name!r}{nearest(name, known)}")
             if not hasattr(size, "__index__") or operator.index(size) < 0:
                 raise ShapeError(f"the size {name!r} must be an integer >= 0, not {size!r}")
-        filled = {type_: map_dims(type_, lambda dim: dim.evaluate(sizes)) for type_ in set(self.values())}
+        outer = {self[name] for name in self._root.values}
+        filled = {type_: map_dims(type_, lambda dim: dim.evaluate(sizes)) for type_ in outer}
+        for type_ in {self[name] for name in self._inner} - outer:
+            filled[type_] = type_
+            with suppress(ShapeError):  # it divides by zero, so its branch does not run at these sizes
+                filled[type_] = map_dims(type_, lambda dim: dim.evaluate(sizes))
         return {name: filled[type_] for name, type_ in self.items()}
 
     def annotate(self, model: Any) -> None:

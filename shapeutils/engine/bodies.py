@@ -83,15 +83,18 @@ def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequenc
     is_local = born_since(yes.context, mark)
     either: dict[tuple[Size, Size], Size] = {}
 
+    def is_shared(size: Size, in_both: bool = False) -> bool:
+        return not is_local(size) and (in_both or then.outer.context.facts.has_value(size))
+
     def sizes(a: Size, b: Size) -> Size:
         # A formula stands if each branch can prove that it is its own size.
         in_then, in_else = yes.context.facts, no.context.facts
         for size in (a, b, in_then.simplify(a), in_else.simplify(b)):
-            if not is_local(size) and in_then.decide(equal(a, size)) and in_else.decide(equal(b, size)):
+            if is_shared(size, a == b) and in_then.decide(equal(a, size)) and in_else.decide(equal(b, size)):
                 return size
         if (a, b) not in either:
             chosen = None
-            if isinstance(condition, Condition) and not is_local(a) and not is_local(b):
+            if isinstance(condition, Condition) and is_shared(a) and is_shared(b):
                 chosen = select(condition, a, b)
             if chosen is None:
                 least, most = min(in_then.low(a), in_else.low(b)), max(in_then.high(a), in_else.high(b))

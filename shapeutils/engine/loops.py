@@ -16,7 +16,7 @@ from shapeutils.engine.bodies import Body, born_since
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Element, Opt, Seq, Tensor, Value, map_sizes
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import Context, high, low, maximum, minimum, unknown_element
+from shapeutils.geometry.context import Context, current, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
 from shapeutils.symbolic.dim import atom_of, isolate
 from shapeutils.symbolic.simplify import spread
@@ -241,7 +241,7 @@ class _Check:
             self._free(*slot)
         elif isinstance(step, int):
             guesses.steps[slot] = guesses.constant_steps[slot] = step
-        elif guesses.notes["passes"] < _PASSES_WITH_SYMBOLIC_STEPS:
+        elif guesses.notes["passes"] < _PASSES_WITH_SYMBOLIC_STEPS and current().facts.has_value(step):
             guesses.steps[slot] = step
         else:
             self._free(*slot)

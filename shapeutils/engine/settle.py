@@ -20,6 +20,7 @@ MAX_FORMULA = 64
 """The most symbols and operations in a dim. A longer formula gives way to a symbol with its bounds."""
 MAX_DATA_ELEMENTS = 8
 """An integer tensor this small gets a symbol for each unknown element, so that all its uses agree."""
+_ALIASES_REVISITED = 32
 _INT64_MAX = 2**63 - 1
 _CONSTANT = frozenset({int, float})
 
@@ -125,6 +126,11 @@ class Settler:
             alias = self._aliases[size] = unknown(size.names, int(max(facts.low(size), 0)), most)
             if weight(size) <= MAX_FORMULA:
                 facts.learn(equal(alias, size))
+            # If an element has now become a size, an earlier alias may be a formula over that.
+            if size.name is not None:
+                for earlier, other in list(self._aliases.items())[-_ALIASES_REVISITED:]:
+                    if size.name in earlier.names and weight(earlier) <= MAX_FORMULA:
+                        facts.learn(equal(other, earlier.evaluate({size.name: alias})))
         return facts.simplify(self._aliases[size])
 
     def _content(self, dtype: int, dims: PartialShape, content: Content | None) -> Content | None:

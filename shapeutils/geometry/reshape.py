@@ -23,20 +23,20 @@ def divide_exactly(total: Size, parts: Size, what: str) -> Size:
 
 def missing_dim(source: Shape, others: Sequence[Size]) -> Size:
     """The dim that a -1 stands for, given that none of the other target dims is zero."""
-    left, right = _cancel(source, others)
+    left, right = cancel(source, others)
     return divide_exactly(count(left), count(right), "the elements do not fill the target shape")
 
 
 def keep_count(source: Shape, target: Shape) -> Shape:
     """The target, after learning that it has as many elements as the source."""
-    left, right = _cancel(source, target)
+    left, right = cancel(source, target)
     if count(left) != count(right):
         have, need = count(source), count(target)
         require(equal(have, need), f"{have} elements cannot take a shape of {need}")
     return target
 
 
-def _cancel(source: Sequence[Size], target: Sequence[Size]) -> tuple[list[Size], list[Size]]:
+def cancel(source: Sequence[Size], target: Sequence[Size]) -> tuple[list[Size], list[Size]]:
     """Both lists without the dims that they share, which is cheaper than multiplying them out."""
     left, right = list(source), []
     for dim in target:

@@ -83,6 +83,12 @@ class Bounds:
             return self._interval(size)[1]
         return -self.low(-size)
 
+    def has_value(self, size: Size) -> bool:
+        """Whether it is sure to divide by no zero."""
+        atoms = [atom for monomial, _ in parts(size)[0] for atom in monomial]
+        divisors = [atom.args[1] for atom in atoms if atom.kind in ("//", "%")]
+        return all(self.low(d) > 0 for d in divisors) and all(self.has_value(x) for atom in atoms for x in atom.args)
+
     def _interval(self, size: Size) -> Interval:
         terms, const = parts(size)
         low: Bound = const

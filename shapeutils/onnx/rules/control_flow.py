@@ -46,11 +46,12 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
     most = None if limit is None else limit.sizes[0] if limit.has_length else unknown_element(limit)
 
     def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Scope, Sequence[Value]]:
-        going = Tensor(DType.BOOL, cond_shape, (1,))
-        scope = body.run([Tensor(DType.INT64, trip_shape, (trip,)), going, *carried], context)
-        return scope, scope.outputs[1 : 1 + len(initial)]
+        # Later trips get the body's own condition, which is true but may have another shape.
+        going = Tensor(DType.BOOL, getattr(carried[0], "dims", None), (1,))
+        scope = body.run([Tensor(DType.INT64, trip_shape, (trip,)), going, *carried[1:]], context)
+        return scope, scope.outputs[: len(carried)]
 
-    invariant = fixed_point(body, start, one_trip, most)
+    invariant = fixed_point(body, [Tensor(DType.BOOL, cond_shape), *start], one_trip, most)
     body.keep(invariant.scope)
     goes_on, *results = invariant.scope.outputs
     if cond is None and _single(goes_on) != 1:
@@ -58,7 +59,7 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
         trips: Size = unknown_element("ambiguous", 0)
     else:
         trips = invariant.trips(1 if cond is None else _single(cond), _single(goes_on), most)
-    final = start if trips == 0 else invariant.after(trips)
+    final = start if trips == 0 else invariant.after(trips)[1:]
     # A body that takes an optional may hand on a plain value, and that is the type of the loop's output.
     final = [v.element if isinstance(v, Opt) and not isinstance(r, Opt) else v for v, r in zip(final, results)]
     scans = [without_content(invariant.outside(value)) for value in results[len(initial) :]]

@@ -7,10 +7,10 @@ from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
 from shapeutils.geometry.axes import distinct_axes
-from shapeutils.geometry.context import Shape, same, unknown
+from shapeutils.geometry.context import Shape, maximum, same, unknown
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.registry import rule
-from shapeutils.onnx.rules.windows import conv, window_axes
+from shapeutils.onnx.rules.windows import window_axes
 
 
 @rule("GridSample")
@@ -42,11 +42,6 @@ def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Ints) -> Shape:
     return rois.of_rank(2)[0], x.of_rank(4)[1], *pooled_shape
 
 
-@rule("DeformConv")
-def deformable_conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
-    return conv(x, w, **attributes)
-
-
 @rule("MaxUnpool")
 def max_unpool(
     x: Tensor, indices: Tensor, shape: Tensor | None = None, *, kernel_shape: Ints, **attributes: Any
@@ -74,9 +69,9 @@ def col2im(
 @rule("CenterCropPad")
 def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Ints = ()) -> Shape:
     if not axes:
-        return shape.sizes if x.dims is None else shape.elements(x.rank)
+        return tuple([maximum(size, 0) for size in (shape.sizes if x.dims is None else shape.elements(x.rank))])
     sizes = dict(zip(distinct_axes(axes, x.rank), shape.elements(len(axes))))
-    return tuple([sizes.get(axis, dim) for axis, dim in enumerate(x.shape)])
+    return tuple([maximum(sizes.get(axis, dim), 0) for axis, dim in enumerate(x.shape)])
 
 
 @rule("ImageDecoder")

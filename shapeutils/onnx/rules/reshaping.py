@@ -8,8 +8,19 @@ from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import PartialShape, Shape, decide, is_assumed_nonzero, is_data, low, nonzero, require, same, unknown
-from shapeutils.geometry.reshape import count, divide_exactly, keep_count, missing_dim
+from shapeutils.geometry.context import (
+    PartialShape,
+    Shape,
+    decide,
+    is_assumed_nonzero,
+    is_data,
+    low,
+    nonzero,
+    require,
+    same,
+    unknown,
+)
+from shapeutils.geometry.reshape import cancel, count, divide_exactly, keep_count, missing_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Dim, Size, at_least, equal
 
@@ -32,7 +43,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     known = [dim for dim in dims if dim is not None]
     if x.dims is not None and len(known) == len(dims):
         return x.reshaped(keep_count(x.shape, tuple(known)))
-    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(known, bool(constants)):
+    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(x.shape, known, bool(constants), allowzero):
         dims[dims.index(None)] = missing_dim(x.shape, known)
     return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
 
@@ -50,9 +61,12 @@ def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:
     return unknown(shape if is_data(size) else "data") if chosen is None else chosen
 
 
-def _can_divide(known: list[Size], is_minus_one: bool) -> bool:
+def _can_divide(source: Shape, known: list[Size], is_minus_one: bool, allowzero: int) -> bool:
     """Whether the one open dim is the count divided by the known ones, which takes that none of them is zero."""
-    if not is_minus_one:
+    # With allowzero the runtime leaves the zeros out of both counts, which does no harm where they cancel anyway.
+    if is_minus_one and allowzero and all(low(dim) > 0 for dims in cancel(source, known) for dim in dims):
+        return True
+    if allowzero or not is_minus_one:
         return all(nonzero(dim) for dim in known)
     for dim in known:
         # A dim that is only assumed not to be zero would copy the input's if it were, and the run could succeed.

@@ -42,6 +42,8 @@ def resize(
         new: Sequence[Size] = [unknown(factors) for _ in chosen]
     elif len(factors.content) != len(chosen):
         raise ShapeError(f"it has {len(factors.content)} scales or sizes for {len(chosen)} axes")
+    elif factors is sizes and keep_aspect_ratio_policy != "stretch" and min(axes, default=0) < 0:
+        new = [unknown("ambiguous") for _ in chosen]  # the runtime ignores the policy next to a negative axis
     elif factors is sizes:
         new = (
             factors.sizes if keep_aspect_ratio_policy == "stretch" else _fitted(old, factors, keep_aspect_ratio_policy)

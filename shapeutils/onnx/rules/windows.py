@@ -7,7 +7,7 @@ from shapeutils.engine.rules import Ints, Output, Outputs
 from shapeutils.engine.values import Tensor, UnknownRank
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
-from shapeutils.geometry.context import Shape, high, low, minimum, nonzero, require, same, simplify, unknown
+from shapeutils.geometry.context import Shape, low, maximum, minimum, nonzero, require, same, simplify, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size, at_least
 
@@ -62,6 +62,12 @@ def conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
     return batch, weight[0], *spatial
 
 
+@rule("DeformConv")
+def deformable_conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
+    (batch, _, *sizes), weight, axes = _operands(x, w, attributes)
+    return batch, weight[0], *map(_truncated, sizes, axes)
+
+
 @rule("QLinearConv")
 def quantized_conv(x: Tensor, x_scale: Tensor, x_zero: Tensor, w: Tensor, **attributes: Any) -> Shape:
     return conv(x, w, **attributes)
@@ -110,20 +116,24 @@ def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
 def _valid_ceiled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     # For VALID the spec's formula drops a partial window in either mode, but the runtime keeps it.
     dropped, kept = window.positions(size, axis.extent, axis.stride), _pooled(size, axis, ceil_mode)
-    return kept if simplify(kept - dropped) == 0 else unknown("ambiguous", dropped, kept)
+    return kept if simplify(kept - dropped) == 0 else unknown("ambiguous", high=kept)
 
 
 def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
-    padded = size + axis.before + axis.after
     if ceil_mode == 1:
         # The last window may overhang, but must start inside the input or its leading pad.
         room = size + axis.before + minimum(axis.after - axis.extent + axis.stride - 1, -1)
         return room // axis.stride + 1
+    return _truncated(size, axis)
+
+
+def _truncated(size: Size, axis: Axis) -> Size:
+    """For a kernel that does not check that a window fits. If none does, it rounds toward zero and may give 1."""
+    padded = size + axis.before + axis.after
     count = simplify(window.positions(padded, axis.extent, axis.stride))
-    # Where no window fits the spec gives 0, but the runtime rounds toward zero and may give 1.
-    if axis.stride == 1 or low(padded - axis.extent) >= 0 or (high(count) > 0 and nonzero(count)):
+    if axis.stride == 1 or low(padded - axis.extent) >= 0 or padded - axis.extent == -axis.stride:
         return count
-    return count if padded - axis.extent == -axis.stride else unknown("ambiguous", high=size + 1)
+    return count if nonzero(simplify(maximum(count, 0))) else unknown("ambiguous", high=padded + 1)
 
 
 @rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+
+from tests.graphs import check, problem
+
+SIZES = [{"N": n} for n in (1, 2, 5)]
+
+
+def branches(condition, then, otherwise, inputs="float[N, 4] x, float[M, 4] y"):
+    return f"""(bool c, {inputs}) => (r) <int64 three = {{3}}, int64 zero = {{0}}> {{
+        s = Shape(x)  n = Gather(s, zero)  {condition}
+        r = If(k) <then_branch = t () => (a) {{ {then} }}, else_branch = e () => (b) {{ {otherwise} }}>
+    }}"""
+
+
+def loop(header, body, outputs="r", carried=""):
+    return f"""(float[N, 3] x, float[1, 3] row, int64 stop) => ({outputs}) <int64 zero = {{0}}, int64 one = {{1}},
+        int64 five = {{5}}, bool yes = {{1}}> {{
+        s = Shape(x)  n = Gather(s, zero)
+        {outputs} = Loop({header}) <body = g (int64 i, bool go {carried}) => (on, o) {{ {body} }}>
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "then", "otherwise", "expected"),
+    [
+        ("k = Not(c)", "a = Concat<axis = 0>(x, y)", "b = Concat<axis = 0>(y, x)", "[M + N, 4]"),
+        ("k = Not(c)", "a = Relu(x)", "b = Concat<axis = 1>(x, x)", "[N, ?]"),
+        ("k = Not(c)", "a = Relu(x)", "b = ReduceSum<keepdims = 0>(x)", "[...]"),
+        ("k = Less(n, zero)", "a = Relu(x)", "b = Transpose(y)", "[4, M]"),
+        (
+            "k = Less(n, three)",
+            "a = Relu(x)",
+            "to = Constant<value_ints = [3, 4]>()  b = ConstantOfShape(to)",
+            "[min(N, 3), 4]",
+        ),
+    ],
+)
+def test_if_states_what_holds_after_either_branch(condition, then, otherwise, expected):
+    check(branches(condition, then, otherwise), f"float32{expected}")
+
+
+def test_what_a_branch_learns_stays_there():
+    squeezed = "axes = Constant<value_ints = [0]>()  q = Squeeze(x, axes)  a = Unsqueeze(q, axes)"
+    analysis = check(branches("k = Not(c)", squeezed, "b = Relu(x)"), "float32[N, 4]", sizes=[{"N": 1, "M": 1}])
+    assert str(analysis["a"]) == "float32[1, 4]"
+    assert not analysis.requirements
+
+
+def test_flatten_gives_a_rank_back_after_branches_of_two_ranks():
+    text = branches("k = Not(c)", "a = Relu(x)", "b = ReduceSum<keepdims = 0>(x)").replace("(r)", "(f)")
+    check(text[: text.rindex("}")] + "f = Flatten<axis = 0>(r) }", "float32[1, ?]")
+
+
+def test_branches_of_two_dtypes():
+    assert "dtypes differ" in problem(branches("k = Not(c)", "a = Relu(x)", "b = Shape(x)"))
+
+
+def test_a_loop_that_cannot_stop_early_runs_to_its_limit():
+    analysis = check(loop("n, yes", "on = Identity(go)  o = Gather(x, i)"), "float32[N, 3]", sizes=SIZES)
+    assert [str(fact) for fact in analysis.assumptions] == ["N >= 1"]
+
+
+def test_a_loop_of_no_trips_has_no_shape_without_the_assumption():
+    check(loop("n, yes", "on = Identity(go)  o = Relu(x)"), "float32[...]", sizes=[{"N": 0}], assume_nonempty=False)
+
+
+@pytest.mark.parametrize(("header", "cause"), [("five, yes", "data"), ('five, ""', "ambiguous")])
+def test_a_limit_is_only_a_bound_if_the_body_can_stop(header, cause):
+    analysis = check(loop(header, "on = Less(i, stop)  o = Relu(x)"), "float32[?, N, 3]", feeds={"stop": np.array(2)})
+    assert [unknown.cause for unknown in analysis.unknowns] == [cause]
+
+
+def test_a_counted_while_loop_has_a_formula():
+    check(loop('"", yes', "j = Add(i, one)  on = Less(j, n)  o = Relu(row)"), "float32[max(N, 1), 1, 3]", sizes=SIZES)
+
+
+@pytest.mark.parametrize(
+    ("header", "step", "expected"),
+    [
+        ("stop, yes, x", "Neg(p)", "N, 3"),
+        ("stop, yes, x", "Concat<axis = 0>(p, row)", "?, 3"),
+        ("five, yes, x", "Concat<axis = 0>(p, row)", "N + 5, 3"),
+        ("n, yes, row", "Concat<axis = 0>(p, x)", "N*N + 1, 3"),
+        ("five, yes, x", "Concat<axis = 0>(p, p)", "?, 3"),
+        ("five, yes, x", "Transpose(p)", "?, ?"),
+        ("stop, yes, x", "ReduceSum<keepdims = 0>(p)", "..."),
+    ],
+)
+def test_carried_values(header, step, expected):
+    text = loop(header, f"on = Identity(go)  o = {step}", carried=", p")
+    for stop in (0, 3):
+        check(text, f"float32[{expected}]", feeds={"stop": np.array(stop)})
+
+
+def test_a_sequence_built_in_a_loop():
+    text = """(float[N, 3] x) => (r) <int64 zero = {0}, bool yes = {1}> {
+        s = Shape(x)  n = Gather(s, zero)  empty = SequenceEmpty()
+        rows = Loop(n, yes, empty) <body = g (int64 i, bool go, p) => (on, q) {
+            on = Identity(go)  row = Gather(x, i)  q = SequenceInsert(p, row)
+        }>
+        r = ConcatFromSequence<axis = 0>(rows)
+    }"""
+    check(text, "float32[3*N]", sizes=SIZES)
+
+
+def test_scan_reads_and_stacks_along_any_axis():
+    text = """(float[B, 3] h, float[B, T, 3] x, float[3, T] y) => (state, last, middle) {
+        state, last, middle = Scan(h, x, y) <num_scan_inputs = 2, scan_input_axes = [1, -1], scan_output_axes = [-1, 1],
+            body = g (s, a, b) => (next, wide, turned) {
+                p = Mul(a, b)  next = Add(s, p)  wide = Concat<axis = 1>(next, a)  turned = Transpose(next)
+            }>
+    }"""
+    check(text, ["float32[B, 3]", "float32[B, 6, T]", "float32[3, T, B]"])
+
+
+def test_sequence_map_keeps_only_what_all_items_share():
+    text = """(float[N, 2] x, float[M, 2] y) => (r) {
+        s = SequenceConstruct(x, y)  r = SequenceMap(s) <body = g (float[?, ?] a) => (b) { b = Transpose(a) }>
+    }"""
+    check(text, "sequence(float32[2, ?])")
+
+
+def test_the_condition_that_a_body_gets_may_change_shape():
+    body = "axes = Constant<value_ints = [0]>()  on = Unsqueeze(yes, axes)  o = Relu(x)"
+    check(loop("five, yes", body), {"r": "float32[5, N, 3]", "go": "bool[...]"})
+
+
+def test_a_branch_that_divides_by_a_size_lends_its_formula_to_no_other():
+    then = "step = Shape<end = 1>(y)  first = Constant<value_ints = [0]>()  last = Shape<end = 1>(x)  a = Slice(x, first, last, first, step)"
+    text = branches("k = Greater(n, three)", then, "b = Relu(x)")
+    check(text, "float32[?, 4]", sizes=[{"N": 2, "M": 0}, {"N": 5, "M": 2}])

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.graphs import check, problem
+
+END = 2**63 - 1
+SIZES = [{"N": n} for n in (0, 1, 2, 4, 9)]
+
+
+def sliced(start, end, step=1):
+    constants = f"int64[1] a = {{{start}}}, int64[1] b = {{{end}}}, int64[1] axis = {{0}}, int64[1] s = {{{step}}}"
+    return f"(float[N] x) => (r) <{constants}> {{ r = Slice(x, a, b, axis, s) }}"
+
+
+@pytest.mark.parametrize(
+    ("bounds", "expected"),
+    [
+        ((0, 5), "min(N, 5)"),
+        ((3, END), "max(N - 3, 0)"),
+        ((-4, 2**31 - 1), "min(N, 4)"),
+        ((1, -2, 2), "max(N//2 - 1, 0)"),
+        ((0, END, 2), "(N + 1)//2"),
+        ((-1, -END, -1), "N"),
+        ((-1, END, -1), "?"),
+        ((-1, 2**31 - 1, -1), "?"),
+    ],
+)
+def test_slice_bounds_are_clamped(bounds, expected):
+    check(sliced(*bounds), f"float32[{expected}]", sizes=SIZES)
+
+
+def test_a_backward_start_before_the_axis_is_its_first_element():
+    assert check(sliced(-5, -9, -1), {}, sizes=SIZES).evaluate({"N": 2})["r"].shape == (1,)
+
+
+def test_the_last_n_elements_are_all_of_them_at_zero():
+    text = f"(float[N] x, float[L] y) => (r) <int64[1] end = {{{END}}}> {{ l = Shape(y)  m = Neg(l)  r = Slice(x, m, end) }}"
+    assert [str(fact) for fact in check(text, "float32[min(L, N)]").assumptions] == ["L >= 1"]
+    exact = check(text, {}, sizes=[{"N": 4, "L": 0}, {"N": 4, "L": 2}], assume_nonempty=False)
+    assert exact.evaluate({"N": 4, "L": 0})["r"].shape == (4,)
+
+
+@pytest.mark.parametrize("block", [2, 4])
+def test_a_crop_that_is_written_as_a_product_with_a_flag(block):
+    text = f"""(float[N] x) => (r) <int64[1] zero = {{0}}, int64[1] block = {{{block}}}, int64[1] big = {{2147483647}}> {{
+        n = Shape(x)  m = Neg(n)  gap = Mod(m, block)  pads = Concat<axis = 0>(zero, gap)  padded = Pad(x, pads)
+        none = Equal(gap, zero)  flag = Cast<to = 7>(none)  all = Mul(flag, big)  end = Sub(all, gap)
+        r = Slice(padded, zero, end)
+    }}"""
+    check(text, "float32[N]", sizes=SIZES[1:])
+
+
+def test_a_range_of_indices_must_fit_its_table():
+    text = """(float[N] x, float[64, 8] table) => (r) <int64 zero = {0}, int64 one = {1}, int64 two = {2}> {
+        n = Size(x)  positions = Range(zero, n, one)  shifted = Add(positions, two)  r = Gather(table, shifted)
+    }"""
+    analysis = check(text, "float32[N, 8]", sizes=[{"N": 0}, {"N": 62}])
+    assert [str(fact) for fact in analysis.requirements] == ["N <= 62"]
+
+
+def test_gathers():
+    text = """(float[B, 5, 7] x, int64[B, K, 1] i) => (a, b, c) {
+        a = Gather<axis = 1>(x, i)  b = GatherND<batch_dims = 1>(x, i)  c = GatherElements(x, i)
+    }"""
+    check(text, ["float32[B, B, K, 1, 7]", "float32[B, K, 7]", "float32[B, K, 1]"], sizes=[{"B": 2, "K": 3}])
+
+
+def test_an_index_out_of_range():
+    assert "needs a dim of 4, but it is 3" in problem("(float[3] x) => (r) <int64 i = {3}> { r = Gather(x, i) }")
+
+
+def test_pads_computed_as_pytorch_exports_them():
+    text = f"""(float[N, W] x) => (r) <int64[1] zero = {{0}}, int64[2] pairs = {{-1, 2}}, int64[1] back = {{-1}},
+        int64[1] far = {{-{END}}}, int64[3] rest = {{1, 0, 0}}> {{
+        n = Shape<end = 1>(x)  flat = Concat<axis = 0>(n, rest)  rows = Reshape(flat, pairs)
+        flipped = Slice(rows, back, far, zero, back)  t = Transpose(flipped)  pads = Reshape(t, back)  r = Pad(x, pads)
+    }}"""
+    check(text, "float32[N, N + W + 1]")
