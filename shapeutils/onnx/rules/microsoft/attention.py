@@ -1,0 +1,256 @@
+"""Multi-head attention, with the position encodings and the packing of tokens that go with it."""
+
+from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.engine.values import UNKNOWN, Tensor
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import Shape, require, require_any, same, same_shape, unknown
+from shapeutils.geometry.reshape import divide_exactly
+from shapeutils.onnx.rules.microsoft.domains import contrib
+from shapeutils.symbolic import Size, at_least, equal
+from shapeutils.types import DType
+
+
+def head_size(width: Size, heads: int, what: str = "heads") -> Size:
+    if heads < 1:
+        raise ShapeError(f"it cannot have {heads} {what}")
+    return divide_exactly(width, heads, f"the width of the {what}")
+
+
+def number(x: Tensor) -> Size:
+    """The one element of an integer input."""
+    sizes = x.sizes if x.has_length else (unknown(x),)
+    if len(sizes) != 1:
+        raise ShapeError(f"an input has {len(sizes)} elements, not 1")
+    return sizes[0]
+
+
+def _has_rank(x: Tensor, rank: int) -> bool:
+    return x.dims is not None and len(x.dims) == rank
+
+
+def _value_width(weights: Tensor, qkv_hidden_sizes: Ints) -> Size:
+    if not qkv_hidden_sizes:
+        return divide_exactly(weights.of_rank(2)[1], 3, "the weights of query, key and value")
+    if len(qkv_hidden_sizes) != 3:
+        raise ShapeError(f"qkv_hidden_sizes has {len(qkv_hidden_sizes)} entries, not 3")
+    return qkv_hidden_sizes[2]
+
+
+def _check_bias(attention_bias: Tensor | None, length: Size, total: Size) -> None:
+    if attention_bias and _has_rank(attention_bias, 4):
+        same_shape(attention_bias.shape[2:], (length, total), "the last dims of the attention bias and the scores")
+
+
+@contrib("Attention", "DecoderMaskedSelfAttention")
+def attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    past: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Ints = (),
+    past_present_share_buffer: int = 0,
+) -> Outputs:
+    batch, length, features = x.of_rank(3)
+    if weights.dims is not None:
+        same(features, weights.of_rank(2)[0], "inner dims")
+    width = _value_width(weights, qkv_hidden_sizes)
+    output, head = (batch, length, width), head_size(width, num_heads)
+    if past and past_present_share_buffer:
+        return [output, past.of_rank(5)]
+    total = length
+    if past:
+        two, past_batch, heads, cached, _ = past.of_rank(5)
+        same_shape((two, past_batch, heads), (2, batch, num_heads), "the dims of the past and the input")
+        total += cached
+    if mask and _has_rank(mask, 2):
+        # A mask of one column is ignored.
+        for dim, size in zip(mask.shape, (batch, total)):
+            require_any(equal(dim, size), equal(dim, 1), failure=f"the mask has a dim of {dim}, not {size}")
+    _check_bias(attention_bias, length, total)
+    return [output, (2, batch, num_heads, total, head)]
+
+
+@contrib("QAttention")
+def quantized_attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    return attention(x, weights, bias, mask, past, num_heads=num_heads)
+
+
+@contrib("QOrderedAttention")
+def ordered_attention(x: Tensor, *, qkv_hidden_sizes: Ints = ()) -> Shape:
+    batch, length, width = x.of_rank(3)
+    return batch, length, _value_width(UNKNOWN, qkv_hidden_sizes) if qkv_hidden_sizes else width
+
+
+@contrib("LongformerAttention", "QOrderedLongformerAttention")
+def longformer_attention(x: Tensor) -> Shape:
+    return x.of_rank(3)
+
+
+def _projections(query: Tensor, key: Tensor | None, value: Tensor | None, heads: int) -> tuple[Shape, Shape, Shape]:
+    """Query, key and value as [batch, heads, length, head], from any of their layouts."""
+    if key is None and not _has_rank(query, 3):  # [batch, length, heads, 3, head]
+        batch, length, _, _, head = query.of_rank(5)
+        return ((batch, heads, length, head),) * 3
+    batch, length, width = query.of_rank(3)
+    head = head_size(width if key else divide_exactly(width, 3, "the packed query, key and value"), heads)
+    queries = (batch, heads, length, head)
+    if key is None:
+        return queries, queries, queries
+    if value is None:  # [batch, length, heads, 2, head]
+        keys: Shape = (batch, heads, key.of_rank(5)[1], head)
+        return queries, keys, keys
+    if key.dims is None and value.dims is None:
+        count: Size = unknown(key)
+        return queries, (batch, heads, count, head), (batch, heads, count, unknown(value))
+    if _has_rank(key, 4) or _has_rank(value, 4):
+        keys = same_shape(key.of_rank(4), value.of_rank(4), "the dims of the key and the value")
+        same_shape(keys, (batch, heads, keys[2], head), "the dims of the key and the query")
+        return queries, keys, keys
+    (*rows, key_width), (*value_rows, value_width) = key.of_rank(3), value.of_rank(3)
+    key_batch, count = same_shape(tuple(rows), tuple(value_rows), "the dims of the key and the value")
+    same_shape((key_batch, key_width), (batch, width), "the dims of the key and the query")
+    return queries, (batch, heads, count, head), (batch, heads, count, head_size(value_width, heads))
+
+
+@contrib("MultiHeadAttention")
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    past_length: Tensor | None = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    """With `past_length`, the past is a buffer of which that much is filled, and the present is the same buffer."""
+    (batch, heads, length, head), (_, _, total, _), (*_, value_head) = _projections(query, key, value, num_heads)
+    held = total
+    if past_key:
+        past = past_key.of_rank(4)
+        same_shape(past, (batch, heads, past[2], head), "the dims of the past key and the query")
+        if past_value and past_value.dims is not None:
+            same_shape(past_value.shape[:3], past[:3], "the dims of the past key and the past value")
+        total += number(past_length) if past_length else past[2]
+        held = past[2] if past_length else total
+    if not past_length:
+        _check_bias(attention_bias, length, total)
+        if mask and _has_rank(mask, 2):
+            same_shape(mask.shape, (batch, total), "the dims of the mask and the keys")
+    # Beside half-precision inputs, the scores may have either precision.
+    scores = Tensor(query.dtype if query.dtype == DType.FLOAT32 else 0, (batch, heads, length, total))
+    return [(batch, length, heads * value_head), (batch, heads, held, head), (batch, heads, held, value_head), scores]
+
+
+@contrib("DecoderMaskedMultiHeadAttention")
+def decoder_masked_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    past_length: Tensor | None = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    return multi_head_attention(
+        query, key, value, None, None, None, past_key, past_value, past_length, num_heads=num_heads
+    )
+
+
+@contrib("DecoderAttention")
+def decoder_attention(query: Tensor, *, num_heads: int) -> Outputs:
+    """Boolean inputs choose what goes into the cache."""
+    length, batch, width = query.of_rank(3)
+    cache = (batch, num_heads, unknown("data"), head_size(width, num_heads))
+    return [(length, batch, width), cache, cache]
+
+
+@contrib("PackedAttention")
+def packed_attention(x: Tensor, weights: Tensor, *, qkv_hidden_sizes: Ints = ()) -> Shape:
+    return x.of_rank(2)[0], _value_width(weights, qkv_hidden_sizes)
+
+
+@contrib("PackedMultiHeadAttention")
+def packed_multi_head_attention(query: Tensor, key: Tensor | None = None, value: Tensor | None = None) -> Shape:
+    if value:
+        return query.of_rank(2)[0], value.of_rank(2)[1]
+    tokens, heads, _, head = query.of_rank(4)
+    return tokens, heads * head
+
+
+@contrib("RemovePadding")
+def remove_padding(x: Tensor) -> Outputs:
+    batch, length, width = x.of_rank(3)
+    return [(unknown("data", high=batch * length), width), (batch, length), (batch + 1,), (1,)]
+
+
+@contrib("RestorePadding")
+def restore_padding(x: Tensor, token_offset: Tensor) -> Shape:
+    return *token_offset.of_rank(2), x.of_rank(2)[1]
+
+
+@contrib("RotaryEmbedding")
+def rotary_embedding(x: Tensor, position_ids: Tensor, cos: Tensor, *, is_packed_batching: int = 0) -> Shape:
+    """The input is [batch, length, width] or [batch, heads, length, head]."""
+    if x.rank not in (3, 4):
+        raise ShapeError(f"the input has rank {x.rank}, not 3 or 4")
+    batch, length = x.shape[0], x.shape[-2]
+    if not is_packed_batching:
+        if _has_rank(position_ids, 2):
+            same_shape(position_ids.shape, (batch, length), "the dims of the position ids and the input")
+        if _has_rank(cos, 2):
+            require(at_least(cos.shape[0], length), f"{length} tokens have only {cos.shape[0]} positions")
+    return x.shape
+
+
+@contrib("MRotaryEmbedding")
+def multimodal_rotary_embedding(x: Tensor) -> Output:
+    return x.dims
+
+
+@contrib("GemmaRotaryEmbedding")
+def gemma_rotary_embedding(embedding: Tensor, query: Tensor) -> Outputs:
+    return [query.of_rank(4)] * 2
+
+
+@contrib("RelativePositionBias")
+def relative_position_bias(table: Tensor, query_length: Tensor, key_length: Tensor) -> Shape:
+    return 1, table.of_rank(2)[1], number(query_length), number(key_length)
+
+
+@contrib("GatedRelativePositionBias")
+def gated_position_bias(
+    query: Tensor,
+    query_bias: Tensor,
+    positions: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eco_a: Tensor,
+    token_offset: Tensor | None = None,
+    *,
+    num_heads: int,
+) -> Shape:
+    batch, length = token_offset.of_rank(2) if token_offset else query.of_rank(3)[:2]
+    return batch, num_heads, length, length
