@@ -7,7 +7,7 @@ import argparse
 import contextlib
 import gzip
 import json
-import logging
+import logging.handlers
 import sys
 from pathlib import Path
 
@@ -71,8 +71,7 @@ def check(case, plain):
     typed = {info.name for info in (*model.graph.value_info, *model.graph.output)}
     untyped = [name for node in model.graph.node for name in node.output if name and name not in typed]
     assert plain or not untyped, f"no value_info for {untyped}"
-    dims = [[d.dim_param or d.dim_value for d in info.type.tensor_type.shape.dim] for info in model.graph.output]
-    return f"{len(model.graph.node)} nodes, outputs {dims}"
+    return f"{len(model.graph.node)} nodes; {', '.join(map(str, shapeutils.analyze(model).outputs.values()))}"
 
 
 def main():
@@ -82,7 +81,11 @@ def main():
     parser.add_argument("--plain", action="store_true")
     args = parser.parse_intermixed_args()
     onnxruntime.set_default_logger_severity(4)
-    logging.disable(logging.NOTSET if args.cases else logging.CRITICAL)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    logging.getLogger("tf2onnx").setLevel(logging.WARNING if args.cases else logging.CRITICAL)
+    # A warning of ours means that tf2onnx's inference stood in, or that the model has a fault.
+    warnings = logging.handlers.BufferingHandler(capacity=10**6)
+    logging.getLogger("shapeutils.tf2onnx").addHandler(warnings)
     cases = [path.parent for path in sorted(args.shared.glob("corpus/*/*/graph.pb"))]
     faults = [f"only {len(cases)} cases were found"] if len(cases) < LEAST_CASES else []
     cases = [case for case in cases if case.name in args.cases or not args.cases]
@@ -94,7 +97,9 @@ def main():
                 passed += 1
             except Exception as error:  # the three frameworks' errors share no other base
                 faults.append(f"{case.name}: {type(error).__name__}: {' '.join(str(error).split())[:400]}")
-    print(f"{passed} of {len(cases)} graphs convert, give TensorFlow's values and pass onnx.checker")
+            faults += [f"{case.name}: {record.getMessage()}" for record in warnings.buffer]
+            warnings.flush()
+    print(f"{passed} of {len(cases)} graphs convert and give TensorFlow's values")
     for fault in faults:
         print(f"SHORTFALL {fault}")
     return bool(faults)

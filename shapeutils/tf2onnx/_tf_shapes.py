@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from shapeutils.extras import require
+from shapeutils.tensorflow import infer_shapes
 
 _log = logging.getLogger(__package__)
 
@@ -23,7 +24,7 @@ def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Map
             tf2onnx.shape_inference.infer_shape_for_op(op)
     try:
         # The copy lets TensorFlow spread the overrides through the operators that we have no rule for.
-        graph = _proved(tf2onnx.tf_loader.tf_reload_graph(tf_graph))
+        graph = infer_shapes(tf2onnx.tf_loader.tf_reload_graph(tf_graph))
     except Exception as error:
         _log.warning("the TensorFlow graph is left to tf2onnx's inference, since ours failed: %s", error)
         return original(tf_graph, shape_override)
@@ -32,13 +33,6 @@ def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Map
     except Exception as error:
         _log.debug("tf2onnx's guesses do not fit the graph: %s", error)
         return graph
-
-
-def _proved(graph: Any) -> Any:
-    from shapeutils.tensorflow import infer_shapes
-
-    infer_shapes(graph)
-    return graph
 
 
 def _with_guessed_ranks(guess: Callable[..., Any], graph: Any) -> Any:
@@ -53,7 +47,7 @@ def _with_guessed_ranks(guess: Callable[..., Any], graph: Any) -> Any:
     for name in unranked:
         if (rank := guessed.get_tensor_by_name(name).shape.rank) is not None:
             ranked.get_tensor_by_name(name).set_shape([None] * rank)
-    return _proved(reload(ranked))
+    return infer_shapes(reload(ranked))
 
 
 def _of_varying_rank(graph: Any) -> set[str]:

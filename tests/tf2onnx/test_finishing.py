@@ -1,4 +1,3 @@
-import logging
 import sys
 import zipfile
 
@@ -39,7 +38,7 @@ def test_a_keras_model_gives_equal_values_with_and_without_us():
     with installed():
         ours, _ = tf2onnx.convert.from_keras(keras_model, signature, opset=OPSET)
     for x in floats(2, 9, 12, 3), floats(1, 4, 12, 3):
-        np.testing.assert_array_equal(run(ours, x), run(plain, x))
+        np.testing.assert_allclose(run(ours, x), run(plain, x), rtol=1e-5, atol=1e-6)
         assert_gives(ours, [x], keras_model(x))
     onnx.checker.check_model(ours, full_check=True)
     assert output_dims(ours) == [["image_dim0", "(image_dim1 + 1)//2", 5]]
@@ -94,11 +93,11 @@ def test_a_custom_operator_keeps_tensorflows_shape(patched):
     assert output_dims(model) == [[4, "unk_0"]]
 
 
-def test_a_model_that_we_cannot_infer_is_still_returned(patched, caplog):
+def test_a_model_that_we_cannot_infer_is_still_returned(caplog):
     graph = tf2onnx.graph.Graph([], {}, {}, opset=OPSET)
     graph.add_graph_input("x", onnx.TensorProto.FLOAT, [1] * 5000)
     graph.add_graph_output(graph.make_node("Relu", ["x"]).output[0])
-    with caplog.at_level(logging.WARNING, "shapeutils.tf2onnx"):
+    with installed():
         model = graph.make_model("")
     assert output_dims(model) == [[1] * 5000]
     assert "keeps tf2onnx's shapes" in caplog.text

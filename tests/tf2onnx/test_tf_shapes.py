@@ -53,3 +53,15 @@ def test_a_rank_that_cannot_be_proved_is_guessed_as_before():
 def test_an_input_of_unknown_rank_is_a_scalar_as_before():
     model = check_v1(lambda x: x + 1, [tf.TensorSpec(None, name="x")], [(floats(),)])
     assert dims(model.graph.input[0]) == []
+
+
+def test_an_overridden_shape_reaches_through_a_loop():
+    seen = []
+
+    def spy(graph, ops):
+        seen.extend(graph.get_shape(name) for name in graph.outputs if name == "result:0")
+        return ops
+
+    options = {"shape_override": {"x:0": [5, 3]}, "custom_rewriter": [spy]}
+    model = check_v1(lambda x, n: repeat(lambda y: y * y, x, n), COUNTED, TRIPS[1:], **options)
+    assert seen == output_dims(model) == [[5, 3]]
