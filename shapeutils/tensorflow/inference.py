@@ -14,7 +14,7 @@ from shapeutils.engine.values import UNKNOWN, Opt, Tensor, Value
 from shapeutils.errors import ModelError
 from shapeutils.extras import require
 from shapeutils.tensorflow.frames import NEXTS, SWITCHES
-from shapeutils.tensorflow.ops import Namespace, Op, tensor_name
+from shapeutils.tensorflow.ops import Namespace, Op, library, tensor_name
 from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, decode, to_dtype
 from shapeutils.tensorflow.reader import Reader
 from shapeutils.tensorflow.sources import Source, load
@@ -51,7 +51,7 @@ def analyze(
     `graph` is a GraphDef, `tf.Graph`, concrete function, Keras model or SavedModel, or a path to one. The options are
     those of `shapeutils.analyze`; the defaults that `constant_defaults` fixes are PlaceholderWithDefault nodes.
     """
-    return _analyze(load(graph, inputs), inputs, assume, assume_nonempty, constant_defaults)
+    return analyze_source(load(graph, inputs), inputs, assume, assume_nonempty, constant_defaults)
 
 
 def infer_shapes(tf_graph: Any) -> Any:
@@ -61,7 +61,7 @@ def infer_shapes(tf_graph: Any) -> Any:
     """
     if not isinstance(tf_graph, require("tensorflow").Graph):
         raise ModelError(f"infer_shapes takes a tf.Graph, not a {type(tf_graph).__name__}; see analyze")
-    _analyze(load(tf_graph), None, (), False, False, each_apart=True).annotate(tf_graph)
+    analyze_source(load(tf_graph), assume_nonempty=False, each_apart=True).annotate(tf_graph)
     return tf_graph
 
 
@@ -71,15 +71,15 @@ def get_tf_tensor_shape(tensor: Any) -> list[int | None] | None:
     return None if shape.rank is None else list(shape.as_list())
 
 
-def _analyze(
+def analyze_source(
     source: Source,
-    inputs: Overrides | None,
-    assume: Iterable[str],
-    assume_nonempty: bool,
-    constant_defaults: bool,
+    inputs: Overrides | None = None,
+    assume: Iterable[str] = (),
+    assume_nonempty: bool = True,
+    constant_defaults: bool = False,
     each_apart: bool = False,
 ) -> Analysis:
-    functions = {function.signature.name: function for function in source.graph_def.library.function}
+    functions = library(source.graph_def)
     ops = Namespace(source.graph_def.node, functions).ops
     _forget_reshaped_variables(ops)
     kinds = ("Placeholder", "PlaceholderV2", *([] if constant_defaults else ["PlaceholderWithDefault"]))
@@ -169,8 +169,7 @@ def _annotate(analysis: Analysis, graph: Any) -> None:
             if shape is not None and tensor.shape.is_compatible_with(shape):
                 tensor.set_shape(shape)
     elif isinstance(graph, tf.compat.v1.GraphDef):
-        functions = {function.signature.name: function for function in graph.library.function}
-        for node, op in zip(graph.node, Namespace(graph.node, functions).ops):
+        for node, op in zip(graph.node, Namespace(graph.node, library(graph)).ops):
             shapes = [tf.TensorShape(_constant_part(analysis.get(name))).as_proto() for name in op.outputs]
             if shapes:
                 node.attr["_output_shapes"].list.CopyFrom(tf.compat.v1.AttrValue.ListValue(shape=shapes))

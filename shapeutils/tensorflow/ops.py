@@ -56,6 +56,10 @@ def tensor_name(name: str) -> str:
     return name if ":" in name else f"{name}:0"
 
 
+def library(graph_def: Any) -> dict[str, Any]:
+    return {function.signature.name: function for function in graph_def.library.function}
+
+
 def ancestors(ops: Iterable[Op], names: Iterable[str]) -> set[str]:
     """The nodes that must run for the named nodes or tensors, themselves included."""
     by_name = {op.name: op for op in ops}
@@ -87,6 +91,13 @@ class Namespace:
             op.controls = [prefix + name[1:] for name in proto.input if name.startswith("^")]
             if op.definition and not op.fault and len(op.inputs) != len(op.input_dtypes):
                 op.fault = f"it has {len(op.inputs)} inputs, but takes {len(op.input_dtypes)}"
+
+    @classmethod
+    def of_function(cls, function: Any, functions: Mapping[str, Any]) -> Namespace:
+        return cls(function.node_def, functions, f"{function.signature.name}/")
+
+    def results(self, function: Any) -> list[str]:
+        return [self.tensor(function.ret.get(output.name, output.name)) for output in function.signature.output_arg]
 
     def tensor(self, reference: str) -> str:
         """The name for `node`, `node:index` or, in a function, `node:argument:index`."""

@@ -61,19 +61,20 @@ class Reader:
                 raise LimitReached(f"functions are nested more than {MAX_NESTING} deep")
             self._reading.append(name)
             try:
-                self._graphs[name] = self._read_function(name, self.functions[name])
+                self._graphs[name] = self._read_function(self.functions[name])
             finally:
                 self._reading.pop()
         return self._graphs[name]
 
-    def _read_function(self, name: str, function: Any) -> Graph:
-        space, signature = Namespace(function.node_def, self.functions, f"{name}/"), function.signature
-        inputs = {space.tensor(argument.name): to_dtype(argument.type) for argument in signature.input_arg}
-        outputs = [space.tensor(function.ret.get(argument.name, argument.name)) for argument in signature.output_arg]
+    def _read_function(self, function: Any) -> Graph:
+        space = Namespace.of_function(function, self.functions)
+        inputs = {space.tensor(argument.name): to_dtype(argument.type) for argument in function.signature.input_arg}
+        outputs = space.results(function)
         self.dtypes.update(inputs)
         return self.graph(space.ops, inputs, outputs, [*outputs, *map(space.tensor, function.control_ret.values())])
 
-    def operator(self, op: Op) -> Operator:
+    def operator(self, op: Op, **notes: object) -> Operator:
+        """`notes` reach the rule as more attributes."""
         if op.fault:
             return Faulty(op, ShapeError(op.fault))
         is_call = op.type in self.functions
@@ -82,6 +83,7 @@ class Reader:
         if not rule:
             return Fallback(op, self._annotated(op))
         values = {name: decode(op.attributes[name]) for name in sorted(rule.keywords) if name in op.attributes}
+        values.update({name: note for name, note in notes.items() if name in rule.keywords})
         if "annotated" in rule.keywords:
             values["annotated"] = self._annotated(op)
         if "outputs" in rule.keywords:
@@ -140,6 +142,8 @@ class _Builder:
             apart = [_testable(gating.of(name) - own) for name in op.inputs]
             operator = Merge(op, apart)
             inputs += [gate.selector for gates in apart for gate in gates]
+        elif self._reduces_all_axes(op):
+            operator = self.reader.operator(op, all_axes=True)
         else:
             operator = self.reader.operator(op)
         is_needed = not self.needed.isdisjoint(map(node_of, op.outputs))
@@ -152,6 +156,17 @@ class _Builder:
     def _type(self, tensor: str) -> str:
         op = self.by_name.get(node_of(tensor))
         return "" if op is None or op.fault else op.type
+
+    def _reduces_all_axes(self, op: Op) -> bool:
+        """Whether the axes are `range(rank(x))`, which is how a tensor of unknown rank is reduced to a scalar."""
+        if "keep_dims" not in op.attributes or len(op.inputs) != 2 or self._type(op.inputs[1]) != "Range":
+            return False
+        limits = self.by_name[node_of(op.inputs[1])].inputs
+        if list(map(self._type, limits)) != ["Const", "Rank", "Const"]:
+            return False
+        start, rank, step = (self.by_name[node_of(name)] for name in limits)
+        constants = [read_tensor(x.attributes["value"].tensor).ints for x in (start, step)]
+        return rank.inputs == op.inputs[:1] and constants == [(0,), (1,)]
 
     def _frame(self, loop: Loop) -> tuple[Operator, list[str]]:
         carried = {op: ends for op in loop.members if (ends := self._carried(op))}

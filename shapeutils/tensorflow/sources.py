@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shapeutils.engine.start import Overrides, to_dim
 from shapeutils.engine.values import UNKNOWN, Opt, Tensor, Value
 from shapeutils.errors import ModelError
@@ -28,8 +30,8 @@ class Source:
     """None where a run may fetch anything."""
     effects: list[str] = field(default_factory=list)
     """The nodes that run although no output needs them."""
-    function: Any = None
-    """The concrete function, if it is one."""
+    bound: dict[str, Any] = field(default_factory=dict)
+    """The eager tensor behind each captured placeholder."""
     saved_model: tuple[Path, list[str]] | None = None
     """The folder and tags, if it is a SavedModel."""
 
@@ -37,8 +39,6 @@ class Source:
 def load(graph: Any, inputs: Overrides | None = None) -> Source:
     """A Keras model is traced at the shapes in `inputs`."""
     tf = require("tensorflow")
-    if isinstance(graph, Source):
-        return graph
     if isinstance(graph, str | os.PathLike):
         return _from_path(Path(graph), inputs)
     if isinstance(graph, bytes):
@@ -83,12 +83,18 @@ def _from_graph(graph: Any) -> Source:
         if op.type in ("Placeholder", "PlaceholderWithDefault"):
             source.declared[op.outputs[0].name] = _type_of(op.outputs[0])
     for outer, inner in getattr(graph, "captures", ()):
-        if inner.op.type == "Placeholder" and hasattr(outer, "numpy"):
-            value = source.declared.pop(inner.name)
-            if isinstance(value, Tensor) and is_tracked(value.dtype, static_shape(outer.shape)):
-                value = from_array(value.dtype, outer.numpy())
-            source.captured[inner.name] = value
+        if inner.name in source.declared:
+            _capture(source, inner, outer)
     return source
+
+
+def _capture(source: Source, inner: Any, outer: Any) -> None:
+    """A tensor captured from another graph has no value yet, and stays an input."""
+    if isinstance(outer, require("tensorflow").__internal__.EagerTensor):
+        value = source.declared.pop(inner.name)
+        if isinstance(value, Tensor) and is_tracked(value.dtype, static_shape(outer.shape)):
+            value = from_array(value.dtype, np.asarray(outer))
+        source.captured[inner.name], source.bound[inner.name] = value, outer
 
 
 def _type_of(tensor: Any) -> Value:
@@ -103,10 +109,9 @@ def _type_of(tensor: Any) -> Value:
 def _from_function(function: Any) -> Source:
     source = _from_graph(function.graph)
     # A function loaded from a SavedModel is bound to its variables from outside its graph.
-    for inner in function.inputs[len(function.inputs) - len(function.captured_inputs) :]:
+    for inner, outer in zip(reversed(function.inputs), reversed(function.captured_inputs)):
         if inner.name in source.declared:
-            source.captured[inner.name] = source.declared.pop(inner.name)
-    source.function = function
+            _capture(source, inner, outer)
     source.outputs = [tensor.name for tensor in function.outputs]
     source.effects = [op.name for op in function.graph.control_outputs]
     return source

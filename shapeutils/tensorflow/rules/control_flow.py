@@ -12,7 +12,7 @@ from shapeutils.types import DType
 
 @container_rule("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy")
 @container_rule("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
-@container_rule("PlaceholderWithDefault", "GuaranteeConst", "CheckNumerics", "CheckNumericsV2", "Print")
+@container_rule("PlaceholderWithDefault", "GuaranteeConst", "CheckNumerics", "CheckNumericsV2")
 def identity(*inputs: Value) -> Outputs:
     return list(inputs)
 

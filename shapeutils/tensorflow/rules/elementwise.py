@@ -10,6 +10,7 @@ from shapeutils.engine.values import Element, Tensor, UnknownRank
 from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.context import Shape, decide, same, same_shape
+from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Dim, equal
 from shapeutils.tensorflow.registry import rule
 from shapeutils.types import DType
@@ -76,7 +77,7 @@ _register(
         "Mod": _on_integers(arithmetic.truncate_mod),
         "Maximum": arithmetic.larger,
         "Minimum": arithmetic.smaller,
-        "Pow": _on_integers(lambda a, b: reduce(arithmetic.multiply, [a] * b, 1) if b in range(9) else None),
+        "Pow": _on_integers(lambda a, b: count([a] * b) if b in range(9) else None),
         **dict.fromkeys(["Atan2", "Complex", "DivNoNan", "MulNoNan", "NextAfter", "SquaredDifference"]),
         **dict.fromkeys(["Igamma", "Igammac", "Polygamma", "Xdivy", "Xlog1py", "Xlogy", "Zeta", "Betainc"]),
         **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift", "StringJoin"]),

@@ -16,8 +16,10 @@ from shapeutils.types import DType
 
 
 @rule("Mean", "EuclideanNorm")
-def reduction(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Shape:
+def reduction(x: Tensor, axes: Tensor, *, keep_dims: bool, all_axes: bool = False) -> Shape:
     """No axes means no reduction, and none may be named twice."""
+    if all_axes and not keep_dims:
+        return ()
     if axes.ints is not None:
         return reduced(x.shape, axes.ints, keep_dims)
     if keep_dims:
@@ -26,8 +28,8 @@ def reduction(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Shape:
 
 
 def _folding(function: Callable[..., Element], neutral: Element) -> Callable[..., Output]:
-    def apply(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Output:
-        shape = reduction(x, axes, keep_dims=keep_dims)
+    def apply(x: Tensor, axes: Tensor, *, keep_dims: bool, all_axes: bool = False) -> Output:
+        shape = reduction(x, axes, keep_dims=keep_dims, all_axes=all_axes)
         if axes.ints is None or x.content is None or x.dtype not in (*INDEX_DTYPES, DType.BOOL):
             return shape
         if x.dims == (0,) and axes.ints:

@@ -8,8 +8,18 @@ from shapeutils.engine.rules import Ints, Output
 from shapeutils.engine.values import Tensor, UnknownRank
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
-from shapeutils.geometry.broadcast import broadcast_onto
-from shapeutils.geometry.context import PartialShape, Shape, decide, low, maximum, nonzero, require, same, unknown
+from shapeutils.geometry.context import (
+    PartialShape,
+    Shape,
+    decide,
+    low,
+    maximum,
+    nonzero,
+    require,
+    require_any,
+    same,
+    unknown,
+)
 from shapeutils.geometry.reshape import count, keep_count, missing_dim
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.tensorflow.registry import rule
@@ -83,8 +93,10 @@ def transpose(x: Tensor, perm: Tensor) -> Output:
 @rule("BroadcastTo")
 def broadcast_to(x: Tensor, shape: Tensor) -> Tensor:
     target = shape.sizes
-    if x.dims is not None and all(low(size) > 0 for size in target):  # an empty result is made without a check
-        broadcast_onto(x.shape, target)
+    for dim, size in zip(reversed(x.shape if x.dims else ()), reversed(target)):
+        # An empty result is made without a full check.
+        options = equal(dim, size), equal(dim, 1), *[equal(other, 0) for other in target]
+        require_any(*options, failure=f"dim {dim} does not broadcast to {size}")
     fits = x.dims is not None and x.rank <= len(target) and 0 not in x.shape
     return Tensor(0, target, repeated(x, target) if fits else None)
 

@@ -1,0 +1,124 @@
+"""Checking stated types against real runs of TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.checker import Checker, Claim, Frame
+from shapeutils.engine.observed import Observed, evaluate
+from shapeutils.engine.report import CheckReport
+from shapeutils.engine.sizes import choose_sizes
+from shapeutils.engine.start import nearest
+from shapeutils.errors import BindingNameError, ShapeError
+from shapeutils.extras import require
+from shapeutils.tensorflow.inference import analyze_source
+from shapeutils.tensorflow.ops import Namespace, library, tensor_name
+from shapeutils.tensorflow.probe import Probe, RunError
+from shapeutils.tensorflow.protos import to_dtype
+from shapeutils.tensorflow.sources import Source, load
+from shapeutils.types import DType, TensorType, dtype_name
+
+MAX_SECONDS = 300
+"""The longest that a run on generated inputs may take."""
+MAX_ELEMENTS = 2**28
+"""The most elements of a generated input."""
+
+
+def cross_check(
+    graph: Any,
+    feeds: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    *,
+    runs: int = 4,
+    seed: int = 0,
+    declared: bool = False,
+    **options: Any,
+) -> CheckReport:
+    """Runs a graph in TensorFlow, and compares the dtype, rank and dims of its tensors with those inferred.
+
+    `feeds` is one run's inputs or a list of them; without it, `runs` sets are generated from `seed`. With `declared`,
+    the graph's own static shapes are checked. `options` go to `analyze`. Raises ModelError if TensorFlow cannot load it.
+    """
+    source = load(graph, options.get("inputs"))
+    analysis = analyze_source(source, **options)
+    probe = Probe(source, analysis.outputs)
+    needed = {name for op in probe.ops for name in op.outputs}
+    if feeds is not None:
+        sets: Iterable[dict[str, Any]] = _given(feeds, analysis, needed)
+    elif isinstance(runs, int) and runs >= 1:
+        sets = (_generated(analysis, needed, seed + run) for run in range(runs))
+    else:
+        raise ShapeError(f"runs must be an integer of 1 or more, not {runs!r}")
+    claims = _annotations(source) if declared else _inferred(analysis, probe)
+    checker = Checker(analysis.inputs, claims, None if declared else analysis)
+    with probe.opened():
+        for values in sets:
+            # The session converts what it is fed to the input's dtype.
+            inputs = {name: Observed.tensor(0, np.shape(value)) for name, value in values.items()}
+            try:
+                checker.add_run(inputs, Frame(probe.run(values, MAX_SECONDS if feeds is None else 0)))
+            except RunError as error:
+                checker.add_failure(inputs, str(error))
+    report = checker.report()
+    if feeds is None and report.failed:
+        faults = [problem for problem in analysis.problems if problem.kind in ("contradiction", "invalid")]
+        report.hint = f"Inference found a likely cause: {faults[0]}" if faults else "Try it with real inputs."
+    return report
+
+
+def _inferred(analysis: Analysis, probe: Probe) -> Iterator[Claim]:
+    made_by = {name: op for op in probe.ops for name in op.outputs}
+    for name, type_ in analysis.items():
+        if name in made_by and isinstance(type_, TensorType) and type_.dtype:
+            yield Claim(name, *analysis.producer(name) or (made_by[name].name, made_by[name].type), type_)
+
+
+def _annotations(source: Source) -> Iterator[Claim]:
+    for op in Namespace(source.graph_def.node, library(source.graph_def)).ops:
+        for name, dtype, shape in zip(op.outputs, op.dtypes, op.annotated):
+            yield Claim(name, op.name, op.type, TensorType(to_dtype(dtype), shape))
+
+
+def _given(feeds: Any, analysis: Analysis, needed: Collection[str]) -> list[dict[str, Any]]:
+    sets = [feeds] if isinstance(feeds, Mapping) or not isinstance(feeds, Iterable) else list(feeds)
+    if not sets or not all(isinstance(values, Mapping) for values in sets):
+        raise ShapeError("feeds must be a dict from input names to arrays, or a list of such dicts")
+    named = [{tensor_name(str(name)): np.asarray(value) for name, value in values.items()} for values in sets]
+    for values in named:
+        for name in sorted(values.keys() - analysis.inputs.keys()):
+            raise BindingNameError(f"there is no input named {name!r}{nearest(name, analysis.inputs)}")
+        for name in analysis.inputs:
+            if name in needed and name not in values and name not in analysis.defaults:
+                raise BindingNameError(f"the input {name!r} has no value")
+    return named
+
+
+def _generated(analysis: Analysis, needed: Collection[str], seed: int) -> dict[str, Any]:
+    sizes, random = choose_sizes(analysis, seed=seed), np.random.default_rng(abs(seed))
+    values = {}
+    for position, (name, type_) in enumerate(analysis.inputs.items()):
+        if name not in needed or name in analysis.defaults:
+            continue
+        if not isinstance(type_, TensorType) or type_.shape is None or not type_.dtype:
+            raise ShapeError(f"cannot make up the input {name!r}, which is {type_}: give its shape, or feeds")
+        shape: Any = [evaluate(dim or 0, sizes) for dim in type_.shape]
+        if prod(shape) > MAX_ELEMENTS:
+            raise ShapeError(f"the input {name!r} would have more than {MAX_ELEMENTS:,} elements")
+        values[name] = _contents(type_.dtype, shape, random, seed + position)
+    return values
+
+
+def _contents(dtype: int, shape: list[int], random: np.random.Generator, turn: int) -> Any:
+    """A scalar goes through its first few values in turn, so that each branch is taken and loops run a few trips."""
+    numpy_dtype = require("tensorflow").as_dtype(dtype_name(dtype)).as_numpy_dtype
+    if dtype == DType.STRING:
+        return np.full(shape, b"1", object)
+    if np.dtype(numpy_dtype).kind not in "biu":
+        return random.uniform(-1, 1, shape).astype(numpy_dtype)
+    if not shape:
+        return np.array(turn % 2 if dtype == DType.BOOL else 1 + turn % 4, numpy_dtype)
+    return random.integers(0, 2, shape).astype(numpy_dtype)

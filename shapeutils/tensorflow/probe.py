@@ -1,0 +1,143 @@
+"""Runs a copy of a graph in TensorFlow, and reports the real shape of each tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from shapeutils.engine.observed import Observed
+from shapeutils.engine.values import Opt, Tensor
+from shapeutils.errors import ModelError, ShapeError
+from shapeutils.extras import require
+from shapeutils.tensorflow.frames import ENTERS, Gating, fold_loops
+from shapeutils.tensorflow.gates import Gate
+from shapeutils.tensorflow.ops import Namespace, Op, ancestors, library, node_of
+from shapeutils.tensorflow.protos import to_dtype
+from shapeutils.tensorflow.runnable import runnable, unsafe_nodes
+from shapeutils.tensorflow.sources import Source
+from shapeutils.types import dtype_name
+
+_SKIPPED = [-1]
+"""What stands for the shape of a tensor in a branch that was not taken."""
+_RESOURCES = ("VarHandleOp", "VariableV2", "HashTableV2", "MutableHashTableV2")
+
+
+class RunError(ShapeError):
+    """TensorFlow refused a run."""
+
+
+class Probe:
+    """`ops` are the nodes that a run computes: those that the outputs need, less any that could touch the machine."""
+
+    def __init__(self, source: Source, outputs: Iterable[str]) -> None:
+        self._tf = require("tensorflow")
+        self._source = source
+        self._graph_def = runnable(source.graph_def)
+        functions = library(self._graph_def)
+        ops = Namespace(self._graph_def.node, functions).ops
+        unsafe = unsafe_nodes(ops, functions)
+        needed = ancestors(ops, [*outputs, *source.effects]) - unsafe
+        self._gating = Gating(fold_loops(ops))
+        self.ops = [op for op in ops if op.name in needed]
+        self._initializers = [op.name for op in ops if _is_initializer(op) and op.name not in unsafe]
+        self._tensors: dict[str, Any] = {}
+        self._shapes: dict[str, Any] = {}
+        self._session: Any = None
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        tf, config = self._tf, self._tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        # The optimisers drop a node whose shape alone is used, and its checks with it.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+        values = {name: self._captured_value(name) for name in self._source.captured}
+        with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as self._session:
+            try:
+                self._build(values)
+            except (ValueError, RuntimeError, OSError, tf.errors.OpError) as error:
+                raise ModelError(f"TensorFlow cannot load the graph: {_reason(error)}") from None
+            yield
+
+    def run(self, feeds: Mapping[str, Any], seconds: float = 0) -> dict[str, Observed]:
+        tf = self._tf
+        options = tf.compat.v1.RunOptions(timeout_in_ms=int(1000 * seconds))
+        try:
+            shapes = self._session.run(self._shapes, {self._tensors[n]: x for n, x in feeds.items()}, options)
+        except (ValueError, TypeError, tf.errors.OpError) as error:
+            raise RunError(_reason(error)) from None
+        return {
+            name: Observed.tensor(to_dtype(self._tensors[name].dtype.as_datatype_enum), tuple(shape.tolist()))
+            for name, shape in shapes.items()
+            if shape.tolist() != _SKIPPED
+        }
+
+    def _captured_value(self, name: str) -> tuple[Any, bool]:
+        """What a function captured, and whether it is a variable. The run gets a copy, so it cannot change one."""
+        outer, stated = self._source.bound[name], self._source.captured[name]
+        if outer.dtype != self._tf.resource:
+            return outer, False
+        if not isinstance(stated, Opt) or not isinstance(stated.element, Tensor) or not stated.element.dtype:
+            raise ModelError(f"{name!r} is a captured resource but no variable: save the model, and check its folder")
+        return self._tf.raw_ops.ReadVariableOp(resource=outer, dtype=dtype_name(stated.element.dtype)), True
+
+    def _build(self, captured: Mapping[str, tuple[Any, bool]]) -> None:
+        tf, session = self._tf, self._session
+        saved_model = self._source.saved_model
+        inputs = self._restore(*saved_model) if saved_model else self._stand_ins(captured)
+        names = [node.name for node in self._graph_def.node]
+        imported = dict(zip(names, tf.import_graph_def(self._graph_def, inputs, names, name="checked")))
+        self._tensors = {f"{name}:{i}": x for name, op in imported.items() for i, x in enumerate(op.outputs)} | inputs
+        if not inputs:
+            for name in self._initializers:
+                session.run(imported[name])
+        needed = {op.name for op in self.ops}
+        outside = [op for op in self._gating.ops if op.type not in ENTERS]  # nothing in a loop can be fetched
+        for name in [name for op in outside for name in op.outputs if node_of(name) in needed]:
+            gates = self._gating.of(name)
+            if self._tensors[name].dtype not in (tf.resource, tf.variant) and all(gate.branches for gate in gates):
+                self._shapes[name] = self._shape(self._tensors[name], sorted(gates))
+
+    def _restore(self, folder: Path, tags: list[str]) -> dict[str, Any]:
+        """Loads a SavedModel beside the copy, and returns the variables and tables for the copy to use."""
+        self._tf.compat.v1.saved_model.load(self._session, tags, str(folder))
+        needed = {op.name for op in self.ops if op.type in _RESOURCES}
+        return {f"{op.name}:0": op.outputs[0] for op in self._session.graph.get_operations() if op.name in needed}
+
+    def _stand_ins(self, captured: Mapping[str, tuple[Any, bool]]) -> dict[str, Any]:
+        tf, tensors, assignments, feeds = self._tf, {}, [], {}
+        for name, (value, is_variable) in captured.items():
+            if is_variable:
+                fed = tf.compat.v1.placeholder(value.dtype)
+                tensors[name] = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=None, shared_name=fed.op.name)
+                assignments.append(tf.raw_ops.AssignVariableOp(resource=tensors[name], value=fed))
+                feeds[fed] = value.numpy()
+            else:
+                tensors[name] = tf.constant(value.numpy(), value.dtype)
+        if assignments:
+            self._session.run(assignments, feeds)
+        return tensors
+
+    def _shape(self, tensor: Any, gates: Sequence[Gate]) -> Any:
+        """Fetching a skipped tensor is an error, so each gate supplies a marker when it is shut."""
+        tf = self._tf
+        choices = [tf.raw_ops.Shape(input=tensor, out_type=tf.int64)]
+        for gate in gates:
+            selector = tf.cast(self._tensors[gate.selector], tf.int32)
+            is_last = gate.branch == gate.branches - 1
+            shut = (selector >= 0) & (selector < gate.branch) if is_last else tf.not_equal(selector, gate.branch)
+            choices.append(tf.raw_ops.Switch(data=tf.constant(_SKIPPED, tf.int64), pred=shut)[1])
+        return tf.raw_ops.Merge(inputs=choices)[0] if gates else choices[0]
+
+
+def _is_initializer(op: Op) -> bool:
+    return op.type in ("Assign", "AssignVariableOp") and not op.fault and op.name == f"{node_of(op.inputs[0])}/Assign"
+
+
+def _reason(error: Exception) -> str:
+    """TensorFlow's message without the stack that it wraps it in."""
+    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
+    starts = [i for i, line in enumerate(lines) if line.startswith("Node: ")]
+    chosen = lines[starts[0] : starts[0] + 2] if starts else [line for line in lines if line][:2]
+    return " ".join(chosen).removeprefix("Graph execution error: ").replace("checked/", "")
