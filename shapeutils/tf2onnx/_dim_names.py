@@ -11,7 +11,6 @@ from typing import Any
 
 from onnx import ModelProto
 
-from shapeutils.algebra import read_shape
 from shapeutils.symbolic import Dim, is_placeholder
 
 _ATTRIBUTE = "shapeutils_dim_names"
@@ -23,30 +22,10 @@ def dim_names(node: Any) -> Sequence[str]:
     return getattr(node, _ATTRIBUTE, ())
 
 
-def graphs_from_tf(
-    original: Callable[..., Any],
-    tf_graph: Any,
-    input_names: Any,
-    output_names: Any,
-    shape_override: Mapping[str, Any] | None = None,
-    const_node_values: Any = None,
-    ignore_default: Any = None,
-    use_default: Any = None,
-) -> Any:
-    """Takes the names out of `shape_override`."""
-    given = {name: read_shape(shape) for name, shape in (shape_override or {}).items()}
-    plain = {name: dims and [d if type(d) is int and d >= 0 else None for d in dims] for name, dims in given.items()}
-    graph, subgraphs = original(
-        tf_graph, input_names, output_names, plain, const_node_values, ignore_default, use_default
-    )
-    _remember(graph, given)
-    return graph, subgraphs
-
-
 def graph_from_onnx(original: Callable[..., Any], onnx_model_proto: ModelProto, target: Any = None) -> Any:
     graph = original(onnx_model_proto, target)
     inputs = onnx_model_proto.graph.input
-    _remember(graph, {info.name: [dim.dim_param for dim in info.type.tensor_type.shape.dim] for info in inputs})
+    remember_names(graph, {info.name: [dim.dim_param for dim in info.type.tensor_type.shape.dim] for info in inputs})
     return graph
 
 
@@ -57,7 +36,7 @@ def transpose_inputs(original: Callable[..., None], ctx: Any, inputs_as_nchw: Co
             setattr(node, _ATTRIBUTE, [names[axis] for axis in _NHWC_TO_NCHW])
 
 
-def _remember(graph: Any, shapes: Mapping[str, Sequence[object] | None]) -> None:
+def remember_names(graph: Any, shapes: Mapping[str, Sequence[object] | None]) -> None:
     for node in graph.inputs:
         names = [str(dim) if isinstance(dim, str | Dim) else "" for dim in shapes.get(node.output[0]) or ()]
         setattr(node, _ATTRIBUTE, ["" if is_placeholder(name) else name for name in names])

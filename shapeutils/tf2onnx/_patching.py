@@ -25,7 +25,7 @@ _WRAPPERS: dict[str, Callable[..., Any]] = {
     "graph:Graph.update_node_shape_dtype": _nodes.update_outputs,
     "graph:Graph.make_model": _finishing.make_model,
     "graph:GraphUtil.create_graph_from_onnx_model": _dim_names.graph_from_onnx,
-    "tfonnx:graphs_from_tf": _dim_names.graphs_from_tf,
+    "tfonnx:graphs_from_tf": _tf_shapes.graphs_from_tf,
     "tfonnx:transpose_inputs": _dim_names.transpose_inputs,
     "tfonnx:infer_shape": _tf_shapes.infer_shape,
     "tfonnx:rewrite_cond": _branches.rewrite_cond,

@@ -6,12 +6,51 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from shapeutils.algebra import read_shape
+from shapeutils.engine.values import MAX_CONTENT
 from shapeutils.extras import require
 from shapeutils.tensorflow import infer_shapes
+from shapeutils.tf2onnx._dim_names import remember_names
 
 _log = logging.getLogger(__package__)
 
 _CHOICES = ("If", "StatelessIf", "Case", "StatelessCase")
+_WIDEST_ELEMENT = 8  # bytes
+
+
+def graphs_from_tf(
+    original: Callable[..., Any],
+    tf_graph: Any,
+    input_names: Any,
+    output_names: Any,
+    shape_override: Mapping[str, Any] | None = None,
+    const_node_values: Any = None,
+    ignore_default: Any = None,
+    use_default: Any = None,
+) -> Any:
+    """Takes the names out of `shape_override`, and gives `infer_shape` a graph whose constants can be trusted."""
+    given = {name: read_shape(shape) for name, shape in (shape_override or {}).items()}
+    plain = {name: dims and [d if type(d) is int and d >= 0 else None for d in dims] for name, dims in given.items()}
+    tf_graph = _with_small_constants(tf_graph, const_node_values or {})
+    graph, subgraphs = original(
+        tf_graph, input_names, output_names, plain, const_node_values, ignore_default, use_default
+    )
+    remember_names(graph, given)
+    return graph, subgraphs
+
+
+def _with_small_constants(graph: Any, set_aside: Mapping[str, bytes]) -> Any:
+    """`large_model` empties constants above 1000 bytes, which then read as zeros. Refills those that we read."""
+    small = {name: data for name, data in set_aside.items() if len(data) <= MAX_CONTENT * _WIDEST_ELEMENT}
+    if not small:
+        return graph
+    tf, graph_def = require("tensorflow"), graph.as_graph_def(add_shapes=True)
+    for node in graph_def.node:
+        if node.name in small:
+            node.attr["value"].tensor.tensor_content = small[node.name]
+    with tf.Graph().as_default() as refilled:
+        tf.import_graph_def(graph_def, name="")
+    return refilled
 
 
 def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Mapping[str, Any] | None) -> Any:

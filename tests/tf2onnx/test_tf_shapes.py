@@ -65,3 +65,12 @@ def test_an_overridden_shape_reaches_through_a_loop():
     options = {"shape_override": {"x:0": [5, 3]}, "custom_rewriter": [spy]}
     model = check_v1(lambda x, n: repeat(lambda y: y * y, x, n), COUNTED, TRIPS[1:], **options)
     assert seen == output_dims(model) == [[5, 3]]
+
+
+def test_the_constants_that_large_model_sets_aside_are_not_read_as_zeros():
+    def function(x):
+        table = tf.constant(np.arange(200, dtype=np.int64) + 1)
+        sizes = table * tf.shape(x, tf.int64)[0]
+        return tf.shape(tf.tile(x, tf.stack([sizes[1], sizes[2]])))[1]
+
+    check_function(function, [spec("x", None, 3)], [(floats(5, 3),)], large_model=True)
