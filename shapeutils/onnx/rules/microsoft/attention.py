@@ -16,14 +16,6 @@ def head_size(width: Size, heads: int, what: str = "heads") -> Size:
     return divide_exactly(width, heads, f"the width of the {what}")
 
 
-def number(x: Tensor) -> Size:
-    """The one element of an integer input."""
-    sizes = x.sizes if x.has_length else (unknown(x),)
-    if len(sizes) != 1:
-        raise ShapeError(f"an input has {len(sizes)} elements, not 1")
-    return sizes[0]
-
-
 def _has_rank(x: Tensor, rank: int) -> bool:
     return x.dims is not None and len(x.dims) == rank
 
@@ -150,7 +142,7 @@ def multi_head_attention(
         same_shape(past, (batch, heads, past[2], head), "the dims of the past key and the query")
         if past_value and past_value.dims is not None:
             same_shape(past_value.shape[:3], past[:3], "the dims of the past key and the past value")
-        total += number(past_length) if past_length else past[2]
+        total += past_length.item if past_length else past[2]
         held = past[2] if past_length else total
     if not past_length:
         _check_bias(attention_bias, length, total)
@@ -237,7 +229,7 @@ def gemma_rotary_embedding(embedding: Tensor, query: Tensor) -> Outputs:
 
 @contrib("RelativePositionBias")
 def relative_position_bias(table: Tensor, query_length: Tensor, key_length: Tensor) -> Shape:
-    return 1, table.of_rank(2)[1], number(query_length), number(key_length)
+    return 1, table.of_rank(2)[1], query_length.item, key_length.item
 
 
 @contrib("GatedRelativePositionBias")

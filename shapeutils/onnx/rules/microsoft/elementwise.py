@@ -7,8 +7,12 @@ from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.context import Shape, ceil_div, same
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.microsoft.domains import contrib
+from shapeutils.onnx.rules.quantization import quantize
 from shapeutils.types import DType
+
+contrib("QuantizeLinear")(quantize)
 
 
 @rule("Affine", "DisentangledAttention_TRT", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh")
@@ -76,14 +80,9 @@ def quantized_where(condition: Tensor, a: Tensor, a_scale: Tensor, a_zero: Tenso
     return broadcast(condition.shape, a.shape, b.shape)
 
 
-@contrib("QuantizeLinear")
-def quantize(x: Tensor, y_scale: Tensor, y_zero: Tensor | None = None) -> Tensor:
-    return Tensor(y_zero.dtype if y_zero else DType.UINT8, x.dims)
-
-
 @contrib("DequantizeWithOrder")
 def dequantize_with_order(x: Tensor, *, to: int) -> Tensor:
-    return Tensor(to, x.dims)
+    return Tensor(as_dtype(to), x.dims)
 
 
 @contrib("MurmurHash3")

@@ -3,11 +3,10 @@
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import UNKNOWN, Tensor
 from shapeutils.geometry.context import unknown
-from shapeutils.onnx.rules.microsoft.attention import number
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.symbolic import Size
 
-_DECODER_ONLY = 0
+_DECODER_ONLY, _WHISPER = 0, 2
 
 
 def _batch(prompt: Tensor) -> Size:
@@ -23,7 +22,15 @@ def _vocabulary(vocab_size: int) -> Size:
 @contrib("Sampling", random=True)
 def greedy_search(prompt: Tensor, max_length: Tensor, *, vocab_size: int = -1, outputs: int) -> Outputs:
     batch = _batch(prompt)
-    return [(batch, number(max_length)), (batch, _vocabulary(vocab_size)) if outputs > 1 else None]
+    return [(batch, max_length.item), (batch, _vocabulary(vocab_size)) if outputs > 1 else None]
+
+
+def _given_tokens(prompt: Tensor, others: tuple[Tensor | None, ...], model_type: int) -> Size:
+    """After an encoder, the decoder starts from one token, unless it is Whisper's and has a prompt of its own."""
+    if model_type == _DECODER_ONLY:
+        return prompt.of_rank(2)[1]
+    decoder_prompt = others[5] if len(others) > 5 and model_type == _WHISPER else None
+    return decoder_prompt.of_rank(2)[1] if decoder_prompt else 1
 
 
 @contrib("BeamSearch", "WhisperBeamSearch")
@@ -33,17 +40,16 @@ def beam_search(
     min_length: Tensor | None = None,
     num_beams: Tensor | None = None,
     num_return_sequences: Tensor | None = None,
-    *,
+    *others: Tensor | None,
     model_type: int = _DECODER_ONLY,
     vocab_size: int = -1,
     outputs: int,
 ) -> Outputs:
-    batch, length, returned = _batch(prompt), number(max_length), number(num_return_sequences or UNKNOWN)
+    batch, length, returned = _batch(prompt), max_length.item, (num_return_sequences or UNKNOWN).item
     results: Outputs = [(batch, returned, length), (batch, returned)]
     if outputs > 2:
-        # After an encoder, the runtime counts the decoder's own prompt, and the schema the encoder's.
-        steps = length - prompt.of_rank(2)[1] if model_type == _DECODER_ONLY else unknown("ambiguous")
-        results.append((steps, batch, number(num_beams or UNKNOWN), _vocabulary(vocab_size)))
+        steps = length - _given_tokens(prompt, others, model_type)
+        results.append((steps, batch, (num_beams or UNKNOWN).item, _vocabulary(vocab_size)))
     if outputs > 3:
         results += [(batch, returned, None, unknown("data"), None), (batch,)]
     return results

@@ -4,7 +4,7 @@ from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import UNKNOWN, Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import PartialShape, Shape, is_data, maximum, require_any, same_shape, unknown
-from shapeutils.onnx.rules.microsoft.attention import head_size, number
+from shapeutils.onnx.rules.microsoft.attention import head_size
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.types import DType
@@ -44,7 +44,7 @@ def group_query_attention(
     """The present is max(past, total) long: a cache that has room for the total keeps its length, shared or not."""
     batch, length, width = query.of_rank(3)
     head = _head(width, key, num_heads, kv_num_heads)
-    output, total = (batch, length, num_heads * head), number(total_length or UNKNOWN)
+    output, total = (batch, length, num_heads * head), (total_length or UNKNOWN).item
     if past_key is None:
         present: PartialShape = (batch, kv_num_heads, total, None if kv_cache_bit_width else head)
         cache = Tensor(0 if kv_cache_bit_width else query.dtype, present)

@@ -7,6 +7,7 @@ from shapeutils.geometry.axes import axis_index, with_dim
 from shapeutils.geometry.context import Shape, low, maximum, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules import creation, indexing, joining, reshaping, searching
+from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.types import DType
 
@@ -44,7 +45,7 @@ def gather_block_quantized(x: Tensor, indices: Tensor, *, gather_axis: int = 0, 
 
 @contrib("GatherPacked")
 def gather_packed(x: Tensor, indices: Tensor, *, K: int, output_dtype: int = DType.BFLOAT16) -> Tensor:
-    return Tensor(output_dtype, None if indices.dims is None else (*indices.shape, K))
+    return Tensor(as_dtype(output_dtype), None if indices.dims is None else (*indices.shape, K))
 
 
 @contrib("TorchEmbedding")

@@ -7,6 +7,7 @@ from shapeutils.geometry.axes import reduced, with_dim
 from shapeutils.geometry.context import Shape, same
 from shapeutils.geometry.matmul import matmul, swap_last
 from shapeutils.geometry.reshape import count, divide_exactly
+from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.linear import gemm, matrix_product
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.types import DType
@@ -57,7 +58,7 @@ def quantized_gemm(
 
 @contrib("GemmFloat8")
 def gemm_float8(a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0, dtype: int = DType.FLOAT32) -> Tensor:
-    return Tensor(dtype, gemm(a, b, transA=transA, transB=transB))
+    return Tensor(as_dtype(dtype), gemm(a, b, transA=transA, transB=transB))
 
 
 @contrib("QOrderedMatMul")

@@ -3,31 +3,20 @@
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import UNKNOWN, Tensor
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, same_shape, unknown
+from shapeutils.geometry.context import Shape, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.microsoft.attention import head_size
 from shapeutils.onnx.rules.microsoft.domains import contrib
+from shapeutils.onnx.rules.recurrent import recurrent
+from shapeutils.symbolic import Size
 
 
 @contrib("AttnLSTM", "DynamicQuantizeLSTM")
 def lstm(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    bias: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
-    initial_c: Tensor | None = None,
-    *,
-    hidden_size: int = 0,
-    direction: str = "forward",
+    x: Tensor, w: Tensor, r: Tensor, *others: Tensor | None, hidden_size: int = 0, direction: str = "forward"
 ) -> Outputs:
-    length, batch, _ = x.of_rank(3)
-    state: Shape = (2 if direction == "bidirectional" else 1, batch, hidden_size or unknown(r))
-    for initial in (initial_h, initial_c):
-        if initial and initial.dims is not None:
-            state = same_shape(state, initial.shape, "the dims of the state and the initial state")
-    return [(length, *state), state, state]
+    """The weights are laid out otherwise than the standard operator's."""
+    return recurrent(x, UNKNOWN, UNKNOWN, *others, hidden_size=hidden_size, direction=direction)
 
 
 @rule("GRUUnit")
@@ -41,12 +30,19 @@ def _windowed(state: Shape, state_window: int) -> Shape:
 
 @contrib("LinearAttention")
 def linear_attention(
-    query: Tensor, key: Tensor, value: Tensor, *, q_num_heads: int, kv_num_heads: int, state_window: int = 0
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    past: Tensor | None = None,
+    *,
+    q_num_heads: int,
+    kv_num_heads: int,
+    state_window: int = 0,
 ) -> Outputs:
     batch, length, width = query.of_rank(3)
     head, value_head = head_size(width, q_num_heads), head_size(value.of_rank(3)[2], kv_num_heads)
-    state = (batch, kv_num_heads, head, value_head)
-    return [(batch, length, max(q_num_heads, kv_num_heads) * value_head), _windowed(state, state_window)]
+    state = Tensor((past or query).dtype, _windowed((batch, kv_num_heads, head, value_head), state_window))
+    return [(batch, length, max(q_num_heads, kv_num_heads) * value_head), state]
 
 
 @contrib("GatedDeltaNet")
@@ -74,9 +70,9 @@ def gated_delta_net(
         batch = offsets.of_rank(1)[0] - 1
     else:
         batch = tokens[0] if len(tokens) == 2 else (initial_state or UNKNOWN).of_rank(4)[0]
-    per_head = (
-        1 if decay is None else unknown(decay) if decay.dims is None else head if decay.rank > len(tokens) + 1 else 1
-    )
+    per_head: Size = 1
+    if decay and (decay.dims is None or decay.rank > len(tokens) + 1):
+        per_head = head if decay.dims else unknown(decay)
     update = state_update_capacity * (heads * per_head + key_width + heads * value_head)
     return [(*tokens, heads, value_head), (batch, heads, value_head, head), (batch, update)]
 

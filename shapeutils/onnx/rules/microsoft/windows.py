@@ -9,8 +9,9 @@ from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import PartialShape, Shape, ceil_div, require, same, same_shape, unknown
+from shapeutils.geometry.context import PartialShape, Shape, ceil_div, require, same_shape, unknown
 from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.images import grid_sample, roi_align
 from shapeutils.onnx.rules.microsoft.domains import contrib, nchwc, nhwc
 from shapeutils.onnx.rules.reshaping import depth_to_space, space_to_depth
 from shapeutils.onnx.rules.windows import conv, conv_transpose, global_pool, pool, quantized_conv
@@ -47,6 +48,7 @@ nhwc("Conv")(_on_channels_last(conv))
 nhwc("ConvTranspose")(_on_channels_last(conv_transpose))
 nhwc("DepthToSpace")(_on_channels_last(depth_to_space))
 nhwc("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")(_on_channels_last(global_pool))
+nhwc("GridSample")(_on_channels_last(grid_sample))
 nhwc("QLinearConv")(_on_channels_last(quantized_conv))
 nhwc("SpaceToDepth")(_on_channels_last(space_to_depth))
 
@@ -89,8 +91,7 @@ def quantized_conv_transpose(x: Tensor, x_scale: Tensor, x_zero: Tensor, w: Tens
 def conv_transpose_with_pads(x: Tensor, w: Tensor, amounts: Tensor | None = None, **attributes: Any) -> Shape:
     if amounts is None:
         raise ShapeError("its input 2 (pads) is missing")
-    pads = amounts.sizes if amounts.has_length else [unknown(amounts) for _ in range(2 * (w.rank - 2))]
-    return conv_transpose(x, w, pads=pads, **attributes)
+    return conv_transpose(x, w, pads=amounts.elements(2 * (w.rank - 2)), **attributes)
 
 
 @nchwc("Conv")
@@ -125,16 +126,9 @@ def blocked_upsample(x: Tensor, *, scales: Ints = ()) -> Shape:
 
 
 @contrib("GridSample")
-def grid_sample(x: Tensor, grid: Tensor) -> Tensor:
-    rank = grid.rank if x.dims is None else x.rank
-    (batch, channels, *_), (grid_batch, *sizes, _) = x.of_rank(max(rank, 3)), grid.of_rank(rank)
-    return Tensor(x.dtype, (same(batch, grid_batch, "the batches of the input and the grid"), channels, *sizes))
-
-
-@nhwc("GridSample")
-@_on_channels_last
-def channels_last_grid_sample(x: Tensor, grid: Tensor) -> Shape:
-    return grid_sample(x, grid).shape
+def typed_grid_sample(x: Tensor, grid: Tensor) -> Tensor:
+    """Its schema leaves the dtype open."""
+    return Tensor(x.dtype, grid_sample(x.reshaped(x.of_rank(4)), grid))
 
 
 @contrib("UnfoldTensor")
@@ -157,8 +151,7 @@ def crop(x: Tensor, *, border: Ints = (), scale: Ints = ()) -> Shape:
 
 @contrib("CropAndResize")
 def crop_and_resize(x: Tensor, rois: Tensor, batch_indices: Tensor, crop_size: Tensor) -> Shape:
-    sizes = crop_size.sizes if crop_size.has_length else (unknown(crop_size), unknown(crop_size))
-    return same(rois.of_rank(2)[0], batch_indices.of_rank(1)[0], "the numbers of regions"), x.of_rank(4)[1], *sizes
+    return *roi_align(x, rois, batch_indices)[:2], *crop_size.elements(2)
 
 
 @rule("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT")
