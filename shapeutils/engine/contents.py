@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from math import prod
-from typing import cast
 
 from shapeutils.engine.values import MAX_CONTENT, Content, Element, Tensor
 from shapeutils.geometry.context import PartialShape
@@ -13,16 +12,16 @@ def small(shape: PartialShape | None) -> tuple[int, ...] | None:
     """The shape, if it is constant and its elements are few enough to track."""
     if shape is None:
         return None
+    count = 1
     for dim in shape:
-        if type(dim) is not int or not 0 <= dim <= MAX_CONTENT:
+        if type(dim) is not int or dim < 0:
             return None
-    dims = cast("tuple[int, ...]", shape)
-    # Empty axes count as 1, since the work of listing the indices does not shrink with them.
-    return dims if len(dims) < 2 or prod([dim or 1 for dim in dims]) <= MAX_CONTENT else None
+        count *= dim or 1  # the work of listing the indices does not shrink with an empty axis
+    return shape if count <= MAX_CONTENT else None  # type: ignore[return-value]
 
 
 def _dims(x: Tensor) -> tuple[int, ...]:
-    return cast("tuple[int, ...]", x.dims)
+    return x.dims  # type: ignore[return-value]
 
 
 def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | None = None) -> Content | None:
@@ -32,6 +31,8 @@ def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | Non
         return None
     if len(indices) == 1:
         return tuple([content[i] for i in indices[0]])
+    if not indices:
+        return content
     dims = _dims(x)
     offsets = [[i * prod(dims[axis + 1 :]) for i in chosen] for axis, chosen in enumerate(indices)]
     return tuple([content[sum(at)] for at in product(*([offsets[axis] for axis in order] if order else offsets))])
@@ -39,6 +40,8 @@ def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | Non
 
 def take(x: Tensor, chosen: dict[int, Iterable[int]]) -> Content | None:
     """`pick` along some axes, and all of the others."""
+    if x.content is not None and 0 in chosen and len(_dims(x)) == 1:
+        return tuple([x.content[i] for i in chosen[0]])
     return None if x.content is None else pick(x, [chosen.get(axis, range(n)) for axis, n in enumerate(_dims(x))])
 
 
@@ -62,7 +65,7 @@ def repeated(x: Tensor, shape: PartialShape) -> Content | None:
 def joined(inputs: Sequence[Tensor], axis: int, shape: PartialShape) -> Content | None:
     """The elements of a concatenation."""
     target = small(shape) if any([x.content is not None for x in inputs]) else None
-    if target is None or any(small(x.dims) is None for x in inputs if x.content is None):
+    if target is None or None in [small(x.dims) for x in inputs if x.content is None]:
         return None
     contents = [(None,) * prod(_dims(x)) if x.content is None else x.content for x in inputs]
     rows = prod(target[:axis])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from shapeutils.engine.graph import Operator
-from shapeutils.engine.values import Map, Opt, Seq, Tensor, Value
+from shapeutils.engine.values import Map, Opt, Seq, Tensor, Value, make
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import PartialShape
 
@@ -86,20 +86,26 @@ class RuleOperator(Operator):
             absent = [*inputs, None].index(None)
             raise ShapeError(f"its input {absent} ({rule.inputs[absent]}) is missing")
         result = rule.function(*(inputs if rule.variadic else inputs[: len(rule.inputs)]), **attributes)
-        results = result if type(result) is list else (result,)
-        outputs = [self._typed(output, source, inputs) for output, source in zip(results, self.dtypes)]
+        if type(result) is not list:
+            if len(self.dtypes) == 1:
+                return (_typed(result, self.dtypes[0], inputs),)
+            result = [result]
+        outputs = [_typed(output, source, inputs) for output, source in zip(result, self.dtypes)]
         return outputs if len(outputs) == len(self.dtypes) else [*outputs, *self.vague(inputs)[len(outputs) :]]
 
     def vague(self, inputs: Sequence[Value | None]) -> Sequence[Value]:
-        return [self._typed(None, source, inputs) for source in self.dtypes]
+        return [_typed(None, source, inputs) for source in self.dtypes]
 
-    @staticmethod
-    def _typed(output: Output, source: DtypeSource, inputs: Sequence[Value | None]) -> Value:
-        if isinstance(output, Seq | Opt | Map) or (type(output) is Tensor and output.dtype):
-            return output
-        dtype = source if isinstance(source, int) else 0
-        for position in () if isinstance(source, int) else source:
-            if position < len(inputs) and type(x := inputs[position]) is Tensor and x.dtype:
-                dtype = x.dtype
+
+def _typed(output: Any, source: Any, inputs: Sequence[Value | None]) -> Any:
+    kind = type(output)
+    if output[0] if kind is Tensor else kind in (Seq, Opt, Map):
+        return output
+    dtype = 0
+    if isinstance(source, int):
+        dtype = source
+    else:
+        for position in source:
+            if position < len(inputs) and type(x := inputs[position]) is Tensor and (dtype := x[0]):
                 break
-        return Tensor(dtype, *output[1:]) if isinstance(output, Tensor) else Tensor(dtype, output)
+    return make(Tensor, (dtype, *output[1:]) if kind is Tensor else (dtype, output, None, False, None))

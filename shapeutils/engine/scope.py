@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 from shapeutils.engine.findings import Problem, ProblemKind, describe
 from shapeutils.engine.graph import Graph, Node, sort
 from shapeutils.engine.settle import Settler
-from shapeutils.engine.values import UNKNOWN, UnknownRank, Value, to_type
+from shapeutils.engine.values import UNKNOWN, UnknownRank, Value, make, to_type
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.geometry.context import Context
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
@@ -103,8 +103,8 @@ class Scope:
             except KeyError:
                 break
             results = memo.get(key) or self.infer(node, key)
-            if len(outputs) == 1 and outputs[0]:
-                values[outputs[0]] = results[0]
+            if len(outputs) == 1 and (name := outputs[0]):
+                values[name] = results[0]
             else:
                 values.update(zip(outputs, results))
                 values[""] = None
@@ -139,15 +139,14 @@ class Scope:
         """The outputs of a node whose result is not in the memo. `key` is its operator and then its input values."""
         operator, context, settler = node.operator, self.context, self.settler
         # A result with new symbols holds only for nodes that read the very same values.
-        identity = (operator, self, *node.inputs)
-        if settler.made_up and (shared := settler.made_up.get(identity)):
+        if settler.made_up and (shared := settler.made_up.get((operator, self, *node.inputs))):
             return shared
         symbols, problems, count = len(context.symbols.origins), len(self.problems), len(node.outputs)
         inputs: Sequence[Value | None] = key[1:]
         try:
-            if context.facts.version:
+            if version := context.facts.version:
                 inputs = [value and settler.refresh(value) for value in inputs]
-            context.site = Site(self, node, inputs)
+            context.site = make(Site, (self, node, inputs))
             results = settler.settle(operator.infer(inputs, self), count)
         except ModelError:
             raise
@@ -155,10 +154,11 @@ class Scope:
             if not isinstance(error, UnknownRank):
                 self.report(_kind(error), node, _message(error))
             results = settler.settle(operator.vague(inputs), count)
-        settler.forget_if_stale()
+        if context.facts.version != version:
+            settler.forget_if_stale()
         if len(context.symbols.origins) > symbols:
             if not operator.random and not operator.has_graphs:
-                settler.made_up[identity] = results
+                settler.made_up[(operator, self, *node.inputs)] = results
         elif len(self.problems) == problems and not operator.has_graphs:
             settler.memo[key] = results
         return results

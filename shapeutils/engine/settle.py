@@ -8,11 +8,22 @@ from typing import Any
 
 from shapeutils.engine.arithmetic import INT_RANGES, truth
 from shapeutils.engine.contents import small
-from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Content, Opt, Seq, Tensor, Value, map_element, map_sizes
+from shapeutils.engine.values import (
+    INDEX_DTYPES,
+    UNKNOWN,
+    Content,
+    Opt,
+    Seq,
+    Tensor,
+    Value,
+    make,
+    map_element,
+    map_sizes,
+)
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.geometry.context import Context, PartialShape, require, unknown, unknown_element
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal
-from shapeutils.symbolic.dim import weight
+from shapeutils.symbolic.dim import is_plain_form, weight
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 from shapeutils.types import DType
 
@@ -21,6 +32,8 @@ MAX_FORMULA = 64
 MAX_DATA_ELEMENTS = 8
 """An integer tensor this small gets a symbol for each unknown element, so that all its uses agree."""
 _ALIASES_REVISITED = 32
+_MAX_KEPT = 128
+_SMALL = frozenset(range(9))
 _INT64_MAX = 2**63 - 1
 _CONSTANT = frozenset({int, float})
 
@@ -36,7 +49,7 @@ class Settler:
         self._aliases = aliases or {}
         self._version = context.facts.version
         self._fresh: dict[Value, Value] = {}
-        self._checked: set[object] = set()
+        self._checked: set[Any] = set(_SMALL)
         self.memo: dict[tuple[Any, ...], Sequence[Value]] = {}
         self.made_up: dict[tuple[Any, ...], Sequence[Value]] = {}
         self.declared: dict[Dim, Size] = {}
@@ -55,14 +68,31 @@ class Settler:
             self._version = self._context.facts.version
             self.memo.clear()
             self._fresh.clear()
-            self._checked.clear()
+            # Most facts are lower bounds, which change no plain formula.
+            kept = self._checked if len(self._checked) < _MAX_KEPT else _SMALL
+            simplify = self._context.facts.simplify
+            self._checked = {
+                size for size in kept if type(size) is int or (is_plain_form(size) and simplify(size) is size)
+            }
 
     def refresh(self, value: Value) -> Value:
         """A value from earlier, with what has been learned since."""
         found = self._fresh.get(value)
         if found is None:
+            if type(value) is Tensor and self._is_settled(value):
+                return value
             found = self._fresh[value] = map_sizes(value, self._context.facts.simplify)
         return found
+
+    def _is_settled(self, value: Tensor) -> bool:
+        """A quick look, which says yes to most tensors: all their sizes have been met since the last new fact."""
+        dtype, dims, content, _, span = value
+        if dims is None or span is not None or not self._checked.issuperset(dims) or len(dims) > MAX_RANK:
+            return False
+        if content is None:
+            return dtype not in INDEX_DTYPES or small(dims) is None
+        known = self._checked.issuperset(content) or _CONSTANT.issuperset(map(type, content))
+        return known and (shape := small(dims)) is not None and len(content) == prod(shape)
 
     def settle(self, results: Sequence[Value], count: int) -> Sequence[Value]:
         if count == 1 and results:
@@ -72,19 +102,21 @@ class Settler:
     def value(self, value: Value) -> Value:
         if type(value) is not Tensor:
             return self._container(value)
+        if self._version != self._context.facts.version:
+            self.forget_if_stale()
+        if self._is_settled(value):
+            return value
         dtype, dims, content, sparse, span = value
         if dims is None:
             return value if content is span is None else Tensor(dtype, None, None, sparse)
-        self.forget_if_stale()
         if len(dims) > MAX_RANK:
             raise FormulaTooLarge(f"a rank of {len(dims)} is above the limit of {MAX_RANK}")
-        if not self._checked.issuperset(dims):
-            dims = tuple([self.size(dim) for dim in dims])
+        dims = tuple([dim if dim in self._checked else self.size(dim) for dim in dims])
         if content is not None or dtype in INDEX_DTYPES:
             content = self._content(dtype, dims, content)
         if span is not None and (content is not None or max(map(weight, span)) > MAX_FORMULA):
-            return Tensor(dtype, dims, content)
-        return value if dims is value[1] and content is value[2] else Tensor(dtype, dims, content, sparse, span)
+            span = None
+        return make(Tensor, (dtype, dims, content, sparse, span))  # type: ignore[no-any-return]
 
     def _container(self, value: Value) -> Value:
         if isinstance(value, Opt):
@@ -142,9 +174,8 @@ class Settler:
             if dtype not in INDEX_DTYPES or count > MAX_DATA_ELEMENTS:
                 return None
             content = (None,) * count
-        elif self._checked.issuperset(content) or _CONSTANT.issuperset(map(type, content)):
-            return content
-        elements = [map_element(element, self._short) for element in content]
+        checked = self._checked
+        elements = [e if type(e) is int or e in checked else map_element(e, self._short) for e in content]
         if dtype in INDEX_DTYPES:
             # A bound of 2**63 would help no proof, but one of 2**31 shows that a cast to int32 loses nothing.
             bounds = INT_RANGES[dtype] if dtype == DType.INT32 else ()

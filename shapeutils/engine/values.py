@@ -19,6 +19,10 @@ MAX_CONTENT = 256
 """The most elements of a tensor, or items of a sequence, that are tracked one by one."""
 
 INDEX_DTYPES = frozenset({DType.INT32, DType.INT64})
+_INT = frozenset({int})
+
+make: Any = tuple.__new__
+"""`make(Tensor, fields)` takes half the time of `Tensor(*fields)`, for the few places where that counts."""
 
 
 class UnknownRank(Exception):
@@ -57,21 +61,21 @@ class Tensor(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return len(self.shape)
+        if self[1] is None:
+            raise UnknownRank
+        return len(self[1])
 
     @property
     def ints(self) -> tuple[int, ...] | None:
         """The contents, if all are constant integers."""
-        content = self.content
-        if content is None or any(type(element) is not int for element in content):
-            return None
-        return cast("tuple[int, ...]", content)
+        content: Any = self[2]
+        return content if content is not None and _INT.issuperset(map(type, content)) else None
 
     @property
     def sizes(self) -> Shape:
         """The integer contents of a scalar or vector, with a new symbol for each element that is not known."""
         if self.content is not None and self.dtype in INDEX_DTYPES:
-            return cast("Shape", self.content)
+            return self.content  # type: ignore[return-value]
         if not self.has_length:
             raise UnknownRank
         return tuple([unknown_element(self) for _ in range(prod(cast("tuple[int, ...]", self.dims)))])
@@ -91,8 +95,8 @@ class Tensor(NamedTuple):
     @property
     def has_length(self) -> bool:
         """Whether it has a known, small number of elements, as a shape or a list of axes must to give a rank."""
-        dims = self.dims
-        return dims is not None and all([type(dim) is int for dim in dims]) and prod(dims) <= MAX_CONTENT  # type: ignore[arg-type]
+        dims: Any = self[1]
+        return dims is not None and _INT.issuperset(map(type, dims)) and prod(dims) <= MAX_CONTENT
 
     def of_rank(self, rank: int) -> Shape:
         """The shape of an input that must have this rank."""
@@ -104,7 +108,7 @@ class Tensor(NamedTuple):
 
     def reshaped(self, shape: PartialShape) -> Tensor:
         """The same elements in another shape."""
-        return Tensor(self.dtype, shape, self.content, False, self.span)
+        return make(Tensor, (self[0], shape, self[2], False, self[4]))  # type: ignore[no-any-return]
 
 
 class Chunks(NamedTuple):

@@ -55,13 +55,17 @@ class OnnxOperator(RuleOperator):
         outputs: int,
         fault: str = "",
     ) -> None:
-        sources: list[DtypeSource] = list(signature.dtypes) if signature else [(0,)]
-        super().__init__(op, rule, attributes, [*sources, *sources[-1:] * (outputs - len(sources))][:outputs])
+        sources: Sequence[DtypeSource] = signature.dtypes if signature else [(0,)]
+        if len(sources) != outputs:
+            sources = [sources[min(position, len(sources) - 1)] if sources else 0 for position in range(outputs)]
+        super().__init__(op, rule, attributes, sources)
         self.arity = signature.inputs if signature else (0, 2**31)
         self.fault = fault
         if signature and not signature.outputs[0] <= outputs <= signature.outputs[1]:
             self.fault = f"it has {outputs} outputs, but takes {_span(signature.outputs)}"
-        self.constants = {rule.inputs.index(n): _as_tensor(attributes.pop(n)) for n in rule.inputs if n in attributes}
+        self.constants = {}
+        if not attributes.keys().isdisjoint(rule.inputs):
+            self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
         self.graphs: dict[str, tuple[Graph, list[str]]] = {}
 
     def add_graph(self, name: str, graph: Graph) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from onnx import SparseTensorProto, TensorProto, TypeProto
 
 from shapeutils.engine.start import to_dim
-from shapeutils.engine.values import INDEX_DTYPES, MAX_CONTENT, UNKNOWN, Content, Map, Opt, Seq, Tensor, Value
+from shapeutils.engine.values import INDEX_DTYPES, MAX_CONTENT, UNKNOWN, Content, Map, Opt, Seq, Tensor, Value, make
 from shapeutils.errors import ModelError
 from shapeutils.onnx.external import read_external
 from shapeutils.symbolic import Dim
@@ -33,6 +33,7 @@ _FORMATS: dict[int, tuple[str, str | None]] = {
     DType.FLOAT64: ("d", "double_data"),
     DType.FLOAT16: ("e", None),
 }
+_LIMITS = dict.fromkeys(_FORMATS, _MAX_OTHER_ELEMENTS) | dict.fromkeys([*INDEX_DTYPES, DType.BOOL], MAX_CONTENT)
 
 
 def read_tensor(tensor: TensorProto, folder: Path | None = None) -> Tensor:
@@ -40,10 +41,9 @@ def read_tensor(tensor: TensorProto, folder: Path | None = None) -> Tensor:
     count = prod(dims)
     if dims and min(dims) < 0:
         raise ModelError(f"the tensor {tensor.name!r} has a negative dim: {list(dims)}")
-    limit = MAX_CONTENT if dtype in INDEX_DTYPES or dtype == DType.BOOL else _MAX_OTHER_ELEMENTS
-    if count > limit or dtype not in _FORMATS or (not count and len(dims) > 1):
-        return Tensor(dtype, dims)
-    return Tensor(dtype, dims, _content(tensor, dtype, count, folder))
+    is_read = count <= _LIMITS.get(dtype, -1) and (count or len(dims) == 1)
+    content = _content(tensor, dtype, count, folder) if is_read else None
+    return make(Tensor, (dtype, dims, content, False, None))  # type: ignore[no-any-return]
 
 
 def _content(tensor: TensorProto, dtype: int, count: int, folder: Path | None) -> Content | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto, defs
 
@@ -13,7 +13,7 @@ import shapeutils.onnx.rules  # noqa: F401  (registers them)
 from shapeutils.engine.graph import Graph, Node, Operator
 from shapeutils.engine.rules import Rule
 from shapeutils.engine.scope import MAX_NESTING
-from shapeutils.engine.values import UNKNOWN, Value
+from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Value, make
 from shapeutils.errors import ModelError
 from shapeutils.onnx.fallback import Fallback, FunctionCall
 from shapeutils.onnx.operators import Constant, OnnxOperator, attribute_type, decode
@@ -22,7 +22,14 @@ from shapeutils.onnx.registry import BUILT_IN, CUSTOM, canonical
 from shapeutils.onnx.signatures import KNOWN_OPSETS, Signature, find_signature
 
 _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
-_new_tuple = tuple.__new__
+_LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
+_CONSTANT = ("Constant", "", 1)
+_ALL = slice(None)
+_serialise = AttributeProto.SerializeToString
+
+Key: TypeAlias = tuple[str, str, int]
+"""A node's operator, domain and number of outputs."""
+Plan: TypeAlias = tuple[Operator | None, dict[tuple[bytes, ...], Operator] | None]
 
 
 class Definition(NamedTuple):
@@ -68,9 +75,10 @@ class Reader:
         self.folder = folder
         self._definitions: dict[tuple[str, ...], Definition] = {}
         self._operators: dict[tuple[object, ...], Operator] = {}
-        self._constants: dict[Value, Operator] = {}
+        self._plans: dict[Key, Plan] = {}
         self._others: dict[tuple[tuple[str, int], ...], Reader] = {}
         self._depth = 0
+        self._reads_constants = self._definition("Constant", "").rule is BUILT_IN.find("", "Constant", 1)
 
     def under(self, imports: Iterable[OperatorSetIdProto]) -> Reader:
         """The reader for a function that has imports of its own."""
@@ -90,51 +98,69 @@ class Reader:
     def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
         """This loop is a third of the time of an analysis, so it reads no field that it can do without."""
         nodes: list[Node] = []
-        operators, declarations = self._operators, Declarations(graph)
+        plans, declarations = self._plans, Declarations(graph)
         for proto in protos:
-            inputs, outputs = proto.input[:], proto.output[:]
+            inputs, outputs = proto.input[_ALL], proto.output[_ALL]
             key = (proto.op_type, proto.domain, len(outputs))
-            operator = operators.get(key) or self._operator(proto, key, inputs, declarations)
-            nodes.append(_new_tuple(Node, (operator, inputs, outputs, proto.name)))
+            operator, bound = plans.get(key) or self._plan(key)
+            if operator is None:
+                # Few nodes hold a tensor or a graph, so the attributes of the others are cheap to serialise.
+                if bound is None:
+                    operator = self._operator(proto, key, inputs, declarations)
+                else:
+                    attributes = proto.attribute[_ALL]
+                    settings = tuple(map(_serialise, attributes))
+                    operator = bound.get(settings) or bound.setdefault(settings, self._bind(key, attributes, inputs))
+            nodes.append(make(Node, (operator, inputs, outputs, proto.name)))
         return nodes
 
-    def _operator(
-        self, proto: NodeProto, key: tuple[str, str, int], inputs: list[str], declarations: Declarations
-    ) -> Operator:
+    def _plan(self, key: Key) -> Plan:
+        """The operator if it takes no attributes; else a table for its bound forms, if its attributes are plain."""
+        signature = self._definition(*key[:2]).signature
+        plan: Plan = None, None
+        if signature and not any(name[:2] == (canonical(key[1]), key[0]) for name in self.functions):
+            if not signature.attributes:
+                plan = self._bind(key, (), []), None
+            elif _LARGE.isdisjoint(signature.attributes.values()):
+                plan = None, {}
+        self._plans[key] = plan
+        return plan
+
+    def _operator(self, proto: NodeProto, key: Key, inputs: list[str], declarations: Declarations) -> Operator:
         """Adds to `inputs` the outer values that the node's subgraphs read."""
-        op, domain, outputs = key
-        name = (op, domain, getattr(proto, "overload", "")) if self.functions else (op, domain)
-        definition = self._definitions.get(name) or self._definitions.setdefault(name, self._define(*name))
-        rule, signature, function, missing = definition
-        attributes = proto.attribute[:]
+        attributes = proto.attribute[_ALL]
+        if key == _CONSTANT and self._reads_constants and len(attributes) == 1 and attributes[0].name == "value":
+            return self._constant(attributes[0].t)
+        overload = getattr(proto, "overload", "") if self.functions else ""
+        rule, _, function, missing = self._definition(*key[:2], overload)
         if function:
-            call = (name, outputs, *[attribute.SerializeToString() for attribute in attributes])
+            call = (key, overload, *map(_serialise, attributes))
             return self._operators.get(call) or self._operators.setdefault(call, FunctionCall(self, function, proto))
         if rule is None:
             return Fallback(self, proto, missing, [declarations.of(output) for output in proto.output])
-        if op == "Constant" and len(attributes) == 1 == outputs and attributes[0].name == "value" and signature:
-            value = read_tensor(attributes[0].t, self.folder)
-            return self._constants.get(value) or self._constants.setdefault(value, Constant(value))
-        parts: list[object] = [key]
-        for attribute in attributes:
-            kind = attribute.type
-            if kind == _GRAPH or not kind:
-                return self._bind(op, domain, definition, attributes, outputs, inputs)
-            parts.append(
-                (attribute.name, self._tensor(attribute.t)) if kind == _TENSOR else attribute.SerializeToString()
-            )
-        full = tuple(parts)
-        operator = self._operators.get(full)
-        if operator is None:
-            operator = self._operators[full] = self._bind(op, domain, definition, attributes, outputs, inputs)
-            if signature and not signature.attributes and not self.functions:
-                self._operators[key] = operator
-        return operator
+        if any([attribute.type in (_GRAPH, 0) for attribute in attributes]):
+            return self._bind(key, attributes, inputs)
+        full = (key, *[(a.name, self._tensor(a.t)) if a.type == _TENSOR else _serialise(a) for a in attributes])
+        return self._operators.get(full) or self._operators.setdefault(full, self._bind(key, attributes, inputs))
+
+    def _constant(self, tensor: TensorProto) -> Operator:
+        dims = tensor.dims
+        rank = len(dims)
+        length = dims[0] if rank == 1 else None
+        # Nearly all are scalars or short vectors, and the same few again and again.
+        is_short = not rank or (length is not None and length <= MAX_CONTENT)
+        raw = tensor.raw_data if is_short else None
+        key: tuple[object, ...] = (raw, tensor.data_type, length) if raw else (self._tensor(tensor),)
+        return self._operators.get(key) or self._operators.setdefault(key, Constant(self._tensor(tensor)))
+
+    def _definition(self, op: str, domain: str, overload: str = "") -> Definition:
+        name = op, domain, overload
+        return self._definitions.get(name) or self._definitions.setdefault(name, self._define(*name))
 
     def _tensor(self, tensor: TensorProto) -> Value:
         return read_tensor(tensor, self.folder)
 
-    def _define(self, op: str, domain: str, overload: str = "") -> Definition:
+    def _define(self, op: str, domain: str, overload: str) -> Definition:
         op, domain = text(op), canonical(text(domain))
         version = self.opsets.get(domain)
         if custom := CUSTOM.find(domain, op, version or 1):
@@ -154,16 +180,9 @@ class Reader:
             )
         return Definition(rule, signature)
 
-    def _bind(
-        self,
-        op: str,
-        domain: str,
-        definition: Definition,
-        attributes: Sequence[AttributeProto],
-        outputs: int,
-        inputs: list[str],
-    ) -> Operator:
-        rule, signature = definition[:2]
+    def _bind(self, key: Key, attributes: Sequence[AttributeProto], inputs: list[str]) -> Operator:
+        op, domain, outputs = key
+        rule, signature = self._definition(op, domain)[:2]
         assert rule
         values: dict[str, Any] = {}
         graphs, fault = [], ""
@@ -179,7 +198,7 @@ class Reader:
                 graphs.append(attribute)
             elif name in rule.keywords or name in rule.inputs or rule.any_keyword:
                 values[name] = self._tensor(attribute.t) if kind == _TENSOR else decode(attribute, kind)
-        if signature and (absent := set(signature.required).difference([attribute.name for attribute in attributes])):
+        if signature and signature.required and (absent := {*signature.required} - {a.name for a in attributes}):
             fault = f"its attribute {min(absent)!r} is missing"
         if "outputs" in rule.keywords:
             values["outputs"] = outputs

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.scope import Scope
-from shapeutils.engine.values import Value
+from shapeutils.engine.values import Tensor, Value
 from shapeutils.errors import ModelError
 from shapeutils.onnx.protos import text, write_type
-from shapeutils.symbolic import Dim
+from shapeutils.symbolic import Dim, Size
 from shapeutils.types import TensorType, ValueType
 
 _BYTES = [bytes([n]) for n in range(128)]
@@ -44,11 +45,35 @@ def _varint(n: int) -> bytes:
     return _BYTES[n] if n < 128 else bytes([n & 127 | 128]) + _varint(n >> 7)
 
 
+def _field(tag: bytes, payload: bytes) -> bytes:
+    return tag + (_BYTES[len(payload)] if len(payload) < 128 else _varint(len(payload))) + payload
+
+
+def _value_info(names: list[str], values: Mapping[str, Value], encoded: Callable[[Value], bytes]) -> bytes:
+    """A GraphProto with just these value_info, in wire format: three times faster than a message at a time."""
+    chunks: list[bytes] = []
+    fields: dict[int, bytes] = {}
+    heads: dict[tuple[int, int], bytes] = {}
+    for name in names:
+        value = values[name]
+        field = fields.get(id(value))
+        if field is None:
+            field = fields[id(value)] = (type_ := encoded(value)) and _field(b"\x12", type_)
+        if field:
+            raw = (name if type(name) is str else text(name)).encode()
+            lengths = len(raw), len(field)
+            head = heads.get(lengths)
+            if head is None:
+                size = _varint(len(raw))
+                head = heads[lengths] = b"\x6a" + _varint(1 + len(size) + sum(lengths)) + b"\x0a" + size
+            chunks += (head, raw, field)
+    return b"".join(chunks)
+
+
 class _Writer:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._input_names = set(analysis._start.names)
-        self._encoded: dict[ValueType, bytes] = {}
 
     def _spell(self, dim: Dim) -> str:
         """An input's name stays as the file has it, so a formula that looks like one gets brackets."""
@@ -61,11 +86,20 @@ class _Writer:
 
     def _encode(self, type_: ValueType) -> bytes:
         """A serialised TypeProto, or nothing if the dtype is unknown."""
-        found = self._encoded.get(type_)
-        if found is None:
-            proto = TypeProto()
-            found = self._encoded[type_] = proto.SerializeToString() if write_type(type_, proto, self._spell) else b""
-        return found
+        if type(type_) is TensorType and not type_.sparse:
+            return self._encode_tensor(type_.dtype, None if type_.shape is None else map(self._encode_dim, type_.shape))
+        proto = TypeProto()
+        return proto.SerializeToString() if write_type(type_, proto, self._spell) else b""
+
+    @staticmethod
+    def _encode_tensor(dtype: int, dims: Iterable[bytes] | None) -> bytes:
+        shape = b"" if dims is None else _field(b"\x12", b"".join(dims))
+        return _field(b"\x0a", b"\x08" + _varint(dtype) + shape) if 0 < dtype < 2**31 else b""
+
+    def _encode_dim(self, dim: Size | None) -> bytes:
+        if isinstance(dim, Dim):
+            return _field(b"\x0a", _field(b"\x12", self._spell(dim).encode(errors="backslashreplace")))
+        return _field(b"\x0a", b"\x08" + _varint(dim) if dim is not None and 0 <= dim < 2**63 else b"")
 
     def write(self, graph: GraphProto, scope: Scope) -> None:
         analysis, values = self._analysis, scope.values
@@ -75,38 +109,35 @@ class _Writer:
                 self._update(
                     info, analysis._type(scope, info.name), keep_shape=is_main and info.name not in analysis.inputs
                 )
+        encoded = self._encoder(scope)
         done = {"", *scope.graph.outputs}
         dropped = []
         for position, info in enumerate(graph.value_info):
             if (name := info.name) in values:
                 done.add(name)
-                if encoded := self._encode(analysis._type(scope, name)):
-                    info.type.ParseFromString(encoded)
+                given = is_main and name in analysis.inputs
+                if type_ := self._encode(analysis.inputs[name]) if given else encoded(values[name]):
+                    info.type.ParseFromString(type_)
                 else:
                     dropped.append(position)
         for position in reversed(dropped):
             del graph.value_info[position]
-        self._append(graph, scope, done)
+        graph.MergeFromString(
+            _value_info([n for node in scope.graph.nodes for n in node[2] if n not in done], values, encoded)
+        )
 
-    def _append(self, graph: GraphProto, scope: Scope, done: set[str]) -> None:
-        """Adds value_info as wire format, which is three times faster than a message at a time."""
-        values, type_of = scope.values, self._analysis._finisher.type_of
-        fields: dict[Value, bytes] = {}
-        chunks: list[bytes] = []
-        for node in scope.graph.nodes:
-            for name in node[2]:
-                if name in done:
-                    continue
-                field = fields.get(values[name])
-                if field is None:
-                    encoded = self._encode(type_of(scope, values[name]))
-                    field = fields[values[name]] = encoded and b"\x12" + _varint(len(encoded)) + encoded
-                if field:
-                    raw = (name if type(name) is str else text(name)).encode()
-                    size = _BYTES[len(raw)] if len(raw) < 128 else _varint(len(raw))
-                    total = 1 + len(size) + len(raw) + len(field)
-                    chunks += (b"\x6a", _BYTES[total] if total < 128 else _varint(total), b"\x0a", size, raw, field)
-        graph.MergeFromString(b"".join(chunks))
+    def _encoder(self, scope: Scope) -> Callable[[Value], bytes]:
+        """`_encode` of a value's final type, with each dim and each tensor type worked out once."""
+        finisher = self._analysis._finisher
+        dim = cache(lambda size: self._encode_dim(size if type(size) is int else finisher.size(scope, size)))
+        tensor = cache(lambda dtype, dims: self._encode_tensor(dtype, None if dims is None else map(dim, dims)))
+
+        def encoded(value: Value) -> bytes:
+            if type(value) is Tensor and not value.sparse:
+                return tensor(value.dtype, value.dims)
+            return self._encode(finisher.type_of(scope, value))
+
+        return encoded
 
     def _update(self, info: ValueInfoProto, type_: ValueType, *, keep_shape: bool) -> None:
         """Keeps denotations. With `keep_shape`, a declared shape stays if the rank is not proved: the checker wants one."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import TypeAlias
 
-from shapeutils.symbolic.dim import Atom, Dim, Monomial, Size, from_atom, isolate, parts, primitive
+from shapeutils.symbolic.dim import Atom, Dim, Monomial, Size, from_atom, has_mixed_signs, isolate, parts, primitive
 from shapeutils.symbolic.errors import FormulaTooLarge
 
 Bound: TypeAlias = int | float  # the only floats are the two infinities
@@ -45,11 +45,14 @@ class Bounds:
         self._declared: dict[Atom, Interval] = {}  # of made-up symbols, from birth; the same in every scope
         self._ranges: dict[Dim, Interval] = {}  # keyed by primitive polynomial
         self._related: dict[Monomial, tuple[Dim, ...]] = {}  # the keys of several terms that hold each monomial
+        self._linked: set[str] = set()  # the names in those keys
+        self._capped: set[str] = set()  # the names in a polynomial with an upper bound, or with a value
         self._steps = 0
         self._forget()
 
     def _forget(self) -> None:
         self._atoms: dict[Atom, Interval] = {}
+        self._intervals: dict[Dim, Interval] = {}
         self._lows: dict[Dim, Bound] = {}
 
     def _narrow(self, dim: Dim, low: Bound, high: Bound) -> None:
@@ -60,8 +63,11 @@ class Bounds:
             low, high, k = -high, -low, -k
         terms, _ = parts(core)
         if core not in self._ranges and len(terms) > 1:
+            self._linked |= core.names
             for monomial, _ in terms:
                 self._related[monomial] = (core, *self._related.get(monomial, ())[: _FACTS_TRIED - 1])
+        if high != inf or len(terms) > 1:
+            self._capped |= core.names
         old = self._ranges.get(core, (-inf, inf))
         self._ranges[core] = max(old[0], -_over(-low, k)), min(old[1], _over(high, k))
         self._forget()
@@ -72,6 +78,8 @@ class Bounds:
             return size
         found = self._lows.get(size)
         if found is None:
+            if self._is_simple(size):
+                return self._interval(size)[0]
             outer, self._steps = self._steps, _SEARCH_STEPS
             found = self._lows[size] = self._search(size, 2)
             self._steps = outer
@@ -79,9 +87,13 @@ class Bounds:
 
     def high(self, size: Size) -> Bound:
         """A proved upper bound."""
-        if isinstance(size, Dim) and len(parts(size)[0]) == 1 and not self._related:
-            return self._interval(size)[1]
-        return -self.low(-size)
+        if isinstance(size, int):
+            return size
+        return self._interval(size)[1] if self._is_simple(size) else -self.low(-size)
+
+    def _is_simple(self, dim: Dim) -> bool:
+        """With one sign throughout nothing can cancel, so the interval is as good as it gets, short of a relation."""
+        return not has_mixed_signs(dim) and self._linked.isdisjoint(dim.names)
 
     def has_value(self, size: Size) -> bool:
         """Whether it is sure to divide by no zero."""
@@ -90,21 +102,28 @@ class Bounds:
         return all(self.low(d) > 0 for d in divisors) and all(self.has_value(x) for atom in atoms for x in atom.args)
 
     def _interval(self, size: Size) -> Interval:
+        if isinstance(size, int):
+            return size, size
+        found = self._intervals.get(size)
+        if found is not None:
+            return found
         terms, const = parts(size)
         low: Bound = const
         high: Bound = const
         for monomial, k in terms:
-            span = self._atom(monomial[0])
+            least, most = self._atoms.get(monomial[0]) or self._atom(monomial[0])
             for atom in monomial[1:]:
-                span = _multiply(span, self._atom(atom))
-            if k != 1:
-                span = _multiply(span, (k, k))
-            low, high = _plus(low, span[0]), _plus(high, span[1])
-        if self._ranges and isinstance(size, Dim) and (len(terms) > 1 or len(terms[0][0]) > 1):
+                least, most = _multiply((least, most), self._atom(atom))
+            if k < 0:
+                least, most = most, least
+            # A coefficient fits a float, so an infinity may be multiplied by it.
+            low, high = _plus(low, k * least), _plus(high, k * most)
+        if self._ranges and (len(terms) > 1 or len(terms[0][0]) > 1):
             k, core, _ = primitive(size)
             if known := self._ranges.get(core):
-                span = _multiply(known, (k, k))
-                return max(low, _plus(span[0], const)), min(high, _plus(span[1], const))
+                least, most = known if k > 0 else known[::-1]
+                low, high = max(low, _plus(k * least, const)), min(high, _plus(k * most, const))
+        self._intervals[size] = low, high
         return low, high
 
     def _atom(self, atom: Atom) -> Interval:
@@ -117,9 +136,12 @@ class Bounds:
         return span
 
     def _operation(self, atom: Atom) -> Interval:
+        if atom.divisor and isinstance(n := atom.args[0], Dim) and self._is_simple(n):
+            low, high = self._interval(n)
+            return _over(low, atom.divisor), _over(high, atom.divisor)
         # The plain interval stands in first, since the search may come back to this atom through a known relation.
         plain = self._atoms[atom] = self._combine(atom, *zip(*map(self._interval, atom.args)))
-        if all(len(parts(arg)[0]) < 2 for arg in atom.args):
+        if all([isinstance(arg, int) or self._is_simple(arg) for arg in atom.args]):
             return plain
         return self._combine(atom, [*map(self.low, atom.args)], [*map(self.high, atom.args)])
 
@@ -152,8 +174,7 @@ class Bounds:
 
     def _attempts(self, dim: Dim, facts_left: int) -> Iterator[Bound]:
         terms, _ = parts(dim)
-        # With one sign throughout nothing can cancel, and the interval is as good as it gets.
-        if any(k > 0 for _, k in terms) and any(k < 0 for _, k in terms):
+        if has_mixed_signs(dim):
             atoms = [atom for monomial, _ in terms for atom in monomial if len(monomial) > 1 or atom.weight > 1]
             for atom in sorted(dict.fromkeys(atoms), key=lambda atom: -atom.weight):
                 factor, rest = isolate(dim, atom)

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import operator
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from math import gcd
-from typing import Final, Literal, TypeAlias
-from weakref import WeakValueDictionary
+from typing import Final, Literal, TypeAlias, cast
+from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
 from shapeutils.symbolic.names import is_plain, spell
@@ -18,6 +19,7 @@ from shapeutils.symbolic.names import is_plain, spell
 MAX_WEIGHT: Final = 1000
 MAX_DEPTH: Final = 24
 MAX_COEFFICIENT: Final = 2**256
+BEYOND_INT64: Final = 2**63
 
 Kind: TypeAlias = Literal["symbol", "//", "%", "min", "max", "broadcast"]
 
@@ -29,21 +31,19 @@ class Atom(str):
     at the speed of C and in an order that no hash seed changes.
     """
 
-    __slots__ = ("args", "depth", "kind", "names", "weight")
+    __slots__ = ("args", "depth", "divisor", "kind", "names", "plain", "weight")
     kind: Kind
     args: tuple[Size, ...]
     names: frozenset[str]
     weight: int
     depth: int
+    divisor: int
+    """The divisor if this is a division by a constant, else 0."""
+    plain: bool
 
     @property
     def text(self) -> str:
         return self[1:]
-
-    @property
-    def divisor(self) -> int:
-        """The divisor if this is a division by a constant, else 0."""
-        return divisor if self.kind == "//" and type(divisor := self.args[1]) is int else 0
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -53,11 +53,13 @@ Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 class Dim:
     """A size that is not a constant: a name, or a formula over names. Equal formulas are the same object."""
 
-    __slots__ = ("__weakref__", "_const", "_formula", "_terms", "_weight", "names")
+    __slots__ = ("__weakref__", "_const", "_formula", "_mixed", "_plain", "_terms", "_weight", "names")
     _terms: Terms
     _const: int
     _weight: int
     _formula: str | None
+    _mixed: bool
+    _plain: bool
     names: frozenset[str]
     """The names of the symbols that it mentions."""
 
@@ -99,13 +101,15 @@ class Dim:
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
-        return combine(self, -1, other) if isinstance(other, Dim) else self + -other
+        if isinstance(other, Dim):
+            return combine(self, -1, other)
+        return _intern(self._terms, self._const - operator.index(other)) if other != 0 else self
 
     def __rsub__(self, other: Size) -> Size:
-        return -self + other
+        return _intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const)
 
     def __neg__(self) -> Size:
-        return self * -1
+        return _intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, Dim):
@@ -133,29 +137,59 @@ class Dim:
 
 Size: TypeAlias = int | Dim
 
-_interned: WeakValueDictionary[tuple[Terms, int], Dim] = WeakValueDictionary()
+_interned: dict[tuple[Terms, int], ref[Dim]] = {}
 _interning = threading.Lock()
+_recent: deque[Dim] = deque(maxlen=1024)
+"""Keeps the latest alive, since proofs build the same short-lived differences again and again."""
+_sweep_at = 4096
 
 
 def _intern(terms: Terms, const: int) -> Size:
     if not terms:
         return const
-    found = _interned.get((terms, const))
-    if found is not None:
+    key = terms, const
+    if (known := _interned.get(key)) is not None and (found := known()) is not None:
         return found
-    names, weight, largest = terms[0][0][0].names, 0, abs(const)
+    names, weight, largest, plain = terms[0][0][0].names, 0, abs(const), True
     for monomial, k in terms:
         largest |= abs(k)
         for atom in monomial:
             weight += atom.weight
+            plain &= atom.plain
             if not atom.names <= names:
                 names |= atom.names
     if weight > MAX_WEIGHT or largest > MAX_COEFFICIENT:
         raise FormulaTooLarge("the formula is too large")
     dim = object.__new__(Dim)
     dim._terms, dim._const, dim._weight, dim._formula, dim.names = terms, const, weight, None, names
+    signs = len(terms) > 1 and len({k > 0 for _, k in terms})
+    dim._mixed = signs > 1
+    dim._plain = plain and not (signs > 1 and any([atom.depth for monomial, _ in terms for atom in monomial]))
     with _interning:
-        return _interned.setdefault((terms, const), dim)
+        if (known := _interned.get(key)) is not None and (found := known()) is not None:
+            return found
+        if len(_interned) > _sweep_at:
+            _sweep()
+        _interned[key] = ref(dim)
+    _recent.append(dim)
+    return dim
+
+
+def _sweep() -> None:
+    """Drops the entries of dead formulas in bulk, which is far cheaper than a callback for each."""
+    global _sweep_at
+    for key in [key for key, known in _interned.items() if known() is None]:
+        del _interned[key]
+    _sweep_at = max(4096, 2 * len(_interned))
+
+
+def is_plain_form(dim: Dim) -> bool:
+    """Whether it has no min, max or broadcast and no divisions that may cancel, so that only facts can shorten it."""
+    return dim._plain
+
+
+def has_mixed_signs(dim: Dim) -> bool:
+    return dim._mixed
 
 
 def parts(size: Size) -> tuple[Terms, int]:
@@ -196,6 +230,7 @@ def symbol(name: str) -> Dim:
 def atom_of(name: str) -> Atom:
     atom = Atom("0" + spell(name))
     atom.kind, atom.args, atom.names, atom.weight, atom.depth = "symbol", (), frozenset([name]), 1, 0
+    atom.divisor, atom.plain = 0, True
     return atom
 
 
@@ -207,6 +242,8 @@ def _operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
     atom = Atom("1" + printing.operation(kind, args))
     atom.kind, atom.args, atom.depth = kind, args, depth
     atom.names = frozenset().union(*[dim.names for dim in dims])
+    atom.divisor = args[1] if kind == "//" and isinstance(args[1], int) else 0
+    atom.plain = 0 < atom.divisor < BEYOND_INT64 and dims[0]._plain
     atom.weight = 1 + sum([dim._weight for dim in dims])
     return from_atom(atom)
 
@@ -222,6 +259,8 @@ def formula(size: Size) -> str:
 
 def combine(a: Dim, k: int, b: Dim) -> Size:
     """a + k*b."""
+    if a._terms == b._terms and k == -1:
+        return a._const - b._const
     terms = dict(a._terms)
     for monomial, coefficient in b._terms:
         terms[monomial] = terms.get(monomial, 0) + k * coefficient
@@ -231,6 +270,9 @@ def combine(a: Dim, k: int, b: Dim) -> Size:
 def _product(a: Dim, b: Dim) -> Size:
     if a._weight * len(b._terms) + b._weight * len(a._terms) > 4 * MAX_WEIGHT:
         raise FormulaTooLarge("the formula is too large")
+    if len(a._terms) == 1 == len(b._terms) and not a._const and not b._const:
+        (left, j), (right, k) = a._terms[0], b._terms[0]
+        return _intern(((tuple(sorted(left + right)), j * k),), 0)
     terms: dict[Monomial, int] = {}
     for left, j in (*a._terms, ((), a._const)):
         for right, k in (*b._terms, ((), b._const)):
@@ -259,7 +301,10 @@ def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
 
 def primitive(dim: Dim) -> tuple[int, Dim, int]:
     """k, p and c in `dim == k*p + c`, where p has coprime coefficients, the first positive, and no constant."""
-    k = gcd(*[k for _, k in dim._terms]) * (1 if dim._terms[0][1] > 0 else -1)
+    terms = dim._terms
+    k = terms[0][1] if len(terms) == 1 else gcd(*[k for _, k in terms]) * (1 if terms[0][1] > 0 else -1)
+    if k == 1 and dim._const:
+        return 1, cast("Dim", _intern(terms, 0)), dim._const
     core = dim if k == 1 and not dim._const else _intern(tuple([(m, j // k) for m, j in dim._terms]), 0)
     assert isinstance(core, Dim)
     return k, core, dim._const

@@ -71,6 +71,8 @@ class Facts(Simplifier):
         self._ages[name] = (tier, len(self._ages))
         if (low, high) != (0, inf):
             self._declared[atom_of(name)] = (low, high)
+        if high != inf or low < 0:
+            self._capped.add(name)
         return dim
 
     def decide(self, condition: Condition) -> bool | None:
@@ -79,10 +81,12 @@ class Facts(Simplifier):
             return True if self.low(size) >= 0 else False if self.high(size) < 0 else None
         if isinstance(size, int):
             is_zero = size == 0
+        elif self.low(size) > 0 or size in self._nonzero:
+            is_zero = False
         else:
             k, core, const = primitive(size)
             m, r = self._multiples.get(core, (1, 0))
-            if const % k or (-const // k - r) % m or size in self._nonzero or self.low(size) > 0 or self.high(size) < 0:
+            if const % k or (-const // k - r) % m or self.high(size) < 0:
                 is_zero = False
             elif self.low(size) == 0 == self.high(size):
                 is_zero = True
@@ -171,6 +175,7 @@ class Facts(Simplifier):
         multiple = self._multiples.get(from_atom(atom))
         self._change()
         self._values[atom] = value
+        self._capped |= atom.names
         self._forget()
         # What was known of the atom now holds of its value.
         for size, (least, most) in [(value, (low, high)), *related]:
@@ -185,6 +190,7 @@ class Facts(Simplifier):
         if self._shares_tables:
             self._ranges, self._related = dict(self._ranges), dict(self._related)
             self._values, self._multiples = dict(self._values), dict(self._multiples)
+            self._linked, self._capped = set(self._linked), set(self._capped)
             self._shares_tables = False
         self.version += 1
 
@@ -230,6 +236,7 @@ class Facts(Simplifier):
             raise Contradiction(f"{p} % {m} == {r} cannot hold")
         # The Chinese remainder theorem.
         steps = (r - old_r) // g * pow(old_m // g, -1, m // g) % (m // g)
+        self._capped |= getattr(p, "names", set())
         self._multiples[p] = lcm(m, old_m), old_r + old_m * steps
         self._forget()
 

@@ -7,6 +7,7 @@ from math import gcd
 
 from shapeutils.symbolic.bounds import Bounds
 from shapeutils.symbolic.dim import (
+    BEYOND_INT64,
     Atom,
     Dim,
     Kind,
@@ -15,12 +16,13 @@ from shapeutils.symbolic.dim import (
     as_atom,
     formula,
     from_atom,
+    has_mixed_signs,
+    is_plain_form,
     parts,
     rebuild,
     weight,
 )
 
-_BEYOND_INT64 = 2**63
 _MAX_OPERANDS = 8
 
 
@@ -36,6 +38,8 @@ def spreads(size: Size) -> list[tuple[Kind, list[Size]]]:
 
 def spread(size: Size) -> tuple[Kind, list[Size]] | None:
     """The same, for a size with just one minimum or maximum; with more it would only make the formula longer."""
+    if isinstance(size, int) or is_plain_form(size):
+        return None
     count = sum([atom.kind in ("min", "max") for monomial, _ in parts(size)[0] for atom in monomial])
     return next(iter(spreads(size)), None) if count == 1 else None
 
@@ -55,6 +59,8 @@ class Simplifier(Bounds):
     def simplify(self, size: Size) -> Size:
         """The shortest form found of a size that is equal wherever the known facts hold."""
         if isinstance(size, int):
+            return size
+        if is_plain_form(size) and self._capped.isdisjoint(size.names):
             return size
         found = self._simplest.get(size)
         if found is None:
@@ -87,16 +93,17 @@ class Simplifier(Bounds):
         return result
 
     def _extreme(self, kind: Kind, sizes: Iterable[Size]) -> Size:
-        sign = 1 if kind == "min" else -1
         operands: list[Size] = []
         for size in sizes:
             inner = spread(size)
             operands += inner[1] if inner and inner[0] == kind else (size,)
-        kept = sorted(dict.fromkeys(operands), key=lambda size: (-weight(size), formula(size)))
+        kept = sorted(dict.fromkeys(operands), key=lambda size: (-weight(size), parts(size)))
         if len(kept) <= _MAX_OPERANDS:
             for size in tuple(kept):
-                if any(other != size and self.low(sign * (size - other)) >= 0 for other in kept):
-                    kept.remove(size)
+                for other in kept:
+                    if other != size and self.low(size - other if kind == "min" else other - size) >= 0:
+                        kept.remove(size)
+                        break
         return apply(kind, kept)
 
     def _simplify_atom(self, atom: Atom) -> Size:
@@ -127,9 +134,9 @@ class Simplifier(Bounds):
         if n - const in self._multiples:
             m, r = self._multiples[n - const]
             n -= (const + r) % gcd(m, c)
-        elif c >= _BEYOND_INT64 and 0 <= const < c and getattr(n - const, "name", None) and self.low(n - const) >= 0:
+        elif c >= BEYOND_INT64 and 0 <= const < c and getattr(n - const, "name", None) and self.low(n - const) >= 0:
             # No int64 reaches the second step of this staircase, so a chain of strides stops growing here.
-            return 0 if c - const >= _BEYOND_INT64 else self.minimum((n - const) // (c - const), 1)
+            return 0 if c - const >= BEYOND_INT64 else self.minimum((n - const) // (c - const), 1)
         return n // c
 
     def _simplify_sum(self, dim: Dim) -> Size:
@@ -138,7 +145,7 @@ class Simplifier(Bounds):
         if any(as_atom(value) != atom for atom, value in values.items()):
             result = rebuild(dim, values.__getitem__)
             return result if self._multiples else self.simplify(result)
-        if len(terms) > 1 and (self._related or any(atom.weight > 1 for atom in values)):
+        if len(terms) > 1 and (has_mixed_signs(dim) or not self._linked.isdisjoint(dim.names)):
             low = self.low(dim)
             if isinstance(low, int) and low == self.high(dim):
                 return low

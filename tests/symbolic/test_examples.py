@@ -81,7 +81,9 @@ def test_a_fork_keeps_what_it_learns():
     assert facts.simplify(symbol("a")) is symbol("a")
 
 
-@pytest.mark.parametrize("text", ["", "a +", "a/2", "f(a)", "__import__('os')", "a**9", "1.5", "a//0", "-" * 9999 + "a"])
+@pytest.mark.parametrize(
+    "text", ["", "a +", "a/2", "f(a)", "__import__('os')", "a**9", "1.5", "a//0", "-" * 9999 + "a"]
+)
 def test_bad_formulas_are_refused(text):
     with pytest.raises(ShapeError, match="cannot read the formula"):
         parse_dim(text)
@@ -94,7 +96,8 @@ def test_copies_are_the_same_object():
 
 def test_the_intern_table_lets_go():
     gc.collect()
-    before = len(dim._interned)
-    assert len({symbol(f"n{i}") // 2 for i in range(500)}) == 500
-    gc.collect()
-    assert len(dim._interned) <= before
+    dim._sweep()
+    alive = len(dim._interned)
+    for i in range(20_000):
+        assert symbol(f"n{i}") // 2 != 0
+    assert len(dim._interned) < 2 * alive + 5000

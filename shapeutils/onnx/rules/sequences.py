@@ -108,7 +108,8 @@ def concat_from_sequence(x: Value, *, axis: int, new_axis: int = 0) -> Output:
     if not isinstance(element, Tensor):
         raise ShapeError("its input is not a sequence of tensors")
     items = [item for item in sequence.items or () if isinstance(item, Tensor) and item.dims is not None]
-    if items and len(items) == sequence.length:
+    # The runtime skips an empty item whatever its rank.
+    if len(items) == sequence.length and len({item.rank for item in items}) == 1:
         items = [item.reshaped(unsqueezed(item.shape, [axis])) for item in items] if new_axis else items
         return concat(*items, axis=axis)._replace(dtype=element.dtype)
     if element.dims is None:

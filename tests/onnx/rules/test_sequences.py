@@ -36,3 +36,8 @@ def test_an_optional_through_a_conditional():
         plain = OptionalGetElement(x)
     }"""
     check(text, {"maybe": "optional(float32[2*N, 3])", "r": "float32[?, 3]", "plain": "float32[N, 3]"})
+
+
+def test_an_empty_item_may_have_another_rank():
+    text = "(float[N] x, float[M, N] y) => (r) { s = SequenceConstruct(x, y)  r = ConcatFromSequence<axis = 0>(s) }"
+    check(text, "float32[...]", sizes=[{"N": 1, "M": 0}])
