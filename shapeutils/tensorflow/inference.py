@@ -13,9 +13,9 @@ from shapeutils.engine.start import Overrides, Start, start
 from shapeutils.engine.values import UNKNOWN, Opt, Tensor, Value
 from shapeutils.errors import ModelError
 from shapeutils.extras import require
-from shapeutils.tensorflow.frames import NEXTS, SWITCHES
+from shapeutils.tensorflow.frames import SWITCHES, Loop, fold_loops
 from shapeutils.tensorflow.ops import Namespace, Op, library, tensor_name
-from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, decode, to_dtype
+from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, read_shape, to_dtype
 from shapeutils.tensorflow.reader import Reader
 from shapeutils.tensorflow.sources import Source, load
 from shapeutils.types import DType, SequenceType, TensorType, ValueType, shape_text
@@ -106,11 +106,11 @@ def analyze_source(
 
 def _declared(op: Op, version: int) -> Value:
     if op.dtypes[0] == RESOURCE and "_handle_shapes" in op.attributes and "_handle_dtypes" in op.attributes:
-        held = [*zip(decode(op.attributes["_handle_dtypes"]), decode(op.attributes["_handle_shapes"]))]
-        return Opt(Tensor(*held[0])) if len(held) == 1 else UNKNOWN
+        dtypes, shapes = op.attributes["_handle_dtypes"].list.type, op.attributes["_handle_shapes"].list.shape
+        return Opt(Tensor(to_dtype(dtypes[0]), read_shape(shapes[0]))) if len(dtypes) == len(shapes) == 1 else UNKNOWN
     if op.dtypes[0] in (RESOURCE, VARIANT):
         return UNKNOWN
-    shape = decode(op.attributes["shape"])
+    shape = read_shape(op.attributes["shape"].shape)
     if shape is None or (shape == () and op.type == "Placeholder" and 0 < version <= _LAST_WITHOUT_SCALAR_SHAPES):
         shape = op.annotated[0]
     return Tensor(to_dtype(op.dtypes[0]), shape)
@@ -137,10 +137,11 @@ def _sinks(ops: Sequence[Op]) -> list[str]:
     """The outputs of the nodes that nothing waits for, less the leftovers of control flow."""
     used = {name for op in ops for name in op.sources}
     pivots = {name for op in ops if op.type in SWITCHES for name in op.outputs}
+    outside = [member for op in fold_loops(ops) for member in (op.exits if isinstance(op, Loop) else [op])]
     return [
         name
-        for op in ops
-        if op.name not in used and op.inputs and op.type not in SWITCHES | NEXTS
+        for op in outside
+        if op.name not in used and op.inputs and op.type not in SWITCHES
         if not (op.type == "Identity" and op.inputs[0] in pivots)
         for name in (op.outputs[:1] if op.type == "Merge" else op.outputs)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from shapeutils.tensorflow.protos import StaticShape, argument_dtypes, read_shap
 
 MAX_TENSORS = 100_000
 """The most inputs or outputs of one node."""
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 
 
 @dataclass(eq=False)
@@ -76,7 +78,7 @@ class Namespace:
     """The nodes of one graph or function. A function's names get a prefix, which sets them apart from the graph's."""
 
     def __init__(self, protos: Sequence[Any], functions: Mapping[str, Any], prefix: str = "") -> None:
-        self._prefix = prefix
+        self.prefix = prefix
         self._definitions = require("tensorflow.python.framework.op_def_registry")
         self._offsets: dict[tuple[str, str], int] = {}
         self._ops: dict[str, Op] = {}
@@ -94,14 +96,15 @@ class Namespace:
 
     @classmethod
     def of_function(cls, function: Any, functions: Mapping[str, Any]) -> Namespace:
-        return cls(function.node_def, functions, f"{function.signature.name}/")
+        """The prefix is the function's name, less what no node's name may have."""
+        return cls(function.node_def, functions, re.sub(r"^[\W_]+|[^\w.-]", "", function.signature.name) + "/")
 
     def results(self, function: Any) -> list[str]:
         return [self.tensor(function.ret.get(output.name, output.name)) for output in function.signature.output_arg]
 
     def tensor(self, reference: str) -> str:
         """The name for `node`, `node:index` or, in a function, `node:argument:index`."""
-        node, _, rest = (self._prefix + reference).partition(":")
+        node, _, rest = (self.prefix + reference).partition(":")
         argument, _, index = rest.rpartition(":")
         if (node, argument) in self._offsets and index.isdecimal():
             rest = str(self._offsets[node, argument] + int(index))
@@ -116,7 +119,7 @@ class Namespace:
     def _op(self, proto: Any, functions: Mapping[str, Any]) -> Op:
         definition = functions[proto.op].signature if proto.op in functions else self._definitions.get(proto.op)
         attributes = dict(proto.attr)
-        op = Op(self._prefix + proto.name, proto.op, attributes, definition)
+        op = Op(self.prefix + proto.name, proto.op, attributes, definition)
         if definition is None:
             op.dtypes = [0] * (len(attributes["_output_shapes"].list.shape) if "_output_shapes" in attributes else 1)
         else:
@@ -137,6 +140,9 @@ def _fill_defaults(attributes: dict[str, Any], definition: Any) -> str:
             if not attribute.HasField("default_value"):
                 return f"its attribute {attribute.name!r} is missing"
             attributes[attribute.name] = attribute.default_value
+        expected = "list" if attribute.type.startswith("list") else _FIELDS.get(attribute.type, attribute.type)
+        if (attributes[attribute.name].WhichOneof("value") or "list") != expected:
+            return f"its attribute {attribute.name!r} is not of type {attribute.type}"
     for argument in (*definition.input_arg, *definition.output_arg):
         if argument.number_attr and not 0 <= (number := attributes[argument.number_attr].i) <= MAX_TENSORS:
             return f"its attribute {argument.number_attr!r} is {number}, outside 0 to {MAX_TENSORS:,}"

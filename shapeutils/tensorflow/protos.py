@@ -74,9 +74,9 @@ def read_tensor(proto: Any) -> Tensor:
 def decode(attribute: Any) -> Any:
     """An attribute as a hashable Python value. A dtype is in ONNX's numbers, and a function is its name."""
     kind = attribute.WhichOneof("value")
-    if kind == "list":
+    if kind in ("list", None):
         return tuple([_single(field.name, item) for field, items in attribute.list.ListFields() for item in items])
-    return kind and _single(kind, getattr(attribute, kind))
+    return _single(kind, getattr(attribute, kind))
 
 
 def _single(kind: str, value: Any) -> Any:

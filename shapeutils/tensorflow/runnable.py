@@ -45,12 +45,12 @@ def _inline(graph_def: Any, call: Any, function: Any, functions: Mapping[str, An
     signature = function.signature
     space, controls = Namespace.of_function(function, functions), call.input[len(signature.input_arg) :]
     for argument, given in zip(signature.input_arg, call.input):
-        node = graph_def.node.add(name=f"{signature.name}/{argument.name}", op="Identity", input=[given, *controls])
+        node = graph_def.node.add(name=space.prefix + argument.name, op="Identity", input=[given, *controls])
         node.attr["T"].type = argument.type
     for op, proto in zip(space.ops, function.node_def):
         graph_def.node.add(name=op.name, op=op.type, input=op.inputs + [f"^{n}" for n in op.controls], attr=proto.attr)
     call.op = "IdentityN"
-    call.input[:] = space.results(function) + [f"^{signature.name}/{name}" for name in function.control_ret.values()]
+    call.input[:] = space.results(function) + [f"^{space.prefix}{name}" for name in function.control_ret.values()]
     call.attr.clear()
     call.attr["T"].list.type[:] = [argument.type for argument in signature.output_arg]
 

@@ -8,7 +8,7 @@ from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank, vector
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
-from shapeutils.geometry.context import Shape, low, require, same, unknown
+from shapeutils.geometry.context import Shape, low, maximum, require, same, unknown
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.symbolic import Size, at_least
 from shapeutils.tensorflow.registry import rule
@@ -103,7 +103,7 @@ def pairs(amounts: Tensor) -> list[tuple[Size, Size]]:
 
 @rule("Pad", "PadV2")
 def pad(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Output:
-    shape = mirror_pad(x, paddings)
+    shape = _padded(x, paddings)
     if x.content is None or x.dtype not in INDEX_DTYPES or x.rank != 1 or not paddings.ints or not small(shape):
         return shape
     filler = (0,) if value is None else value.sizes
@@ -111,7 +111,14 @@ def pad(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Output:
 
 
 @rule("MirrorPad")
-def mirror_pad(x: Tensor, paddings: Tensor) -> Shape:
+def mirror_pad(x: Tensor, paddings: Tensor, *, mode: str) -> Shape:
+    for dim, amounts in zip(x.shape, pairs(paddings)) if x.dims and paddings.ints else ():
+        if most := maximum(*amounts):
+            require(at_least(dim, most + (mode == "REFLECT")), f"a dim of {dim} is too short to mirror {most} elements")
+    return _padded(x, paddings)
+
+
+def _padded(x: Tensor, paddings: Tensor) -> Shape:
     if not paddings.has_length:
         return hidden(x.rank, paddings)
     amounts = pairs(paddings)

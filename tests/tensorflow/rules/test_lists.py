@@ -1,0 +1,62 @@
+"""Each program is checked with TensorList and with TensorArray operators."""
+
+from contextlib import nullcontext
+
+import pytest
+import tensorflow as tf
+
+from tests.tensorflow.graphs import cases, check, control_flow_v1, raw
+
+
+def filled(n, item, **options):
+    start = tf.TensorArray(tf.float32, 0 if options.get("dynamic_size") else n, **options)
+    return tf.while_loop(lambda i, _: i < n, lambda i, array: (i + 1, array.write(i, item(i))), [0, start])[1]
+
+
+def rows(x):
+    return tf.shape(x)[0]
+
+
+def ragged(x):
+    array = tf.TensorArray(tf.float32, 2, infer_shape=False).write(0, x).write(1, x[:1])
+    return array.concat()
+
+
+@pytest.mark.parametrize("style", [nullcontext, control_flow_v1], ids=["lists", "arrays"])
+@cases(
+    [
+        ("map", lambda x: tf.map_fn(lambda row: tf.tile(row, [2]), x), "a, b", "[a, 2*b]"),
+        ("scan", lambda x: tf.scan(lambda total, row: total + row, x, tf.zeros(tf.shape(x)[1:])), "a, b", "[a, b]"),
+        ("fold", lambda x: tf.foldl(lambda total, row: total + row, x), "a, b", "[b]"),
+        ("declared", lambda x: filled(rows(x), lambda i: x[i], element_shape=[2]).stack(), "a, 2", "[a, 2]"),
+        ("as many as the data says", lambda x, n: filled(n, lambda i: x).stack(), "a; int32:", "[?, a]"),
+        ("unwritten", lambda x: tf.TensorArray(tf.float32, rows(x), element_shape=[2]).stack(), "a", "[a, 2]"),
+        ("growing", lambda x: filled(rows(x), lambda i: x, dynamic_size=True).stack(), "a", "[a, a]"),
+        ("items that differ", lambda x: filled(rows(x), lambda i: x[:i], infer_shape=False).concat(), "a, b", "[?, b]"),
+        ("ragged", ragged, "a, b", "[?, b]"),
+        ("concat", lambda x: filled(3, lambda i: x).concat(), "a, b", "[3*a, b]"),
+        ("read", lambda x: tf.TensorArray(tf.float32, rows(x)).unstack(x).read(0), "a, b", "[b]"),
+        ("gather", lambda x: tf.TensorArray(tf.float32, rows(x)).unstack(x).gather([0]), "a, b", "[1, b]"),
+        ("scatter", lambda x: tf.TensorArray(tf.float32, 2).scatter([1, 0], x).read(0), "2, b", "[b]"),
+        (
+            "split",
+            lambda x: tf.TensorArray(tf.float32, 2, infer_shape=False).split(x, [1, 2]).read(0),
+            "3, b",
+            "[?, b]",
+        ),
+    ]
+)
+def test_program(style, function, inputs, expected):
+    with style():
+        check(function, inputs, expected, odd_sizes=6)
+
+
+def test_push_and_pop():
+    def stack(x):
+        items = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.float32)
+        for _ in range(3):
+            items = raw.TensorListPushBack(input_handle=items, tensor=x)
+        items, last = raw.TensorListPopBack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+        return items, last, tf.zeros([raw.TensorListLength(input_handle=items)])
+
+    check(stack, "a", "sequence(float32[a]); [a]; [2]")

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from shapeutils import BindingNameError, ModelError, ShapeError
+from shapeutils.engine.rules import Rule
+from shapeutils.tensorflow import cross_check
+from shapeutils.tensorflow.registry import TENSOR_RULES
+from tests.tensorflow.graphs import build, control_flow_v1, node, parse, placeholder, v1
+
+
+def test_a_wrong_rule_is_caught_inside_a_branch(monkeypatch):
+    monkeypatch.setitem(TENSOR_RULES.rules, ("", "Tile"), [Rule(lambda x: x.shape)])
+    with control_flow_v1():
+        graph, _, _ = build(lambda x, p: tf.cond(p, lambda: tf.tile(x, [2]), lambda: x), "a; bool:")
+    assert cross_check(graph).wrong[0].value == "cond/Tile:0"
+
+
+def test_declared_checks_the_graphs_own_shapes():
+    def program(x):
+        y = tf.tile(x, [2])
+        y.set_shape([1])
+        return y
+
+    graph, _, _ = build(program, "a")
+    assert cross_check(graph).ok
+    assert [wrong.value for wrong in cross_check(graph, declared=True).wrong] == ["Tile:0"]
+
+
+def test_a_refused_run_names_the_requirement():
+    graph, _, _ = build(lambda x: tf.reshape(x, [-1, 4]), "a")
+    (failure,) = cross_check(graph, {"x0": np.zeros(3)}).failed
+    assert "x0_dim0 % 4 == 0" in failure.reason and "Reshape" in failure.reason
+
+
+def test_nothing_that_touches_the_machine_runs(tmp_path):
+    called = []
+
+    def program(x):
+        with tf.control_dependencies([tf.io.write_file(str(tmp_path / "written"), "text")]):
+            after = tf.identity(x)
+        v1.train.Saver([v1.Variable(1.0)], filename=str(tmp_path / "checkpoint"))
+        hidden = tf.function(lambda: tf.numpy_function(lambda: called.append(1) or 0, [], tf.int64), autograph=False)
+        return after, hidden(), -x
+
+    assert cross_check(build(program, "a")[0]).ok
+    assert (list(tmp_path.iterdir()), called) == ([], [])
+
+
+def test_a_functions_variables_keep_their_values():
+    counter = tf.Variable(0)
+    assert cross_check(tf.function(lambda: counter.assign_add(1), input_signature=[], autograph=False)).ok
+    assert counter.numpy() == 0
+
+
+def test_bad_requests_are_refused():
+    graph, _, _ = build(lambda x, y: x + y, "a; ...")
+    for error, message, arguments in [
+        (ShapeError, "cannot make up the input 'x1:0'", {}),
+        (ShapeError, "runs must be", {"runs": 0}),
+        (ShapeError, "feeds must be", {"feeds": 3}),
+        (BindingNameError, "'x1:0' has no value", {"feeds": {"x0": [1]}}),
+        (BindingNameError, "no input named 'z:0'", {"feeds": {"z": [1]}}),
+    ]:
+        with pytest.raises(error, match=message):
+            cross_check(graph, **arguments)
+    with pytest.raises(ModelError, match="TensorFlow cannot load the graph"):
+        cross_check(parse(placeholder("x", [1]) + node("y", "Mine", "x")))
