@@ -105,6 +105,7 @@ def distances(a: Tensor, b: Tensor) -> Shape:
 
 @contrib("Inverse")
 def inverse(x: Tensor) -> Shape:
+    """The kernel does not check that the matrices are square, and may crash if they are not."""
     if x.rank < 2:
         raise ShapeError(f"an input of rank {x.rank} holds no matrix")
     side = same(x.shape[-2], x.shape[-1], "the sides of the matrix")

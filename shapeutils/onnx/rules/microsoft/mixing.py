@@ -3,7 +3,7 @@
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import Tensor
 from shapeutils.geometry.axes import reduced, with_dim
-from shapeutils.geometry.context import Shape
+from shapeutils.geometry.context import Shape, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.rules.microsoft.attention import head_size
 from shapeutils.onnx.rules.microsoft.domains import contrib
@@ -16,8 +16,8 @@ def mixed(x: Tensor) -> Output:
 
 @contrib("MoEGroupRouter")
 def group_router(logits: Tensor, expert_bias: Tensor) -> Outputs:
-    tokens = None if logits.dims is None else count(logits.shape[:-1])
-    return [(tokens, *expert_bias.of_rank(1))] * 3
+    tokens = unknown(logits) if logits.dims is None else count(logits.shape[:-1])
+    return [(tokens, unknown(expert_bias) if expert_bias.dims is None else count(expert_bias.shape))] * 3
 
 
 @contrib("HyperConnectionPreMix")

@@ -17,7 +17,7 @@ def tokenizer(x: Tensor) -> Output:
 
 @contrib("WordConvEmbedding")
 def word_conv_embedding(words: Tensor, w: Tensor) -> Shape:
-    return words.of_rank(2)[0], w.of_rank(4)[0]
+    return (words.shape[0] if words.dims else unknown(words)), w.of_rank(4)[0]
 
 
 @contrib("NGramHashMapping")

@@ -41,19 +41,37 @@ def test_a_fact_says_which_kind_of_cache_it_is(fact, length, sizes):
     )
 
 
-@pytest.mark.parametrize("sizes", FIXED)
-def test_one_buffer_for_past_and_present(sizes):
-    proto = model(decoder(SEPARATE + ", float[B, 2, P, 8] past_value", "q, k, k, past, past_value, {}"))
+def check_in_place(proto, sizes, feeds=None):
+    """Runs with the caches `past` and `past_value` as the buffers of the outputs `key` and `value`."""
     session = onnxruntime.InferenceSession(proto.SerializeToString())
-    feeds = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in make_inputs(proto, sizes).items()}
+    arrays = make_inputs(proto, sizes) | (feeds or {})
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in arrays.items()}
     binding = session.io_binding()
-    for name, value in feeds.items():
+    for name, value in values.items():
         binding.bind_ortvalue_input(name, value)
     binding.bind_output("r")
-    binding.bind_ortvalue_output("key", feeds["past"])
-    binding.bind_ortvalue_output("value", feeds["past_value"])
+    binding.bind_ortvalue_output("key", values["past"])
+    binding.bind_ortvalue_output("value", values["past_value"])
     session.run_with_iobinding(binding)
-    assert tuple(binding.get_outputs()[1].shape()) == analyze(proto).evaluate(sizes)["key"].shape
+    types = analyze(proto).evaluate(sizes)
+    assert [tuple(x.shape()) for x in binding.get_outputs()] == [types[name].shape for name in ("r", "key", "value")]
+
+
+@pytest.mark.parametrize("sizes", FIXED)
+def test_one_buffer_for_past_and_present(sizes):
+    check_in_place(model(decoder(SEPARATE + ", float[B, 2, P, 8] past_value", "q, k, k, past, past_value, {}")), sizes)
+
+
+@pytest.mark.parametrize("length", [1, 5])
+@pytest.mark.parametrize(("width", "keys"), [(32, "k, k"), (64, '"", ""')])
+def test_sparse_attention(length, width, keys):
+    inputs = f"float[1, S, {width}] q, float[1, S, 16] k, float[1, 2, P, 8] past, float[1, 2, P, 8] past_value, "
+    inputs += "int32[1, 3] rows, int32[1, 3] columns, int32[1] n"
+    call = f"SparseAttention<{HEADS}, sparse_block_size = 16>(q, {keys}, past, past_value, rows, columns, n, n)"
+    feeds = {
+        name: np.array(x, np.int32) for name, x in [("rows", [[0, 1, 3]]), ("columns", [[0, 0, 1]]), ("n", [length])]
+    }
+    check_in_place(model(node_text(inputs, call, "r, key, value")), {"S": length, "P": 32}, feeds)
 
 
 def test_packed_projections_and_no_past():
@@ -95,11 +113,7 @@ def test_a_total_that_is_data():
     assert [unknown.cause for unknown in analysis.unknowns] == ["data"]
 
 
-WITH_BOUND_BUFFERS_OR_OTHER_PROVIDERS = """
-    float[B, S, 64] q, float[B, 2, 32, 8] c, int32[1, 3] at, int32[B] n
-    SparseAttention<num_heads = 4, kv_num_heads = 2, sparse_block_size = 16>(q, "", "", c, c, at, at, two, n)
-    float32[B, S, 32]; float32[B, 2, 32, 8]; float32[B, 2, 32, 8]
-
+ON_OTHER_PROVIDERS = """
     float16[T, 64] q, float16[N, 16, 2, 8] c, int32[C] ends, int32[B] n, int32[B, M] blocks
     PagedAttention<num_heads = 4, kv_num_heads = 2>(q, "", "", c, c, ends, n, blocks)
     float16[T, 32]; float16[N, 16, 2, 8]; float16[N, 16, 2, 8]
@@ -118,6 +132,6 @@ WITH_BOUND_BUFFERS_OR_OTHER_PROVIDERS = """
 """
 
 
-@pytest.mark.parametrize(("inputs", "call", "expected"), cases(WITH_BOUND_BUFFERS_OR_OTHER_PROVIDERS))
-def test_with_bound_buffers_or_other_providers(inputs, call, expected):
+@pytest.mark.parametrize(("inputs", "call", "expected"), cases(ON_OTHER_PROVIDERS))
+def test_on_other_providers(inputs, call, expected):
     check_node(inputs, call, expected, run=False)

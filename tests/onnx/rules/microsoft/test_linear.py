@@ -1,7 +1,9 @@
+import numpy as np
+import onnxruntime
 import pytest
 
-from tests.graphs import check
-from tests.onnx.rules.microsoft.nodes import cases, check_node, node_problem
+from tests.graphs import check, model
+from tests.onnx.rules.microsoft.nodes import cases, check_node, node_problem, node_text
 
 ON_THE_CPU = """
     float[B, K, M] a, float[N, K] b
@@ -124,9 +126,17 @@ def test_the_shape_of_a_blob_is_an_input():
     check(text, "float32[M, 4]", run=False)  # its kernel needs AVX-512
 
 
-def test_a_sparse_operand_gives_a_dense_product():
-    inputs = "sparse_tensor(float[K, M]) a, float[K, N] b"
-    check_node(inputs, "SparseToDenseMatMul<transA = 1>(a, b)", "float32[M, N]", run=False)
+@pytest.mark.parametrize(("rows", "columns"), [(2, 5), (4, 1)])
+def test_a_sparse_operand_gives_a_dense_product(rows, columns):
+    proto = model(node_text("sparse_tensor(float[3, M]) a, float[3, N] b", "SparseToDenseMatMul<transA = 1>(a, b)"))
+    analysis = check(proto, "float32[M, N]", run=False)
+    cpu = onnxruntime.OrtDevice.make("cpu", 0)
+    values, indices = np.ones(1, np.float32), np.array([[0, 1]])  # the runtime borrows their memory
+    a = onnxruntime.SparseTensor.sparse_coo_from_numpy([3, rows], values, indices, cpu)
+    b = onnxruntime.OrtValue.ortvalue_from_numpy(np.ones((3, columns), np.float32))
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    (product,) = session.run_with_ort_values(None, {"a": onnxruntime.OrtValue.ort_value_from_sparse_tensor(a), "b": b})
+    assert tuple(product.shape()) == analysis.evaluate({"M": rows, "N": columns})["r"].shape
 
 
 FAULTS = """
