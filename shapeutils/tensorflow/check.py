@@ -41,7 +41,8 @@ def cross_check(
     """Runs a graph in TensorFlow, and compares the dtype, rank and dims of its tensors with those inferred.
 
     `feeds` is one run's inputs or a list of them; without it, `runs` sets are generated from `seed`. With `declared`,
-    the graph's own static shapes are checked. `options` go to `analyze`. Raises ModelError if TensorFlow cannot load it.
+    the graph's own static shapes are checked. `options` go to `analyze`.
+    Raises ModelError if TensorFlow cannot load the graph.
     """
     source = load(graph, options.get("inputs"))
     analysis = analyze_source(source, **options)

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from shapeutils.engine.observed import Observed
-from shapeutils.engine.values import Opt, Tensor
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.extras import require
+from shapeutils.tensorflow.captures import Snapshot, snapshots, stand_ins
 from shapeutils.tensorflow.frames import ENTERS, Gating, fold_loops
 from shapeutils.tensorflow.gates import Gate
 from shapeutils.tensorflow.ops import Namespace, Op, ancestors, library, node_of
 from shapeutils.tensorflow.protos import to_dtype
 from shapeutils.tensorflow.runnable import runnable, unsafe_nodes
 from shapeutils.tensorflow.sources import Source
-from shapeutils.types import dtype_name
 
 _SKIPPED = [-1]
 """What stands for the shape of a tensor in a branch that was not taken."""
@@ -36,7 +35,7 @@ class Probe:
         self._source = source
         self._graph_def = runnable(source.graph_def)
         functions = library(self._graph_def)
-        ops = Namespace(self._graph_def.node, functions).ops
+        ops = self._all_ops = Namespace(self._graph_def.node, functions).ops
         unsafe = unsafe_nodes(ops, functions)
         needed = ancestors(ops, [*outputs, *source.effects]) - unsafe
         self._gating = Gating(fold_loops(ops))
@@ -52,7 +51,7 @@ class Probe:
         # The optimisers drop a node whose shape alone is used, and its checks with it.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-        values = {name: self._captured_value(name) for name in self._source.captured}
+        values = snapshots(self._source, self._all_ops)
         with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as self._session:
             try:
                 self._build(values)
@@ -73,19 +72,10 @@ class Probe:
             if shape.tolist() != _SKIPPED
         }
 
-    def _captured_value(self, name: str) -> tuple[Any, bool]:
-        """What a function captured, and whether it is a variable. The run gets a copy, so it cannot change one."""
-        outer, stated = self._source.bound[name], self._source.captured[name]
-        if outer.dtype != self._tf.resource:
-            return outer, False
-        if not isinstance(stated, Opt) or not isinstance(stated.element, Tensor) or not stated.element.dtype:
-            raise ModelError(f"{name!r} is a captured resource but no variable: save the model, and check its folder")
-        return self._tf.raw_ops.ReadVariableOp(resource=outer, dtype=dtype_name(stated.element.dtype)), True
-
-    def _build(self, captured: Mapping[str, tuple[Any, bool]]) -> None:
+    def _build(self, captured: Mapping[str, Snapshot]) -> None:
         tf, session = self._tf, self._session
         saved_model = self._source.saved_model
-        inputs = self._restore(*saved_model) if saved_model else self._stand_ins(captured)
+        inputs = self._restore(*saved_model) if saved_model else stand_ins(captured, self._session)
         names = [node.name for node in self._graph_def.node]
         imported = dict(zip(names, tf.import_graph_def(self._graph_def, inputs, names, name="checked")))
         self._tensors = {f"{name}:{i}": x for name, op in imported.items() for i, x in enumerate(op.outputs)} | inputs
@@ -104,20 +94,6 @@ class Probe:
         self._tf.compat.v1.saved_model.load(self._session, tags, str(folder))
         needed = {op.name for op in self.ops if op.type in _RESOURCES}
         return {f"{op.name}:0": op.outputs[0] for op in self._session.graph.get_operations() if op.name in needed}
-
-    def _stand_ins(self, captured: Mapping[str, tuple[Any, bool]]) -> dict[str, Any]:
-        tf, tensors, assignments, feeds = self._tf, {}, [], {}
-        for name, (value, is_variable) in captured.items():
-            if is_variable:
-                fed = tf.compat.v1.placeholder(value.dtype)
-                tensors[name] = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=None, shared_name=fed.op.name)
-                assignments.append(tf.raw_ops.AssignVariableOp(resource=tensors[name], value=fed))
-                feeds[fed] = value.numpy()
-            else:
-                tensors[name] = tf.constant(value.numpy(), value.dtype)
-        if assignments:
-            self._session.run(assignments, feeds)
-        return tensors
 
     def _shape(self, tensor: Any, gates: Sequence[Gate]) -> Any:
         """Fetching a skipped tensor is an error, so each gate supplies a marker when it is shut."""

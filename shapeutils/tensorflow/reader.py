@@ -187,7 +187,7 @@ class _Builder:
         body = self.graph([op for op in others if op in inside], gating, goes_on)
         body.outputs = handed
         captured = [name for name in dict.fromkeys(head.free_names() + body.free_names()) if name in loop.inputs]
-        exits = [self._exit_position(op, head) for op in loop.exits]
+        exits = self._exit_positions(loop, head)
         return Frame(loop, head, body, captured, exits), [*[first for first, _ in carried.values()], *captured]
 
     def _carried(self, op: Op) -> list[str]:
@@ -197,14 +197,14 @@ class _Builder:
         first, following = sorted(op.inputs, key=lambda name: self._type(name) in NEXTS)
         return [first, following] if self._type(first) in ENTERS and self._type(following) in NEXTS else []
 
-    def _exit_position(self, exit_: Op, head: Graph) -> int | None:
-        """Which carried value leaves the loop here."""
-        name = exit_.inputs[0]
-        if self._type(name) not in SWITCHES:
-            return None
-        data, selector = self.by_name[node_of(name)].inputs
-        on_last_trip = not head.outputs or (name.endswith(":0") and selector in head.outputs)
-        return head.inputs.index(data) if on_last_trip and data in head.inputs else None
+    def _exit_positions(self, loop: Loop, head: Graph) -> list[int | None]:
+        """Which carried value each Exit gives. All must leave on one trip, so by the same side of the same test."""
+        names = [op.inputs[0] for op in loop.exits]
+        switches = {name: self.by_name[node_of(name)].inputs for name in names if self._type(name) in SWITCHES}
+        ways = {name: (selector, name.partition(":")[2]) for name, (_, selector) in switches.items()}
+        way_out = (head.outputs[0], "0") if head.outputs else next(iter(ways.values()), None)
+        leaving = {name: switches[name][0] for name in switches if ways[name] == way_out}
+        return [head.inputs.index(leaving[name]) if leaving.get(name) in head.inputs else None for name in names]
 
 
 def _testable(gates: Gates) -> list[Gate]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -137,7 +138,8 @@ def _traced(model: Any, inputs: Overrides | None) -> Any:
     try:
         return tf.function(call, autograph=False).get_concrete_function(*specs)
     except (ValueError, TypeError, NotImplementedError) as error:
-        raise ModelError(f"TensorFlow cannot trace the Keras model {model.name!r}: {error}") from error
+        reason = re.sub(r"\x1b\[\d+m", "", str(error))  # Keras sets part of it in bold
+        raise ModelError(f"TensorFlow cannot trace the Keras model {model.name!r}: {reason}") from error
 
 
 def _traced_shape(declared: Any, override: Any) -> Any:

@@ -1,7 +1,10 @@
+import re
+
 import keras
 import pytest
 import tensorflow as tf
 from keras import layers
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from shapeutils import ModelError
 from shapeutils.tensorflow import analyze, cross_check
@@ -105,6 +108,23 @@ def test_keras_layers(network, expected):
     model = keras.Model(x, network(x))
     assert outputs(model, inputs={"x": ["n", "t", 4]}) == expected
     report = cross_check(model, runs=2)
+    assert report.ok and not report.vague, str(report)
+
+
+def test_a_model_with_a_vocabulary():
+    words = keras.Input((), dtype="string", name="words")
+    model = keras.Model(words, layers.TextVectorization(vocabulary=["a", "b"], output_sequence_length=5)(words))
+    assert re.fullmatch(r"int64\[\S+, 5\]", outputs(model))
+    assert cross_check(model, runs=1).ok
+
+
+def test_a_frozen_and_lowered_recurrence():
+    x = keras.Input((None, 4), name="x")
+    model = keras.Model(x, layers.GRU(3, return_sequences=True)(x))
+    function = tf.function(model, autograph=False).get_concrete_function(tf.TensorSpec(x.shape, name="x"))
+    graph_def = convert_variables_to_constants_v2(function, lower_control_flow=True).graph.as_graph_def()
+    assert "Enter" in {node.op for node in graph_def.node}
+    report = cross_check(graph_def, runs=2)
     assert report.ok and not report.vague, str(report)
 
 

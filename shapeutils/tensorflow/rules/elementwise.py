@@ -1,6 +1,7 @@
 """Operators that work element by element. Those that sizes are computed with also follow the elements."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from functools import reduce
 
 from shapeutils.engine import arithmetic
@@ -48,8 +49,23 @@ def _on_integers(function: Callable[..., Element]) -> Callable[..., Element]:
     return lambda a, b: function(a, b) if isinstance(a, int | Dim) and isinstance(b, int | Dim) else None
 
 
-def _divide(a: Element, b: Element) -> Element:
-    return (_on_integers(arithmetic.truncate_divide) if isinstance(a, int | Dim) else arithmetic.true_divide)(a, b)
+@rule("Div", "RealDiv")
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype not in arithmetic.FLOATS:
+        return mapped(_on_integers(arithmetic.truncate_divide), a, b)
+    return mapped(lambda x, y: arithmetic.true_divide(x, y) if _inverts_well(y, a.dtype) else None, a, b)
+
+
+def _inverts_well(divisor: Element, dtype: int) -> bool:
+    """Whether a whole quotient stays whole when TensorFlow's optimiser multiplies by a constant's reciprocal instead.
+
+    49 * (1/49) is below 1. It is safe if the reciprocal's relative error is at most a quarter of the machine epsilon.
+    """
+    if not isinstance(divisor, float):
+        return True
+    inverse = arithmetic.fit(1 / divisor, dtype) if 1e-30 < abs(divisor) < 1e30 else None
+    bits = 25 if dtype == DType.FLOAT32 else 54
+    return isinstance(inverse, float) and abs(Fraction(inverse) * Fraction(divisor) - 1) * 2**bits <= 1
 
 
 def _register(functions: dict[str, Callable[..., Element] | None], dtype: int = 0) -> None:
@@ -68,8 +84,6 @@ _register(
         "AddV2": arithmetic.add,
         "Sub": arithmetic.subtract,
         "Mul": arithmetic.multiply,
-        "Div": _divide,
-        "RealDiv": _divide,
         "FloorDiv": _on_integers(arithmetic.floor_divide),
         "FloorMod": _on_integers(arithmetic.floor_mod),
         "TruncateDiv": _on_integers(arithmetic.truncate_divide),
@@ -186,4 +200,6 @@ def quantize(x: Tensor, *, axis: int = -1) -> Outputs:
 
 @rule("LookupTableFindV2")
 def lookup(table: Tensor, keys: Tensor, default: Tensor) -> Output:
-    return keys.dims if default.dims == () else None
+    if default.dims != ():
+        raise UnknownRank
+    return keys.dims

@@ -130,5 +130,5 @@ def patches(x: Tensor, *, ksizes: Ints, strides: Ints, padding: str, rates: Ints
 
 @rule("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def batch_norm(x: Tensor, scale: Tensor) -> Outputs:
-    """The shapes of the reserved outputs depend on the device."""
-    return [x.dims, scale.of_rank(1), scale.of_rank(1)]
+    """The shape of the last reserved output depends on the device."""
+    return [x.dims, *[scale.of_rank(1)] * 4]

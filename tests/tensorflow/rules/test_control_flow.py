@@ -116,10 +116,10 @@ def test_dead_code_in_a_function_teaches_nothing():
 
 
 def test_the_last_test_of_a_loop_is_not_under_its_condition():
+    def program(x):
+        return tf.while_loop(lambda y: tf.size(y[:9]) < 3, lambda y: [tf.pad(y[:8], [[0, 1]])], [x])
+
     with control_flow_v1():
-        grow = lambda x: tf.while_loop(
-            lambda y: tf.size(y[:3], name="n") < 3, lambda y: [tf.pad(y, [[0, 1]])], [x], [tf.TensorShape([None])]
-        )
-        graph, _, _ = build(grow, "0")
-    analysis = analyze(graph)
-    assert analysis["while/strided_slice:0"] != analysis["while/Merge:0"]
+        analysis = analyze(build(program, "a")[0])
+    assert text(analysis["while/strided_slice:0"]) == "[min(?, 9)]"
+    assert text(analysis["while/strided_slice_1:0"]) == "[?]"

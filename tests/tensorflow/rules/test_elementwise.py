@@ -1,7 +1,7 @@
 import tensorflow as tf
 
 from shapeutils.tensorflow import analyze, cross_check
-from tests.tensorflow.graphs import build, cases, check, raw
+from tests.tensorflow.graphs import build, cases, check, raw, text
 
 
 @cases(
@@ -52,3 +52,12 @@ def test_a_lenient_comparison_may_give_a_scalar():
     assert str(analyze(graph)[result]) == "bool[...]"
     assert cross_check(graph, feeds).ok
     assert cross_check(graph, feeds, declared=True).wrong  # TensorFlow's static shape says rank 1
+
+
+def test_a_division_that_the_optimiser_rounds_otherwise_is_not_followed():
+    @tf.function(input_signature=[tf.TensorSpec([None])], autograph=False)
+    def parts(x):
+        return [tf.zeros([tf.cast(tf.size(x) / divisor, tf.int32)]) for divisor in (3, 49)]
+
+    assert [len(part) for part in parts(tf.zeros(49))] == [16, 0]
+    assert [text(type_) for type_ in analyze(parts).outputs.values()] == ["[x_dim0//3]", "[?]"]

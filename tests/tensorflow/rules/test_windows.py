@@ -1,6 +1,7 @@
 import tensorflow as tf
 
-from tests.tensorflow.graphs import cases, check, raw
+from shapeutils.tensorflow import analyze
+from tests.tensorflow.graphs import build, cases, check, raw, text
 
 
 @cases(
@@ -87,3 +88,22 @@ from tests.tensorflow.graphs import cases, check, raw
 )
 def test_rule(function, inputs, expected):
     check(function, inputs, expected)
+
+
+def test_the_statistics_of_a_batch_norm_in_inference():
+    def normalise(x):
+        return raw.FusedBatchNormV3(
+            x=x, is_training=False, **dict.fromkeys(["scale", "offset", "mean", "variance"], tf.ones(2))
+        )[:]
+
+    check(normalise, "a, h, w, 2", "[a, h, w, 2]; [2]; [2]; [2]; [2]; [...]")
+
+
+def test_channels_first():
+    graph, results, shapes = build(
+        lambda x: tf.nn.max_pool2d(
+            tf.nn.conv2d(x, tf.zeros([3, 1, 2, 5]), 1, "VALID", "NCHW"), 2, [1, 2], "SAME", "NCHW"
+        ),
+        "a, 2, h, w",
+    )
+    assert text(analyze(graph, inputs=shapes)[results[0]]) == "[a, 5, h - 2, (w + 1)//2]"
