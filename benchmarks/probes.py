@@ -1,0 +1,176 @@
+"""The measurements behind `benchmarks.scaling`. Each is meant for a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import gc
+import io
+import resource
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+import shapeutils
+from benchmarks import models, stress
+from benchmarks.builder import OPSET
+from benchmarks.contenders import TOOLS, load_schemas
+from benchmarks.measure import MB, peak_memory, timed
+
+Make = Callable[[], ModelProto]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    resident: int
+    """The growth of the process's peak memory, in bytes."""
+    formula: int
+    """The length of the longest dim's text, for a tool that gives a model."""
+
+
+def _peak_resident() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _ready(tool: str) -> Callable[[ModelProto], Any]:
+    load_schemas()
+    return shapeutils.analyze if tool == "analyze" else TOOLS[tool]()
+
+
+def cost(make: Make, tool: str = "shapeutils") -> Cost:
+    infer, model = _ready(tool), make()
+    before = _peak_resident()
+    seconds, result = timed(infer, model)
+    grown = _peak_resident() - before
+    infos = [*result.graph.value_info, *result.graph.output] if isinstance(result, ModelProto) else []
+    return Cost(seconds, grown, max([len(d.dim_param) for i in infos for d in i.type.tensor_type.shape.dim], default=0))
+
+
+def memory(make: Make, tool: str = "shapeutils") -> int:
+    return peak_memory(_ready(tool), make())
+
+
+def external_weights(megabytes: int) -> int:
+    """How far `shapeutils infer -o` raises the peak memory, on a model whose weights are a sparse file."""
+    from shapeutils.cli import main
+
+    _ready("shapeutils")
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        onnx.save(stress.heavy(megabytes, inline=False), f"{folder}/model.onnx")
+        with open(f"{folder}/weights.bin", "wb") as file:
+            file.truncate(megabytes * MB)
+        before = _peak_resident()
+        if status := main(["infer", f"{folder}/model.onnx", "-o", f"{folder}/annotated.onnx"]):
+            raise RuntimeError(f"exit status {status}")
+        return _peak_resident() - before
+
+
+def _mix(n: int) -> list[tuple[NodeProto, list[list[int | str]], dict[str, TensorProto]]]:
+    """Nodes, each with the shapes of its float inputs and the values of its other inputs. `n` goes into every shape."""
+    x: list[int | str] = ["batch", n, 64]
+    image: list[int | str] = ["batch", 3, n, 32]
+
+    def case(op: str, shapes: list[Any], *values: list[int], **attributes: Any) -> Any:
+        names = [f"x{index}" for index in range(len(shapes) + len(values))]
+        data = {k: helper.make_tensor(k, TensorProto.INT64, [len(v)], v) for k, v in zip(names[len(shapes) :], values)}
+        return helper.make_node(op, names, ["y"], **attributes), shapes, data
+
+    return [
+        case("Relu", [x]),
+        case("Add", [x, [64]]),
+        case("MatMul", [x, [64, 16]]),
+        case("Transpose", [x], perm=[0, 2, 1]),
+        case("Concat", [x, x], axis=1),
+        case("Cast", [x], to=TensorProto.FLOAT16),
+        case("ReduceMean", [x], axes=[-1]),
+        case("Reshape", [x], [0, 0, 8, 8]),
+        case("Slice", [x], [1], [-1], [1]),
+        case("Gather", [x], [0, 2], axis=1),
+        case("Conv", [image, [8, 3, 3, 3]], pads=[1] * 4, strides=[2, 2]),
+        case("MaxPool", [image], kernel_shape=[2, 2], strides=[2, 2]),
+    ]
+
+
+def single_nodes(rounds: int, new_shapes: bool) -> tuple[float, float]:
+    """Seconds a call of `infer_node` and of onnx's `infer_node_outputs`, on the same protos."""
+    calls, infer_node = [], shapeutils.infer_node
+    for index in range(rounds):
+        for node, shapes, data in _mix(8 + index * new_shapes):
+            types = {k: helper.make_tensor_type_proto(TensorProto.FLOAT, s) for k, s in zip(node.input, shapes)}
+            types |= {k: helper.make_tensor_type_proto(v.data_type, v.dims) for k, v in data.items()}
+            calls.append((onnx.defs.get_schema(node.op_type, OPSET), node, types, data))
+
+    def ours() -> None:
+        for _, node, types, data in calls:
+            infer_node(node, types, opset=OPSET, values=data)
+
+    def theirs() -> None:
+        for call in calls:
+            onnx.shape_inference.infer_node_outputs(*call)
+
+    return timed(ours)[0] / len(calls), timed(theirs)[0] / len(calls)
+
+
+def merges(rounds: int) -> tuple[float, float]:
+    """Seconds a call of our `merge_shapes` and of tf2onnx's."""
+    from tf2onnx import utils
+
+    pairs = rounds * [
+        ([1, 3, 224, 224], [1, 3, 224, 224]),
+        ([-1, 3, -1, -1], [8, -1, 224, 224]),
+        ([1, None, 3], (-1, 2, "unk")),
+        ([-1, 10], [-1, 10]),
+        (None, [1, 2, 3]),
+        ([], []),
+    ]
+
+    def run(merge: Callable[[Any, Any], object]) -> None:
+        for a, b in pairs:
+            merge(a, b)
+
+    return timed(run, shapeutils.merge_shapes)[0] / len(pairs), timed(run, utils.merge_shapes)[0] / len(pairs)
+
+
+def retained(calls: int) -> int:
+    """The bytes left behind by calls on models that share no symbol or size. As many calls before fill any cache."""
+
+    def run(numbers: range) -> None:
+        for number in numbers:
+            model = stress.strided_convs(2)
+            batch, _, height, width = model.graph.input[0].type.tensor_type.shape.dim
+            batch.dim_param, height.dim_param, width.dim_value = f"batch{number}", f"height{number}", 1 + number
+            shapeutils.infer_shapes(model)
+
+    _ready("shapeutils")
+    tracemalloc.start()
+    levels = []
+    for start in 0, calls:
+        run(range(start, start + calls))
+        gc.collect()
+        levels.append(tracemalloc.get_traced_memory()[0])
+    return levels[1] - levels[0]
+
+
+def edits(path: Path | None, count: int) -> tuple[float, float]:
+    """Seconds of an edit and of a full `analyze`. Each edit puts an Identity after another node."""
+    model, analyze = onnx.load(path, load_external_data=False) if path else models.decoder(), _ready("analyze")
+    full = min(timed(analyze, model)[0] for _ in range(3))
+    nodes = [node for node in model.graph.node if len(node.output) == 1 and node.op_type != "Constant"]
+    changes = {}
+    for node in map(copy.deepcopy, nodes[:: max(1, len(nodes) // count)]):
+        name = node.output[0]
+        node.output[0] = f"{name}/before"
+        changes[name] = [node, helper.make_node("Identity", node.output, [name])]
+    tracker = shapeutils.ShapeTracker(model)
+
+    def run() -> None:
+        for name, new in changes.items():
+            tracker.replace_node(name, new)
+
+    return timed(run)[0] / len(changes), full
