@@ -19,7 +19,8 @@ from shapeutils.engine.start import Start, nearest
 from shapeutils.engine.values import UNKNOWN, Value, to_type
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import Claim
-from shapeutils.symbolic import Size, symbol
+from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.symbolic.dim import BEYOND_INT64
 from shapeutils.types import ValueType, map_dims
 
 
@@ -157,12 +158,19 @@ class Analysis(Mapping[str, ValueType]):
                 raise ShapeError(f"there is no size named {name!r}{nearest(name, known)}")
             if not hasattr(size, "__index__") or operator.index(size) < 0:
                 raise ShapeError(f"the size {name!r} must be an integer >= 0, not {size!r}")
+
+        def fill(dim: Dim) -> Size:
+            size = dim.evaluate(sizes)
+            if isinstance(size, int) and abs(size) >= BEYOND_INT64:
+                raise ShapeError(f"at these sizes, {dim} does not fit 64 bits")
+            return size
+
         outer = {self[name] for name in self._root.values}
-        filled = {type_: map_dims(type_, lambda dim: dim.evaluate(sizes)) for type_ in outer}
+        filled = {type_: map_dims(type_, fill) for type_ in outer}
         for type_ in {self[name] for name in self._inner} - outer:
             filled[type_] = type_
             with suppress(ShapeError):  # it divides by zero, so its branch does not run at these sizes
-                filled[type_] = map_dims(type_, lambda dim: dim.evaluate(sizes))
+                filled[type_] = map_dims(type_, fill)
         return {name: filled[type_] for name, type_ in self.items()}
 
     def annotate(self, model: Any) -> None:

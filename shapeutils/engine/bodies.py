@@ -49,7 +49,7 @@ class Body:
         if not self.graph.is_function:
             self.outer.children[self.outer.context.site.node.key, self.name] = scope
         if runs:
-            self.outer.problems += scope.problems
+            self.outer.problems += dict.fromkeys(scope.problems)  # calls of one function repeat its problems
             for key, claim in scope.context.assumed.items():
                 self.outer.context.assumed.setdefault(key, claim)
 

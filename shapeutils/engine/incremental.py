@@ -16,6 +16,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
+from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.scope import Scope
@@ -161,6 +162,7 @@ class Incremental:
     def _propagate(self, dirty: set[_Entry]) -> None:
         """Follows changed values, for as long as no node that teaches is among their readers."""
         final = self.scope.context, self.scope.settler
+        self.scope.budget = Budget(self.graph)
         heap = sorted((entry.order, entry) for entry in dirty)
         taught = -1
         while heap:
@@ -180,6 +182,7 @@ class Incremental:
 
     def _sweep(self, order: int, dirty: set[_Entry], disturbed: set[str]) -> None:
         """Walks all nodes from `order` on, and builds the context anew."""
+        self.scope.budget = Budget(self.graph)
         self._rewind(order)
         del self._saved[bisect_left(self._saved, order, key=_order) :]
         del self._teachers[bisect_left(self._teachers, order, key=_order) :]

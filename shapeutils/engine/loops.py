@@ -25,6 +25,7 @@ Slot: TypeAlias = tuple[int | str, ...]
 OneTrip: TypeAlias = Callable[[Dim, list[Value], Context], tuple[Scope, Sequence[Value]]]
 
 _PASSES_WITH_SYMBOLIC_STEPS = 12
+_ENDLESS = 2**63 - 1  # the limit that exporters give a while loop
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Invariant:
 
     def trips(self, first: Element, then: Element, limit: Size | None) -> Size:
         """How often the body runs, given the condition before the first trip and the one that each trip computes."""
-        most = None if limit is None else maximum(limit, 0)
+        most = None if limit is None or limit == _ENDLESS else maximum(limit, 0)
         if first == 0:
             return 0
         count = self._trips_until(then, most)
@@ -108,10 +109,11 @@ def _fixed_point(
         context = body.fork()
         mark = len(context.symbols.origins)
         with context.entered():
-            trip = context.make_up("data", 0, inf, is_size=False)
+            runs = limit is not None and context.facts.decide(at_least(limit, 1)) is not False
+            if limit is not None and runs:
+                context.facts.learn(at_least(limit, 1))
+            trip = context.make_up("data", 0, limit - 1 if limit is not None and runs else inf, is_size=False)
             context.symbols.counters |= trip.names
-            if limit is not None and context.facts.decide(at_least(limit, 1)) is not False:
-                context.facts.learn(at_least(limit, trip + 1))
             carried = [guesses.at(value, (i,), trip, inside=True) for i, value in enumerate(initial)]
             scope, following = run(trip, carried, context)
         is_local = born_since(context, mark)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
+from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem, ProblemKind, describe
 from shapeutils.engine.graph import Graph, Node, sort
 from shapeutils.engine.settle import Settler
@@ -17,8 +17,6 @@ from shapeutils.geometry.context import Context
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 
 MAX_NESTING = 48
-MAX_NESTED_NODES = 2_000_000
-"""The most nodes inferred in function bodies and subgraphs, counting each call and each pass over a loop body."""
 
 
 class LimitReached(ShapeError):
@@ -33,11 +31,6 @@ class Site(NamedTuple):
     inputs: Sequence[Value | None]
 
 
-@dataclass
-class _Budget:
-    nodes: int = MAX_NESTED_NODES
-
-
 class Scope:
     """One pass over one graph, and what it found."""
 
@@ -47,7 +40,8 @@ class Scope:
         self.parent = parent
         self.caller: Site | None = parent.context.site if parent else None
         self.depth: int = parent.depth + 1 if parent else 0
-        self.budget: _Budget = parent.budget if parent else _Budget()
+        self.in_function: bool = graph.is_function or (parent is not None and parent.in_function)
+        self.budget: Budget = parent.budget if parent else Budget(graph)
         self.settler: Settler = parent.settler.within(context) if parent else Settler(context)
         self.loop_notes: dict[Graph, dict[str, Any]] | None = parent.loop_notes if parent else None
         """Inside a loop, what earlier passes found out about each loop body."""
@@ -68,11 +62,11 @@ class Scope:
     def enter(self, inputs: Mapping[str, Value], captured: Mapping[str, Value] | None = None) -> None:
         """Infers the graph from its inputs and the outer values that it reads."""
         if self.parent:
-            self.budget.nodes -= len(self.graph.nodes) + 1
+            is_affordable = self.budget.pay(self)
             if self.depth > MAX_NESTING:
                 raise LimitReached(f"graphs and functions are nested more than {MAX_NESTING} deep")
-            if self.budget.nodes < 0:
-                raise LimitReached(f"functions and subgraphs expand to more than {MAX_NESTED_NODES:,} nodes")
+            if not is_affordable:
+                raise LimitReached(f"functions and subgraphs expand to more than {self.budget.limit:,} steps")
         site = self.context.site
         try:
             with self.context.entered():
@@ -179,4 +173,6 @@ def _message(error: Exception) -> str:
     # Rules assume a well-formed node, so a malformed one shows up as an IndexError or the like.
     if isinstance(error, ShapeError):
         return str(error)
+    if isinstance(error, RecursionError):
+        return "it runs into Python's recursion limit"
     return f"its inputs or attributes do not fit the operator ({type(error).__name__}: {error})"

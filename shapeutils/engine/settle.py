@@ -10,6 +10,7 @@ from shapeutils.engine.arithmetic import INT_RANGES, truth
 from shapeutils.engine.contents import small
 from shapeutils.engine.values import (
     INDEX_DTYPES,
+    MAX_CONTAINERS,
     UNKNOWN,
     Content,
     Opt,
@@ -119,12 +120,16 @@ class Settler:
         return make(Tensor, (dtype, dims, content, sparse, span))  # type: ignore[no-any-return]
 
     def _container(self, value: Value) -> Value:
+        if _nesting(value) > MAX_CONTAINERS:
+            raise FormulaTooLarge(f"its type is nested more than {MAX_CONTAINERS} deep")
         if isinstance(value, Opt):
             return Opt(self.value(value.element), value.present) if value.present else self._loose(value)
         if not isinstance(value, Seq):
             return self._loose(value)
         length = unknown_element(None, 0) if value.length is None else self._context.facts.simplify(value.length)
-        items = value.items and tuple(map(self.value, value.items))
+        items = value.items
+        if items:  # items of items would multiply with each level
+            items = tuple(map(self.value, items)) if all([type(item) is Tensor for item in items]) else None
         return Seq(self._loose(value.element), length, items, value.chunks)
 
     def _loose(self, value: Value) -> Value:
@@ -187,3 +192,7 @@ class Settler:
     def _short(self, dim: Dim) -> Size | None:
         size = self._context.facts.simplify(dim)
         return size if weight(size) <= MAX_FORMULA else None
+
+
+def _nesting(value: Value) -> int:
+    return 0 if isinstance(value, Tensor) else 1 + _nesting(value.element)

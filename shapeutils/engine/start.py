@@ -31,6 +31,8 @@ class Start:
     """The input sizes, in order."""
     given: list[Constraint]
     assume_nonempty: bool
+    as_declared: frozenset[str] = frozenset()
+    """The inputs that got neither an override nor a new name for a dim."""
 
     def context(self) -> Context:
         context = Context(assume_nonempty=self.assume_nonempty)
@@ -76,7 +78,7 @@ def start(
             if condition.holds({}) is False:
                 raise ShapeError(f"the assumed fact {text!r} cannot hold")
             given.append(Constraint((condition,)))
-    return Start(inputs, names, given, assume_nonempty)
+    return Start(inputs, names, given, assume_nonempty, frozenset([n for n in inputs if inputs[n] is declared[n]]))
 
 
 def nearest(name: object, known: Iterable[str]) -> str:

@@ -17,6 +17,8 @@ from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorT
 
 MAX_CONTENT = 256
 """The most elements of a tensor, or items of a sequence, that are tracked one by one."""
+MAX_CONTAINERS = 16
+"""How deep sequences, maps and optionals may be nested."""
 
 INDEX_DTYPES = frozenset({DType.INT32, DType.INT64})
 _INT = frozenset({int})

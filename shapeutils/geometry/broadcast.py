@@ -11,7 +11,9 @@ from shapeutils.symbolic.errors import Contradiction
 def broadcast(*shapes: Shape) -> Shape:
     result = shapes[0]
     for shape in shapes[1:]:
-        if shape != result and shape:
+        if len(shape) > len(result) and shape[len(shape) - len(result) :] == result:
+            result = shape
+        elif shape and shape != result[-len(shape) :]:
             pairs = zip_longest(reversed(result), reversed(shape), fillvalue=1)
             result = tuple([a if a == b or b == 1 else b if a == 1 else broadcast_dim(a, b) for a, b in pairs][::-1])
     return result
@@ -26,7 +28,7 @@ def broadcast_dim(a: Size, b: Size) -> Size:
     # Where a == 1 forces b == 1, as for n and min(n, 512), a never stretches.
     a_stretches, b_stretches = _can_stretch(a, b), _can_stretch(b, a)
     options = [equal(a, b), *([equal(a, 1)] * a_stretches), *([equal(b, 1)] * b_stretches)]
-    require_any(*options, failure=f"dims {a} and {b} do not broadcast")
+    require_any(*options, failure=lambda: f"dims {a} and {b} do not broadcast")
     if a_stretches and b_stretches:
         return simplify(current().facts.broadcast(a, b))
     return simplify(b if a_stretches else a)

@@ -6,7 +6,7 @@ variable, so that no rule has to pass it along.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
@@ -15,7 +15,7 @@ from itertools import count
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, unequal
+from shapeutils.symbolic import Condition, Dim, Facts, Size, equal, unequal
 from shapeutils.symbolic.bounds import Bound
 from shapeutils.symbolic.dim import weight
 from shapeutils.symbolic.errors import Contradiction
@@ -23,6 +23,8 @@ from shapeutils.symbolic.errors import Contradiction
 Shape: TypeAlias = tuple[Size, ...]
 PartialShape: TypeAlias = tuple[Size | None, ...]
 """A shape in which the engine makes up a symbol for each None."""
+Message: TypeAlias = str | Callable[[], str]
+"""A function where the text holds formulas, which take longer to print than to check."""
 Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
 
 
@@ -89,13 +91,9 @@ class Context:
         facts = self.facts
         least = low if isinstance(low, float) else facts.low(low)
         most = high if isinstance(high, float) else facts.high(high)
-        name = self.symbols.add(Origin(self.site, reason, is_size, high if isinstance(high, Dim) else None))
-        dim = facts.declare(name, max(least, 0) if is_size else least, most, tier=1 if is_size else 2)
-        if isinstance(low, Dim):
-            facts.learn(at_least(dim, low))
-        if isinstance(high, Dim):
-            facts.learn(at_least(high, dim))
-        return dim
+        limit = high if isinstance(high, Dim) else None
+        name = self.symbols.add(Origin(self.site, reason, is_size, limit))
+        return facts.declare(name, max(least, 0) if is_size else least, most, tier=1 if is_size else 2, limit=limit)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -159,17 +157,19 @@ def may_be_huge(size: Dim) -> bool:
     return not (size.names & symbols.elements) <= symbols.counters
 
 
-def require(condition: Condition, failure: str = "") -> None:
+def require(condition: Condition, failure: Message = "") -> None:
     """Learns a condition without which no run succeeds. `failure` is the message if it cannot hold."""
     context = current()
+    if condition.relation == ">=" and context.facts.low(condition.size) >= 0:
+        return
     try:
         for news in context.facts.learn(condition):
             context.required.setdefault((news,), Claim(context.site, (news,)))
     except Contradiction as error:
-        raise Contradiction(failure or str(error)) from None
+        raise Contradiction(_text(failure) or str(error)) from None
 
 
-def require_any(*conditions: Condition, failure: str) -> None:
+def require_any(*conditions: Condition, failure: Message) -> None:
     """Like `require`, for a run that needs just one of the conditions."""
     context = current()
     verdicts = [context.facts.decide(condition) for condition in conditions]
@@ -177,12 +177,16 @@ def require_any(*conditions: Condition, failure: str) -> None:
         return
     options = tuple(dict.fromkeys(c for c, verdict in zip(conditions, verdicts) if verdict is None))
     if not options:
-        raise Contradiction(failure)
+        raise Contradiction(_text(failure))
     # Where an empty tensor meets the first condition anyway, as with `n <= 512 or n == 0`, that one says it all.
     if all(o.relation == "==" and o.names <= options[0].names and _implies(o, options[0]) for o in options[1:]):
         require(options[0], failure)
     else:
         context.required.setdefault(options, Claim(context.site, options))
+
+
+def _text(message: Message) -> str:
+    return message if isinstance(message, str) else message()
 
 
 def _implies(a: Condition, b: Condition) -> bool:
@@ -196,7 +200,9 @@ def same(a: Size, b: Size, what: str = "dims") -> Size:
     """Learns that two sizes are equal, and returns the better form."""
     if a == b:
         return a
-    require(equal(a, b), f"{what} differ, {a} and {b}")
+    require(equal(a, b), lambda: f"{what} differ, {a} and {b}")
+    if type(a) is int or type(b) is int:
+        return a if type(a) is int else b
     return min(simplify(a), simplify(b), key=lambda size: (is_made_up(size), weight(size)))
 
 
@@ -214,10 +220,10 @@ def nonzero(size: Size) -> bool:
     if type(size) is int:
         return size != 0
     context = current()
-    key = (unequal(size, 0),)
+    key = (Condition(size, "!="),)
     if key in context.assumed:
         return True
-    verdict = context.facts.decide(key[0])
+    verdict = context.facts.low(size) > 0 or context.facts.decide(key[0])
     if verdict is None and context.assume_nonempty and not is_data(size):
         context.assumed[key] = Claim(context.site, key)
         return True

@@ -17,7 +17,7 @@ def divide_exactly(total: Size, parts: Size, what: str) -> Size:
     quotient = exact_quotient(total, parts)
     if quotient is not None:
         return quotient
-    require(equal(total % parts, 0), f"{what}: {total} is no multiple of {parts}")
+    require(equal(total % parts, 0), lambda: f"{what}: {total} is no multiple of {parts}")
     return simplify(total // parts)
 
 
@@ -32,7 +32,7 @@ def keep_count(source: Shape, target: Shape) -> Shape:
     left, right = cancel(source, target)
     if count(left) != count(right):
         have, need = count(source), count(target)
-        require(equal(have, need), f"{have} elements cannot take a shape of {need}")
+        require(equal(have, need), lambda: f"{have} elements cannot take a shape of {need}")
     return target
 
 

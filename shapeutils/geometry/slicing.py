@@ -16,7 +16,8 @@ def range_length(start: Size, stop: Size, step: Size) -> Size:
     if step == 0:
         raise ShapeError("the step is 0")
     if low(step) >= 0:
-        return maximum(simplify(ceil_div(stop - start, step)), 0)
+        length = simplify(stop - start if step == 1 else ceil_div(stop - start, step))
+        return length if low(length) >= 0 else maximum(length, 0)
     if high(step) <= 0:
         return range_length(stop, start, -step)
     return maximum(-((start - stop) // step), 0)

@@ -15,7 +15,7 @@ def positions(padded: Size, window: Size, stride: Size) -> Size:
 
 def fitting_positions(padded: Size, window: Size, stride: Size) -> Size:
     """`positions`, where no run succeeds unless one window fits."""
-    require(at_least(padded, window), f"a window of {window} does not fit a padded input of {padded}")
+    require(at_least(padded, window), lambda: f"a window of {window} does not fit a padded input of {padded}")
     return positions(padded, window, stride)
 
 

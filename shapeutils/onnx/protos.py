@@ -10,8 +10,21 @@ from pathlib import Path
 from onnx import SparseTensorProto, TensorProto, TypeProto
 
 from shapeutils.engine.start import to_dim
-from shapeutils.engine.values import INDEX_DTYPES, MAX_CONTENT, UNKNOWN, Content, Map, Opt, Seq, Tensor, Value, make
+from shapeutils.engine.values import (
+    INDEX_DTYPES,
+    MAX_CONTAINERS,
+    MAX_CONTENT,
+    UNKNOWN,
+    Content,
+    Map,
+    Opt,
+    Seq,
+    Tensor,
+    Value,
+    make,
+)
 from shapeutils.errors import ModelError
+from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.onnx.external import read_external
 from shapeutils.symbolic import Dim
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, ValueType
@@ -38,12 +51,18 @@ _LIMITS = dict.fromkeys(_FORMATS, _MAX_OTHER_ELEMENTS) | dict.fromkeys([*INDEX_D
 
 def read_tensor(tensor: TensorProto, folder: Path | None = None) -> Tensor:
     dtype, dims = tensor.data_type, tuple(tensor.dims[:])
-    count = prod(dims)
-    if dims and min(dims) < 0:
+    if dims and (len(dims) > MAX_RANK or min(dims) < 0):
+        _check_rank(tensor.name, len(dims))
         raise ModelError(f"the tensor {tensor.name!r} has a negative dim: {list(dims)}")
+    count = prod(dims)
     is_read = count <= _LIMITS.get(dtype, -1) and (count or len(dims) == 1)
     content = _content(tensor, dtype, count, folder) if is_read else None
     return make(Tensor, (dtype, dims, content, False, None))  # type: ignore[no-any-return]
+
+
+def _check_rank(name: str, rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ModelError(f"the tensor {name!r} has rank {rank}, above the limit of {MAX_RANK}")
 
 
 def _content(tensor: TensorProto, dtype: int, count: int, folder: Path | None) -> Content | None:
@@ -65,10 +84,11 @@ def _content(tensor: TensorProto, dtype: int, count: int, folder: Path | None) -
 
 def read_sparse(tensor: SparseTensorProto) -> Tensor:
     """Operators see a sparse constant as a dense tensor."""
+    _check_rank(tensor.values.name, len(tensor.dims))
     return Tensor(tensor.values.data_type, tuple([dim if dim >= 0 else None for dim in tensor.dims]))
 
 
-def read_type(proto: TypeProto) -> Value:
+def read_type(proto: TypeProto, depth: int = 0) -> Value:
     """A declared type. A dim with no name, or with a placeholder for one, is None."""
     kind = proto.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
@@ -79,12 +99,14 @@ def read_type(proto: TypeProto) -> Value:
                 [to_dim(d.dim_value if d.HasField("dim_value") else text(d.dim_param)) for d in tensor.shape.dim]
             )
         return Tensor(tensor.elem_type, dims, None, kind != "tensor_type")
+    if kind and depth == MAX_CONTAINERS:
+        raise ModelError(f"a declared type is nested more than {MAX_CONTAINERS} deep")
     if kind == "sequence_type":
-        return Seq(read_type(proto.sequence_type.elem_type))
+        return Seq(read_type(proto.sequence_type.elem_type, depth + 1))
     if kind == "optional_type":
-        return Opt(read_type(proto.optional_type.elem_type))
+        return Opt(read_type(proto.optional_type.elem_type, depth + 1))
     if kind == "map_type":
-        return Map(proto.map_type.key_type, read_type(proto.map_type.value_type))
+        return Map(proto.map_type.key_type, read_type(proto.map_type.value_type, depth + 1))
     return UNKNOWN
 
 

@@ -118,7 +118,7 @@ class Reader:
         """The operator if it takes no attributes; else a table for its bound forms, if its attributes are plain."""
         signature = self._definition(*key[:2]).signature
         plan: Plan = None, None
-        if signature and not any(name[:2] == (canonical(key[1]), key[0]) for name in self.functions):
+        if signature and not (self.functions and any(f[:2] == (canonical(key[1]), key[0]) for f in self.functions)):
             if not signature.attributes:
                 plan = self._bind(key, (), []), None
             elif _LARGE.isdisjoint(signature.attributes.values()):
@@ -163,7 +163,7 @@ class Reader:
     def _define(self, op: str, domain: str, overload: str) -> Definition:
         op, domain = text(op), canonical(text(domain))
         version = self.opsets.get(domain)
-        if custom := CUSTOM.find(domain, op, version or 1):
+        if CUSTOM.rules and (custom := CUSTOM.find(domain, op, version or 1)):
             return Definition(custom, find_signature(domain, op, version or 1))
         signature = find_signature(domain, op, version or 1)
         rule = signature and BUILT_IN.find(domain, op, version or 1)

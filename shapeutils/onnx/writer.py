@@ -104,7 +104,9 @@ class _Writer:
     def write(self, graph: GraphProto, scope: Scope) -> None:
         analysis, values = self._analysis, scope.values
         is_main = scope.parent is None
-        for info in (*graph.input, *graph.output):
+        # An input that names all its dims, and is not overridden, already has its final type.
+        settled = analysis._start.as_declared if is_main else ()
+        for info in (*[info for info in graph.input if info.name not in settled], *graph.output):
             if info.name in values:
                 self._update(
                     info, analysis._type(scope, info.name), keep_shape=is_main and info.name not in analysis.inputs

@@ -43,11 +43,14 @@ class Bounds:
 
     def __init__(self) -> None:
         self._declared: dict[Atom, Interval] = {}  # of made-up symbols, from birth; the same in every scope
+        self._limits: dict[Atom, Dim] = {}  # their upper bounds that are formulas
         self._ranges: dict[Dim, Interval] = {}  # keyed by primitive polynomial
         self._related: dict[Monomial, tuple[Dim, ...]] = {}  # the keys of several terms that hold each monomial
         self._linked: set[str] = set()  # the names in those keys
         self._capped: set[str] = set()  # the names in a polynomial with an upper bound, or with a value
         self._steps = 0
+        self.effort = [0]
+        """How many terms the searches have been through, in one cell that forks share."""
         self._forget()
 
     def _forget(self) -> None:
@@ -82,6 +85,7 @@ class Bounds:
                 return self._interval(size)[0]
             outer, self._steps = self._steps, _SEARCH_STEPS
             found = self._lows[size] = self._search(size, 2)
+            self.effort[0] += (_SEARCH_STEPS - self._steps) * len(parts(size)[0])
             self._steps = outer
         return found
 
@@ -175,8 +179,9 @@ class Bounds:
     def _attempts(self, dim: Dim, facts_left: int) -> Iterator[Bound]:
         terms, _ = parts(dim)
         if has_mixed_signs(dim):
-            atoms = [atom for monomial, _ in terms for atom in monomial if len(monomial) > 1 or atom.weight > 1]
-            for atom in sorted(dict.fromkeys(atoms), key=lambda atom: -atom.weight):
+            limits = self._limits
+            atoms = [a for m, k in terms for a in m if len(m) > 1 or a.depth or (k < 0 and a in limits)]
+            for atom in sorted(dict.fromkeys(atoms), key=lambda atom: (atom not in limits, -atom.weight)):
                 factor, rest = isolate(dim, atom)
                 low, high = self._interval(factor)
                 if low >= 0 or high <= 0:
@@ -205,6 +210,8 @@ class Bounds:
             each = atom.kind == ("max" if rising else "min")
             yield (max if each else min)(map(low_at, atom.args))
             return
+        elif not rising and atom in self._limits:
+            yield low_at(self._limits[atom])
         elif atom.kind != "symbol" and not rising and self._interval(atom.args[1])[0] >= 0:
             if self._interval(atom.args[0])[0] >= 0:
                 yield low_at(atom.args[0])

@@ -52,6 +52,7 @@ class Facts(Simplifier):
         """A fork that also declares its own symbols."""
         other = self.fork()
         other._ages, other._declared = dict(self._ages), dict(self._declared)
+        other._limits = dict(self._limits)
         other._forget()
         return other
 
@@ -61,16 +62,21 @@ class Facts(Simplifier):
             condition, history = history
             yield condition
 
-    def declared(self, name: str) -> Interval | None:
+    def declared(self, name: str) -> tuple[Interval | None, Dim | None]:
         """The bounds that a symbol was declared with."""
-        return self._declared.get(atom_of(name))
+        return self._declared.get(atom_of(name)), self._limits.get(atom_of(name))
 
-    def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, tier: int = 0) -> Dim:
-        """A new symbol; tier 0 is for input sizes. Of two equal symbols the lower tier stays, and then the older."""
+    def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, tier: int = 0, limit: Dim | None = None) -> Dim:
+        """A new symbol; tier 0 is for input sizes. Of two equal symbols the lower tier stays, and then the older.
+
+        `limit` is an upper bound over older symbols.
+        """
         dim = symbol(name)
         self._ages[name] = (tier, len(self._ages))
         if (low, high) != (0, inf):
             self._declared[atom_of(name)] = (low, high)
+        if limit is not None:
+            self._limits[atom_of(name)] = limit
         if high != inf or low < 0:
             self._capped.add(name)
         return dim
@@ -179,7 +185,7 @@ class Facts(Simplifier):
         self._forget()
         # What was known of the atom now holds of its value.
         for size, (least, most) in [(value, (low, high)), *related]:
-            if isinstance(least, int):
+            if isinstance(least, int) and self.low(size) < least:
                 self.learn(at_least(size, least))
             if isinstance(most, int):
                 self.learn(at_least(most, size))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import takewhile
 from math import gcd
 
 from shapeutils.symbolic.bounds import Bounds
@@ -22,8 +24,10 @@ from shapeutils.symbolic.dim import (
     rebuild,
     weight,
 )
+from shapeutils.symbolic.errors import ShapeError
 
 _MAX_OPERANDS = 8
+_LONG_CHAIN = 16
 
 
 def spreads(size: Size) -> list[tuple[Kind, list[Size]]]:
@@ -50,6 +54,7 @@ class Simplifier(Bounds):
         self._operands_broadcast = operands_broadcast
         self._values: dict[Atom, Size] = {}
         self._multiples: dict[Size, tuple[int, int]] = {}  # p: (m, r) where p % m == r
+        self._followed = 0
         super().__init__()
 
     def _forget(self) -> None:
@@ -106,9 +111,21 @@ class Simplifier(Bounds):
                         break
         return apply(kind, kept)
 
+    def _follow(self, atom: Atom) -> Size:
+        """An atom's value. A value mentions only atoms defined later, so a long chain is worked out from its end."""
+        self._followed += 1
+        try:
+            if self._followed == _LONG_CHAIN:
+                for later in takewhile(atom.__ne__, reversed(self._values)):
+                    with suppress(ShapeError):
+                        self.simplify(from_atom(later))
+            return self.simplify(self._values[atom])
+        finally:
+            self._followed -= 1
+
     def _simplify_atom(self, atom: Atom) -> Size:
         if atom in self._values:
-            return self.simplify(self._values[atom])
+            return self._follow(atom)
         low, high = self._atom(atom)
         if low == high:
             return int(low)

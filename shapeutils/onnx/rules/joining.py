@@ -32,7 +32,7 @@ def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
     for position, column in enumerate(zip(*shapes)):
         if position == axis:
             dims.append(sum(column))
-        elif all(dim == column[0] or decide(equal(dim, column[0])) for dim in column):
+        elif column.count(column[0]) == len(column) or all(decide(equal(dim, column[0])) for dim in column[1:]):
             dims.append(column[0])
         else:
             filled = [dim for dim, shape in zip(column, shapes) if 0 not in shape and all(map(nonzero, shape))]

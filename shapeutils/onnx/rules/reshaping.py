@@ -22,7 +22,7 @@ from shapeutils.geometry.context import (
 )
 from shapeutils.geometry.reshape import cancel, count, divide_exactly, keep_count, missing_dim
 from shapeutils.onnx.registry import rule
-from shapeutils.symbolic import Dim, Size, at_least, equal
+from shapeutils.symbolic import Size, at_least, equal
 
 
 @rule("Reshape")
@@ -38,7 +38,8 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         elif not constants and low(size) < 0:
             dims.append(None)  # it may be a -1, or a size
         else:
-            require(at_least(size, 0))
+            if low(size) < 0:
+                require(at_least(size, 0))
             dims.append(size if allowzero else _copying_zero(x, axis, size, shape))
     known = [dim for dim in dims if dim is not None]
     if x.dims is not None and len(known) == len(dims):
@@ -124,7 +125,7 @@ def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
 def expand(x: Tensor, shape: Tensor) -> Tensor:
     target = shape.sizes
     for size in target:
-        if isinstance(size, Dim) or size < 0:
+        if low(size) < 0:
             require(at_least(size, 0), f"the target dim {size} is negative")
     dims = broadcast(x.shape, target)
     return Tensor(0, dims, repeated(x, dims), span=span_of(x))
