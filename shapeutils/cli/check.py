@@ -1,4 +1,4 @@
-"""Run a model in onnxruntime and compare every value with its inferred type.
+"""Run a model in onnxruntime or TensorFlow and compare every value with its inferred type.
 
 Given a folder, check every model below it on the test data beside it, values included.
 """
@@ -19,6 +19,7 @@ from rich.table import Column
 from shapeutils.cli.findings import LISTED, fields
 from shapeutils.cli.options import add_model, inference_options, open_subject
 from shapeutils.cli.output import Output, Status
+from shapeutils.cli.tensorflow import FILES, open_tensorflow
 from shapeutils.engine.findings import printable
 from shapeutils.engine.report import CheckReport, counted, sizes_text
 from shapeutils.errors import ShapeError
@@ -32,7 +33,7 @@ _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model(parser, also=", a model-zoo folder")
+    add_model(parser, also=f"{FILES}, a model-zoo folder")
     parser.add_argument("--declared", action="store_true", help="check the file's own annotations, not ours")
     parser.add_argument("--runs", type=_at_least(1), default=4, metavar="N", help="sets of inputs to generate (4)")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seed of the generated inputs (0)")
@@ -60,12 +61,16 @@ def _at_least(least: float) -> Callable[[str], float]:
 
 def run(args: Namespace, out: Output) -> Status:
     options = {"declared": args.declared, "runs": args.runs, "seed": args.seed}
-    if args.model != "-" and os.path.isdir(args.model):
+    graph = open_tensorflow(args)
+    if not graph and args.model != "-" and os.path.isdir(args.model):
         return _check_folder(args, out, options | inference_options(args))
     if args.rtol is not None or args.atol is not None:
         raise ShapeError("--rtol and --atol are for stored outputs: give the folder with the model and its test data")
-    subject = open_subject(args)
-    report = cross_check(subject.source, **options, **subject.options)
+    if graph:
+        report = graph.cross_check(**options)
+    else:
+        subject = open_subject(args)
+        report = cross_check(subject.source, **options, **subject.options)
     if args.json:
         out.json(_report_as_json(report))
     else:

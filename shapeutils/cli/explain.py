@@ -6,13 +6,15 @@ from argparse import ArgumentParser, Namespace
 
 from shapeutils.cli.options import add_model, open_subject
 from shapeutils.cli.output import Output, Status
+from shapeutils.cli.tensorflow import FILES, open_tensorflow
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model(parser)
+    add_model(parser, also=FILES)
     parser.add_argument("value", metavar="VALUE", help="the name of a value, as `show --all` lists them")
 
 
 def run(args: Namespace, out: Output) -> Status:
-    out.message(open_subject(args).analyze().explain(args.value), "bold")
+    subject = open_tensorflow(args) or open_subject(args)
+    out.message(subject.analyze().explain(args.value), "bold")
     return Status.FINE

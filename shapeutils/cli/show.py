@@ -12,6 +12,7 @@ from shapeutils.cli.describe import as_json, in_words, meanings
 from shapeutils.cli.findings import LISTED, Computed, computed, fields, origin, size_names
 from shapeutils.cli.options import add_model, open_subject
 from shapeutils.cli.output import Output, Status
+from shapeutils.cli.tensorflow import FILES, computed_by_graph, open_tensorflow
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.checker import GraphPath
 from shapeutils.runtime.graphs import walk
@@ -22,13 +23,13 @@ _CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime 
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model(parser)
+    add_model(parser, also=FILES)
     parser.add_argument("--all", action="store_true", help="every value, in subgraphs too, and no list cut short")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: Namespace, out: Output) -> Status:
-    subject = open_subject(args)
+    subject = open_tensorflow(args) or open_subject(args)
     analysis = subject.analyze()
     if args.json:
         out.json(_summary(analysis, subject.model) | (_all_values(analysis, subject.model) if args.all else {}))
@@ -98,5 +99,7 @@ def _all_values(analysis: Analysis, model: ModelProto) -> dict[str, Any]:
 
 def _by_graph(analysis: Analysis, model: ModelProto) -> dict[GraphPath, list[Computed]]:
     """A branch that cannot run has no types, and is left out."""
+    if not model.HasField("graph"):
+        return computed_by_graph(analysis)
     types = types_by_graph(analysis)
     return {path: computed(graph, types[path]) for path, graph, _ in walk(model.graph) if path in types}
