@@ -26,15 +26,15 @@ def draw(summaries: Mapping[str, Summary], path: Path) -> None:
     points = {
         t: (s.median_ratio, 100 * s.exact) for t, s in summaries.items() if s.median_ratio and s.exact is not None
     }
-    # From left to right, labels go below and above their points in turn, so that neighbours do not collide.
-    for index, (tool, (ratio, exact)) in enumerate(sorted(points.items(), key=lambda item: item[1])):
+    for tool, (ratio, exact) in points.items():
         s, colour = summaries[tool], _OURS if tool == "shapeutils" else _OTHERS
         axes.plot(ratio, exact, "X" if s.wrong else "o", color=_WRONG if s.wrong else colour, markersize=8)
         record = (
             f"{ratio:.1f}\N{MULTIPLICATION SIGN}, {exact:.0f} %, {f'wrong on {s.wrong}' if s.wrong else 'none wrong'}"
         )
         record += f", fails on {s.failed}" if s.failed else ""
-        top = 22 if index % 2 or exact < 20 else -13
+        covered = any(0.1 < x / ratio < 10 and (exact, ratio) < (y, x) and y < exact + 35 for x, y in points.values())
+        top = -13 if covered else 22  # the label goes below the point if a neighbour lies above it
         for text, offset, weight in (tool, top, "bold"), (record, top - 11, "normal"):
             axes.annotate(
                 text, (ratio, exact), (0, offset), textcoords="offset points", ha="center", va="center",
