@@ -15,8 +15,7 @@ STEPS_PER_MAIN_NODE = 1000
 """What each node of the main graph adds to that, so that no model is refused for its length alone."""
 FUNCTION_FACTOR = 10
 """Work inside a function counts this many times over, since only calls can multiply without end."""
-_PASS_STEPS = 5
-_TERMS_PER_STEP = 4
+_PASS_STEPS = 10
 
 
 class Budget:
@@ -27,7 +26,7 @@ class Budget:
     def pay(self, scope: Scope) -> bool:
         """Whether there is enough left for a pass that is about to start, and for the proofs since the last one."""
         effort = scope.context.facts.effort[0]
-        proofs = (effort - self._effort) // _TERMS_PER_STEP if scope.depth > 1 else 0
+        proofs = effort - self._effort if scope.depth > 1 else 0
         steps = _PASS_STEPS + len(scope.graph.nodes) + proofs
         self._spent += steps * FUNCTION_FACTOR if scope.in_function else steps
         self._effort = effort

@@ -13,11 +13,13 @@ from shapeutils.engine.observed import dims_in, innermost, is_broken, names_in
 from shapeutils.engine.report import sizes_text
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, at_least, equal, symbol
+from shapeutils.symbolic.dim import weight
 from shapeutils.types import DType
 
 _MASK_DTYPES = (DType.BOOL, DType.INT32, DType.INT64)
 _SCANNED = 4096  # above this, only sizes near the numbers in the conditions are tried
 _NEAR = 24  # among this many of a symbol's smallest sizes, one that no other symbol has is preferred
+_EFFORT = 500_000  # once this many symbols have been evaluated, the searches that are left make few attempts
 # How many of a symbol's allowed sizes a search may use, the least of them, and its attempts. Sizes of 1 and 0 come
 # last: they hide mistakes, and without them `a == b or a == 1 or b == 1` leaves the plain a == b.
 _SEARCHES = tuple(
@@ -110,6 +112,7 @@ class _Search:
         self, names: list[str], facts: list[Constraint], sizes: Mapping[str, int], random: Random, spread: int
     ) -> None:
         self._names, self._sizes, self._random, self._spread = names, dict(sizes), random, spread
+        self._effort = 0
         self._own: dict[str, list[Constraint]] = {name: [] for name in names}
         self._shared: dict[str, list[Constraint]] = {name: [] for name in names}
         for fact in facts:
@@ -127,12 +130,15 @@ class _Search:
             if not all(domains.values()):
                 return None
             first: list[str] = []
+            most = max(_EFFORT, self._effort + _EFFORT // 20)
             for attempt in range(attempts):
+                if self._effort > most:
+                    break
                 sizes = dict(self._sizes)
                 for name in self._linked_order(first):
                     facts = [fact for fact in self._shared[name] if fact.names - {name} <= sizes.keys()]
                     choices = self._ranked(domains[name], attempt, set(sizes.values()))
-                    size = next((size for size in choices if _meets(facts, sizes | {name: size})), None)
+                    size = next((size for size in choices if self._meets(facts, sizes | {name: size})), None)
                     if size is None:
                         first.insert(0, name)
                         break
@@ -157,7 +163,7 @@ class _Search:
         yield from self._admitted(name, sorted(size for size in near if size > _SCANNED))
 
     def _admitted(self, name: str, candidates: Iterable[int]) -> Iterator[int]:
-        return (size for size in candidates if _meets(self._own[name], self._sizes | {name: size}))
+        return (size for size in candidates if self._meets(self._own[name], self._sizes | {name: size}))
 
     def _domain(self, name: str, width: int, least: int) -> list[int]:
         """The sizes that the facts about this name alone allow, ascending; below `least` only for want of others."""
@@ -173,6 +179,6 @@ class _Search:
         near = sorted(shuffled[:_NEAR], key=lambda size: (2 - size if size in shunned else 0, size in used))
         return near + shuffled[_NEAR:]
 
-
-def _meets(facts: list[Constraint], sizes: Mapping[str, int]) -> bool:
-    return not any(is_broken(fact, sizes) for fact in facts)
+    def _meets(self, facts: list[Constraint], sizes: Mapping[str, int]) -> bool:
+        self._effort += sum([weight(option.size) for fact in facts for option in fact._options])
+        return not any(is_broken(fact, sizes) for fact in facts)
