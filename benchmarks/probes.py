@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import gc
 import io
 import resource
 import sys
@@ -138,7 +137,10 @@ def merges(rounds: int) -> tuple[float, float]:
 
 
 def retained(calls: int) -> int:
-    """The bytes left behind by calls on models that share no symbol or size. As many calls before fill any cache."""
+    """How far calls on models that share no symbol or size raise the peak memory of as many calls before them.
+
+    The peak, because a bounded cache fills and empties in turn.
+    """
 
     def run(numbers: range) -> None:
         for number in numbers:
@@ -152,8 +154,8 @@ def retained(calls: int) -> int:
     levels = []
     for start in 0, calls:
         run(range(start, start + calls))
-        gc.collect()
-        levels.append(tracemalloc.get_traced_memory()[0])
+        levels.append(tracemalloc.get_traced_memory()[1])
+    tracemalloc.stop()
     return levels[1] - levels[0]
 
 

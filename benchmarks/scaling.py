@@ -110,7 +110,7 @@ def imports(settings: Settings) -> Iterator[Figure]:
 def many_calls(settings: Settings) -> Iterator[Figure]:
     calls = settings.size(1000)
     yield Figure(
-        f"memory kept by {calls:,} calls on different models", isolated(probes.retained, calls) / MB, 0.5, "MB"
+        f"memory growth over {calls:,} calls on different models", isolated(probes.retained, calls) / MB, 0.5, "MB"
     )
 
 
