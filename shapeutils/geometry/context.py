@@ -171,18 +171,32 @@ def require(condition: Condition, failure: Message = "") -> None:
 
 def require_any(*conditions: Condition, failure: Message) -> None:
     """Like `require`, for a run that needs just one of the conditions."""
-    context = current()
-    verdicts = [context.facts.decide(condition) for condition in conditions]
-    if True in verdicts:
+    options = _open_options(conditions)
+    if options is None:
         return
-    options = tuple(dict.fromkeys(c for c, verdict in zip(conditions, verdicts) if verdict is None))
     if not options:
         raise Contradiction(_text(failure))
     # Where an empty tensor meets the first condition anyway, as with `n <= 512 or n == 0`, that one says it all.
     if all(o.relation == "==" and o.names <= options[0].names and _implies(o, options[0]) for o in options[1:]):
         require(options[0], failure)
     else:
+        context = current()
         context.required.setdefault(options, Claim(context.site, options))
+
+
+def runtime_requires_any(*conditions: Condition) -> None:
+    """Lists a requirement without learning it: for one that the runtime makes and the spec does not."""
+    if options := _open_options(conditions):
+        context = current()
+        context.required.setdefault(options, Claim(context.site, options))
+
+
+def _open_options(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:
+    """The conditions that may hold; None if one is sure to."""
+    verdicts = [decide(condition) for condition in conditions]
+    if True in verdicts:
+        return None
+    return tuple(dict.fromkeys([c for c, verdict in zip(conditions, verdicts) if verdict is None]))
 
 
 def _text(message: Message) -> str:

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto, TensorProto
+from onnx import AttributeProto, ModelProto, TensorProto
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.comparison import Comparison, compare_analyses
@@ -62,7 +62,7 @@ def _fingerprints(model: ModelProto, folder: Path | None, analysis: Analysis) ->
         if not node.key or node.operator.random or any(name not in marks for name in node.inputs if name):
             continue
         proto = protos[node.key]
-        attributes = sorted(attribute.SerializeToString() for attribute in proto.attribute)
+        attributes = sorted(map(_setting, proto.attribute))
         call = _digest(proto.op_type, opsets.get(proto.domain), *attributes, *[marks.get(x, "") for x in node.inputs])
         for position, name in enumerate(node.outputs):
             if name:
@@ -72,6 +72,21 @@ def _fingerprints(model: ModelProto, folder: Path | None, analysis: Analysis) ->
         if proto.op_type in _COPIES and keeps_type:
             marks[node.key] = marks[source]
     return marks
+
+
+def _setting(attribute: AttributeProto) -> bytes:
+    """An attribute's bytes; for a subgraph, without the annotations, which change nothing that it computes."""
+    if not attribute.HasField("g"):
+        return attribute.SerializeToString()
+    graph = attribute.g
+    nodes = [
+        _digest(node.op_type, node.domain, node.input[:], node.output[:], *sorted(map(_setting, node.attribute)))
+        for node in graph.node
+    ]
+    tensors = [tensor.SerializeToString() for tensor in (*graph.initializer, *graph.sparse_initializer)]
+    return _digest(
+        attribute.name, [[info.name for info in infos] for infos in (graph.input, graph.output)], *nodes, *tensors
+    )
 
 
 def _by_content(value: Value) -> bytes | None:

@@ -42,13 +42,14 @@ class Probe:
     ) -> None:
         self._types, self._reshaped = types, reshaped
         self._corrected: dict[tuple[GraphPath, str], ValueType] = {}
+        self._needed_types: dict[str, TypeProto] = {}
         while True:
             exposed = self._expose(model)
             try:
                 self._session = Session(exposed, folder, providers)
                 break
             except LoadError as error:
-                if not self._correct(exposed, str(error)):
+                if not (self._correct(exposed, str(error)) or self._restore_dtype(model, str(error))):
                     raise
         real = self._session.types
         self._fetched = [name for name in real if not is_foreign(real[name])] or list(real)
@@ -94,7 +95,7 @@ class Probe:
         if self._values:
             del graph.output[:]
         for name in (*self._values, *self._traces, *self._shapes.values()):
-            graph.output.add(name=name)
+            graph.output.add(name=name, type=self._needed_types.get(name))
         return model
 
     def _pin_dtypes(self, graph: GraphProto, path: GraphPath) -> dict[str, ValueType]:
@@ -116,6 +117,15 @@ class Probe:
                 else:
                     write_type(pinned[name], (outputs.get(name) or graph.value_info.add(name=name)).type)
         return pinned
+
+    def _restore_dtype(self, model: ModelProto, error: str) -> bool:
+        """For a few outputs onnxruntime infers no dtype, and needs the file's."""
+        for info in (*model.graph.output, *model.graph.value_info):
+            dtype = info.type.tensor_type.elem_type
+            if dtype and info.name not in self._needed_types and f"output arg ({info.name}) type inference" in error:
+                self._needed_types[info.name] = helper.make_tensor_type_proto(dtype, None)
+                return True
+        return False
 
     def _correct(self, exposed: ModelProto, error: str) -> bool:
         """Takes the real dtype of a subgraph's value from onnxruntime's complaint about the pinned one."""

@@ -8,10 +8,20 @@ from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, distinct_axes, with_dim
-from shapeutils.geometry.context import PartialShape, Shape, ceil_div, decide, nonzero, same, unknown
+from shapeutils.geometry.context import (
+    PartialShape,
+    Shape,
+    ceil_div,
+    decide,
+    low,
+    nonzero,
+    runtime_requires_any,
+    same,
+    unknown,
+)
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.onnx.registry import rule
-from shapeutils.symbolic import Size, equal
+from shapeutils.symbolic import Size, at_least, equal
 
 
 @rule("Concat")
@@ -40,6 +50,8 @@ def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
             size = filled[0] if filled else unknown("ambiguous")
             for dim in filled:
                 size = same(size, dim, f"the dims on axis {position}")
+            if not filled and len(shapes) == 2:
+                runtime_requires_any(equal(*column), *[equal(dim, 0) for shape in shapes for dim in shape])
             dims.append(size)
     return tuple(dims)
 
@@ -87,11 +99,16 @@ def pad(
     if (axes is not None and axes.ints is None) or (pads is not None and not pads.has_length):
         return _padded_somehow(x, axes, pads)
     amounts = paddings if pads is None else pads.sizes
-    dims = list(x.shape if axes else x.of_rank(len(amounts) // 2))
+    shape = x.shape if axes else x.of_rank(len(amounts) // 2)
+    dims = list(shape)
     chosen = distinct_axes(axes.ints or (), len(dims)) if axes else range(len(dims))
     if len(amounts) != 2 * len(chosen):
         raise ShapeError(f"it has {len(amounts)} pads for {len(chosen)} axes")
     for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :]):
+        if mode == "reflect" and min(low(before), low(after)) >= 0:
+            empty = [equal(dim, 0) for dim in shape[:axis] + shape[axis + 1 :]]
+            for amount in (before, after):
+                runtime_requires_any(at_least(shape[axis], amount + 1), *empty, equal(amount, 0))
         dims[axis] += before + after
     if x.content is not None and len(dims) == 1 == len(chosen) and mode == "constant" and x.dtype in INDEX_DTYPES:
         fill = (constant_value.content or (None,))[:1] if constant_value else (0,)

@@ -1,9 +1,9 @@
 """Operators whose output is as long as what they find in the data."""
 
-from shapeutils.engine.rules import Outputs
+from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import Tensor
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import PartialShape, Shape, low, minimum, require, unknown
+from shapeutils.geometry.context import Shape, low, minimum, require, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size, at_least
@@ -18,9 +18,14 @@ def _true_count(x: Tensor, most: Size) -> Size:
 
 
 @rule("NonZero")
-def non_zero(x: Tensor) -> PartialShape:
+def non_zero(x: Tensor) -> Output:
     if x.dims is None:
         return None, unknown("data")
+    if x.rank == 1 and x.ints is not None:
+        found = tuple([i for i, element in enumerate(x.ints) if element])
+        return Tensor(0, (1, len(found)), found)
+    if x.rank == 1 and x.span == (1, 1):  # how old exporters write a range
+        return Tensor(0, (1, x.shape[0]), span=(0, x.shape[0] - 1))
     # A scalar's indices have no row in the spec, but one in the runtime.
     return x.rank or unknown("ambiguous", high=1), _true_count(x, count(x.shape))
 

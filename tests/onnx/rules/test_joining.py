@@ -11,7 +11,7 @@ def test_concat_proves_the_other_dims_equal_if_no_operand_is_empty():
 def test_an_empty_operand_proves_nothing():
     sizes = [{"P": 0, "A": 1, "T": 3, "C": 2}, {"P": 3, "A": 6, "T": 0, "C": 2}]
     analysis = check(CACHE, ["float32[P + T, ?]", "float32[T, C]"], sizes=sizes, assume_nonempty=False)
-    assert not analysis.requirements
+    assert [fact.holds({"P": 1, "A": 1, "T": 1, "C": 2}) for fact in analysis.requirements] == [False]
 
 
 def test_an_empty_cache_needs_no_assumption():
@@ -38,3 +38,8 @@ def test_pads_may_be_negative_and_name_axes():
     text = '(float[N, W] x) => (r) <int64[2] pads = {-3, 1}, int64[1] axes = {-1}> { r = Pad(x, pads, "", axes) }'
     check(text, "float32[N, W - 2]", sizes=[{"N": 2, "W": 5}])
     check("(float[N] x) => (r) { r = Pad<pads = [1, 2]>(x) }", "float32[N + 3]", opset=10)
+
+
+def test_the_runtime_reflects_no_further_than_the_input():
+    text = '(float[N] x) => (r) <int64[2] pads = {32, 5}> { r = Pad<mode = "reflect">(x, pads) }'
+    assert [str(fact) for fact in check(text, "float32[N + 37]", sizes=[{"N": 33}]).requirements] == ["N >= 33"]

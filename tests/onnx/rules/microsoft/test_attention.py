@@ -1,7 +1,5 @@
-import onnxruntime
 import pytest
 
-from shapeutils import make_inputs
 from tests.graphs import check, model
 from tests.onnx.rules.microsoft.nodes import cases, check_node, node_problem, node_text, requirements
 
@@ -132,11 +130,7 @@ def test_the_scores_span_what_the_cache_holds(length, expected):
     call = f'MultiHeadAttention<num_heads = 2>(q, q, q, "", "", "", past, past{length})'
     proto = model(node_text("float[B, S, 8] q, float[B, 2, P, 4] past", call, "r, k, v, scores"))
     proto.graph.output[3].type.tensor_type.elem_type = 1  # the runtime needs this dtype declared
-    analysis = check(proto, {"scores": expected}, run=False)
-    session = onnxruntime.InferenceSession(proto.SerializeToString())
-    for sizes in ({"B": 2, "S": 1, "P": 3}, {"B": 1, "S": 3, "P": 9}):
-        (scores,) = session.run(["scores"], make_inputs(proto, sizes))
-        assert scores.shape == analysis.evaluate(sizes)["scores"].shape
+    check(proto, {"scores": expected}, sizes=[{"B": 2, "S": 1, "P": 3}, {"B": 1, "S": 3, "P": 9}])
 
 
 def test_an_empty_past():

@@ -1,0 +1,67 @@
+"""Runs the examples in the README and the docs, and compares what they print."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from shapeutils.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
+SEPARATOR = "--- end of block ---\n"
+
+
+def blocks(page, language):
+    return [(code, shown) for kind, code, shown in BLOCK.findall(page.read_text("utf-8")) if kind == language]
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, folder, monkeypatch):
+    examples = blocks(page, "python")
+    script = "".join(f"{code}print({SEPARATOR!r}, end='')\n" for code, _ in examples)
+    if "tensorflow" in script and not find_spec("tensorflow"):
+        pytest.skip("needs tensorflow")
+    Path("page.py").write_text(script, "utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    result = subprocess.run([sys.executable, "-X", "utf8", "page.py"], capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    for (_, shown), printed in zip(examples, result.stdout.split(SEPARATOR)):
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_command_examples(page, folder, capsys):
+    for code, _ in blocks(page, "console"):
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE):
+            program, *arguments = shlex.split(command)
+            assert program == "shapeutils"
+            main(arguments)
+            captured = capsys.readouterr()
+            assert (captured.out + captured.err).strip() == shown.strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]

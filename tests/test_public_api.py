@@ -1,0 +1,59 @@
+"""Pins the public names and signatures: a program written against one release must work with the next."""
+
+import dataclasses
+import importlib
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import shapeutils
+
+MODULES = [
+    "shapeutils",
+    "shapeutils.testing",
+    "shapeutils.testing.strategies",
+    "shapeutils.tensorflow",
+    "shapeutils.tf2onnx",
+]
+ONLY_RETURNED = {"Analysis", "Binding", "CheckReport", "Comparison", "Dim"}
+
+
+def signature(function):
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature([p for p in parameters if p.name != "self"]))
+
+
+def describe(path, thing):
+    if not inspect.isclass(thing):
+        yield path + (signature(thing) if callable(thing) else "")
+    elif issubclass(thing, Exception):
+        yield f"{path} < {', '.join(base.__name__ for base in thing.__bases__)}"
+    else:
+        yield path + ("" if thing.__name__ in ONLY_RETURNED else signature(thing))
+        fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        for name in sorted({*vars(thing), *fields}):
+            member = vars(thing).get(name)
+            if not name.startswith("_"):
+                yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
+
+
+def public_api():
+    for name in MODULES:
+        module = importlib.import_module(name)
+        for member in sorted(module.__all__):
+            yield from describe(f"{name}.{member}", getattr(module, member))
+
+
+def test_names_and_signatures_are_as_pinned():
+    assert list(public_api()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+def test_the_pure_functions_load_neither_onnx_nor_numpy():
+    script = """if True:
+        import sys, shapeutils
+        shapeutils.merge_shapes([1, None], [None, 2]), shapeutils.parse_dim("a//2")
+        shapeutils.reconcile_branches([("a", [1], 1)], [("b", [2], 1)])
+        print({"onnx", "numpy"} & set(sys.modules))"""
+    root = Path(shapeutils.__file__).parent.parent
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root) == "set()\n"
