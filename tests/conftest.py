@@ -15,3 +15,6 @@ def pytest_addoption(parser):
         action="store_true",
         help="go on past faults, and list the smallest example for each operator that is the first to be wrong",
     )
+    group = parser.getgroup("mutations", "damaged models (tests/test_mutations.py)")
+    group.addoption("--mutations", type=int, default=600, metavar="N", help="how many to try (default: 600)")
+    group.addoption("--mutation-seed", type=int, default=0, metavar="S", help="another seed gives other models")

@@ -50,7 +50,7 @@ class Bounds:
         self._capped: set[str] = set()  # the names in a polynomial with an upper bound, or with a value
         self._steps = 0
         self.effort = [0]
-        """How many terms the searches have been through, in one cell that forks share."""
+        """The work done on searches and on copies of the tables, in one cell that forks share."""
         self._forget()
 
     def _forget(self) -> None:

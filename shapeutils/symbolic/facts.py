@@ -194,6 +194,7 @@ class Facts(Simplifier):
 
     def _change(self) -> None:
         if self._shares_tables:
+            self.effort[0] += (len(self._ranges) + len(self._values)) // 4
             self._ranges, self._related = dict(self._ranges), dict(self._related)
             self._values, self._multiples = dict(self._values), dict(self._multiples)
             self._linked, self._capped = set(self._linked), set(self._capped)
