@@ -18,6 +18,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from shapeutils import ShapeError, ShapeTracker, analyze, compare, infer_node, infer_shapes
 from shapeutils.testing.strategies._recipes import build, recipes
 from tests.capped import capped
+from tests.extremes import of_rank
 from tests.mutations import as_function, mutate
 from tests.users import ask_everything
 
@@ -135,6 +136,13 @@ def test_only_shape_errors_come_out_of_damaged_models(examples, pytestconfig, tm
         print(f"=== {place}, saved in {tmp_path}\n{text}")
     assert not [*faults]
     assert min(outcomes["clean"], outcomes["problems"]) > count // 10
+
+
+def test_a_tracker_refuses_a_name_that_is_no_text():
+    tracker = ShapeTracker(of_rank(1))
+    tensor = onnx.TensorProto.FromString(onnx.TensorProto(name="~").SerializeToString().replace(b"~", b"\xff"))
+    with pytest.raises(ShapeError, match="not UTF-8"):
+        tracker.set_initializer(tensor)
 
 
 def test_inferring_twice_changes_nothing_more(examples):

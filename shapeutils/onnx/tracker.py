@@ -20,7 +20,7 @@ from shapeutils.engine.values import UNKNOWN, Tensor, from_type, to_type
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_onnx_dtype
 from shapeutils.onnx.inference import prepare, read_inputs
-from shapeutils.onnx.protos import read_tensor, read_type, write_type
+from shapeutils.onnx.protos import read_tensor, read_type, text, write_type
 from shapeutils.onnx.stale import stale_annotations
 from shapeutils.onnx.writer import annotate
 from shapeutils.types import ValueType
@@ -94,7 +94,7 @@ class ShapeTracker(Analysis):
     def set_initializer(self, name: str | TensorProto, value: Any = None) -> None:
         """Adds or replaces an initializer: a `TensorProto`, or a name and an array."""
         tensor = _as_tensor(name, value)
-        graph, name, constant = self.model.graph, tensor.name, read_tensor(tensor)
+        graph, name, constant = self.model.graph, text(tensor.name), read_tensor(tensor)
         if not name or self._engine.position(name) >= 0 or any(t.values.name == name for t in graph.sparse_initializer):
             raise ModelError(f"an initializer cannot be named {name!r}: the name is empty or taken")
         is_input = name in self._start.inputs
