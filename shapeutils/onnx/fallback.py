@@ -31,7 +31,8 @@ class FunctionCall(Operator):
         self.op = node.op_type
         self._reader = reader.under(function.opset_import)
         self._function = function
-        self._attributes = {a.name: a for a in (*function.attribute_proto, *node.attribute)}
+        defaults = getattr(function, "attribute_proto", ())  # from onnx 1.14 on
+        self._attributes = {a.name: a for a in (*defaults, *node.attribute)}
         self._graphs: dict[tuple[bool, ...], Graph] = {}
 
     def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:

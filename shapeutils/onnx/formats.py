@@ -7,10 +7,9 @@ import json
 import re
 import textwrap
 
-import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import ModelProto, TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, numpy_helper, parser, printer
 
 from shapeutils.errors import ModelError
 from shapeutils.onnx.external import tensors
@@ -33,6 +32,11 @@ _FOREIGN = {
     rb"\x93NUMPY": "a NumPy array, not an ONNX model",
     rb"\x1f\x8b": "a gzip archive: unpack it first",
     rb"(?i)\s*<(!doctype html|html)": "a web page, not a model: download the raw file",
+}
+_EXTENSIONS = {
+    "json": (".json", ".onnxjson"),
+    "textproto": (".textproto", ".txtpb", ".prototxt", ".pbtxt"),
+    "onnxtxt": (".onnxtxt", ".onnxtext"),
 }
 _NO_GRAPH = "not an ONNX model: it holds no graph"
 
@@ -69,15 +73,23 @@ def decode(data: bytes, name: str) -> ModelProto:
 
 def encode(model: ModelProto, extension: str) -> bytes:
     """The model in the format that onnx gives to this extension; protobuf if it gives none."""
-    registry = onnx.serialization.registry
-    form = registry.get_format_from_file_extension(extension.lower()) or "protobuf"
+    form = next((form for form, extensions in _EXTENSIONS.items() if extension.lower() in extensions), "protobuf")
     try:
-        data: bytes = registry.get(form).serialize_proto(model)
+        data = _serialize(model, form)
     except (EncodeError, ValueError) as error:
         raise ModelError(f"the model cannot be written as {form}: {_brief(error)}") from None
     if form == "onnxtxt" and not _reads_back(model, data):
         raise ModelError("ONNX's text syntax cannot hold this model without loss: use .onnx, .textproto or .json")
     return data
+
+
+def _serialize(model: ModelProto, form: str) -> bytes:
+    """`onnx.serialization` does this too, but only from onnx 1.15 on."""
+    if form == "json":
+        return json_format.MessageToJson(model, preserving_proto_field_name=True).encode()
+    if form == "textproto":
+        return text_format.MessageToString(model).encode()
+    return printer.to_text(model).encode() if form == "onnxtxt" else model.SerializeToString()
 
 
 def _as_text(data: bytes) -> str | None:
@@ -102,7 +114,7 @@ def _parse(text: str, name: str) -> ModelProto:
             model = text_format.Parse(text, ModelProto())
         elif start.startswith("<") or "=>" in start:
             form = "ONNX text"
-            model = onnx.parser.parse_model(text)
+            model = parser.parse_model(text)
         else:
             form = ""
     # The parsers also let out the errors of their parts: an integer out of range, nesting too deep.
