@@ -43,7 +43,8 @@ def snapshots(source: Source, ops: Sequence[Op]) -> dict[str, Snapshot]:
 def stand_ins(captured: Mapping[str, Snapshot], session: Any) -> dict[str, Any]:
     """Builds the copies in the session's graph. Weights are fed, since a graph holds at most 2 GB."""
     tf = require("tensorflow")
-    copies, fillers, feeds = {}, [], {}
+    copies, fillers = {}, []
+    feeds: dict[Any, Any] = {}
     for name, (kind, tensors) in captured.items():
         if kind == "constant":
             copies[name] = tf.constant(tensors[0].numpy(), tensors[0].dtype)

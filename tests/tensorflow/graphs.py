@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from shapeutils import TensorType
+from shapeutils import Dim, TensorType
 from shapeutils.tensorflow import analyze, cross_check, infer_shapes
+from shapeutils.types import map_dims
 
 v1 = tf.compat.v1
 raw = tf.raw_ops
@@ -73,7 +75,7 @@ def _odd_feeds(analysis, count):
     names = sorted({str(dim) for x in analysis.inputs.values() for dim in x.shape if not isinstance(dim, int)})
     for _ in range(count):
         sizes = {name: random.choice([0, 1, 1, 2, 2, 3, 4, 6]) for name in names}
-        types = analysis.evaluate(sizes)
+        types = {name: map_dims(x, partial(Dim.evaluate, sizes=sizes)) for name, x in analysis.inputs.items()}
         yield {
             name: np.full(types[name].shape, 1 if types[name].shape else random.randrange(4))
             for name in analysis.inputs

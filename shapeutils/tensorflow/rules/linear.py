@@ -34,14 +34,16 @@ def batch_mat_mul(a: Tensor, b: Tensor, *, adj_x: bool, adj_y: bool) -> Shape:
 
 @rule("Einsum")
 def einsum_(*inputs: Tensor, equation: str) -> Shape:
-    """Only the dims under an ellipsis broadcast; those with one label are equal."""
+    """Only the dims under an ellipsis broadcast; those with one label are equal, unless the first is zero."""
     terms = equation.partition("->")[0].replace(" ", "").split(",")
     shapes = [x.shape if "..." in term else x.of_rank(len(term)) for term, x in zip(terms, inputs, strict=True)]
     sizes: dict[str, Size] = {}
     for term, shape in zip(terms, shapes):
         before, _, after = term.partition("...")
         for label, dim in (*zip(before, shape), *zip(reversed(after), reversed(shape))):
-            sizes[label] = same(sizes.get(label, dim), dim, f"the dims labelled {label}")
+            first = sizes.setdefault(label, dim)
+            if first != dim and nonzero(first):
+                sizes[label] = same(first, dim, f"the dims labelled {label}")
     return einsum(equation, shapes)
 
 
