@@ -123,10 +123,13 @@ class Fallback(Operator):
                 types = [_proto(value or UNKNOWN).SerializeToString() for value in inputs]
                 body = schema.get_context_dependent_function(self._node.SerializeToString(), types)  # type: ignore[attr-defined]
                 function = FunctionProto.FromString(body)
-            else:
+            elif schema.has_function:  # type: ignore[attr-defined]
                 function = schema.function_body
-            function.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.name)
-            outputs = FunctionCall(self._reader, function, self._node).infer(inputs, scope) if function.node else ()
+            else:
+                return ()  # asked for a body that it lacks, onnx 1.13 crashes
+            defaults = [a.default_value for a in schema.attributes.values() if a.default_value.name]
+            node = NodeProto(op_type=self.op, attribute=[*defaults, *self._node.attribute])
+            outputs = FunctionCall(self._reader, function, node).infer(inputs, scope) if function.node else ()
             del scope.problems[known:]
             return outputs
         return ()
