@@ -122,11 +122,9 @@ class Fallback(Operator):
             if schema.has_context_dependent_function:  # type: ignore[attr-defined]
                 types = [_proto(value or UNKNOWN).SerializeToString() for value in inputs]
                 body = schema.get_context_dependent_function(self._node.SerializeToString(), types)  # type: ignore[attr-defined]
-                function = FunctionProto.FromString(body)
-            elif schema.has_function:  # type: ignore[attr-defined]
-                function = schema.function_body
-            else:
-                return ()  # asked for a body that it lacks, onnx 1.13 crashes
+            else:  # `schema.function_body` can crash onnx 1.13
+                body = schema.get_function_with_opset_version(max(schema.function_opset_versions))  # type: ignore[attr-defined]
+            function = FunctionProto.FromString(body)
             defaults = [a.default_value for a in schema.attributes.values() if a.default_value.name]
             node = NodeProto(op_type=self.op, attribute=[*defaults, *self._node.attribute])
             outputs = FunctionCall(self._reader, function, node).infer(inputs, scope) if function.node else ()
