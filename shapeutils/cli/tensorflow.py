@@ -16,7 +16,6 @@ from shapeutils.cli.input_option import parse_inputs
 from shapeutils.cli.options import inference_options
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.checker import GraphPath
-from shapeutils.engine.finish import scopes
 from shapeutils.engine.report import CheckReport
 from shapeutils.runtime.source import types_by_graph
 
@@ -77,5 +76,5 @@ def computed_by_graph(analysis: Analysis) -> dict[GraphPath, list[Computed]]:
         path: [
             Computed(name, types[path][name], node.label, node.operator.op) for name, node in scope.producers.items()
         ]
-        for path, scope in scopes(analysis._root)
+        for path, scope in analysis._root.walk()
     }

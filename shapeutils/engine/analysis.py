@@ -12,9 +12,9 @@ from typing import Any
 from shapeutils.engine.causes import Causes
 from shapeutils.engine.explain import Explainer, Explanation
 from shapeutils.engine.findings import Constraint, Problem, Unknown
-from shapeutils.engine.finish import Finisher, Path, is_unranked, scopes
+from shapeutils.engine.finish import Finisher, is_unranked
 from shapeutils.engine.requirements import essential, plain_assumptions
-from shapeutils.engine.scope import Scope
+from shapeutils.engine.scope import Path, Scope
 from shapeutils.engine.start import Start, nearest
 from shapeutils.engine.values import UNKNOWN, Value, to_type
 from shapeutils.errors import ShapeError
@@ -72,13 +72,13 @@ class Analysis(Mapping[str, ValueType]):
     def _type(self, scope: Scope, name: str) -> ValueType:
         if scope is self._root and name in self._start.inputs:
             return self.inputs[name]
-        return self._finisher.type_of(scope, scope.values.get(name, UNKNOWN))
+        return self._finisher.type_of(scope.values.get(name, UNKNOWN))
 
     @cached_property
     def _inner(self) -> dict[str, Scope]:
         found = [
             (name, scope)
-            for path, scope in scopes(self._root)
+            for path, scope in self._root.walk()
             for name in (*scope.graph.inputs, *scope.graph.constants, *scope.producers)
             if path and name not in self._root.values
         ]
@@ -97,7 +97,7 @@ class Analysis(Mapping[str, ValueType]):
     @cached_property
     def subgraphs(self) -> dict[Path, dict[str, ValueType]]:
         """The types in each subgraph, by the (node's first output, attribute) pairs that lead to it."""
-        return {path: {name: self._type(s, name) for name in s.values} for path, s in scopes(self._root) if path}
+        return {path: {name: self._type(s, name) for name in s.values} for path, s in self._root.walk() if path}
 
     @property
     def unverified(self) -> list[str]:
@@ -114,7 +114,7 @@ class Analysis(Mapping[str, ValueType]):
             least, most = facts.low(symbol(old)), facts.high(symbol(old))
             high: Size | None = most if isinstance(most, int) else None
             if site is not None and (limit := symbols.origins[old].limit) is not None:
-                high = self._finisher.size(site.scope, limit)
+                high = self._finisher.size(limit)
             found.append(Unknown(new, *_where(site), causes.of_symbol(old), int(max(least, 0)), high))
         return found
 

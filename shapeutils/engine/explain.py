@@ -75,7 +75,7 @@ class Explainer:
         found: list[object] = [] if value is None else [*sizes_in(value)]
         if isinstance(value, Tensor):
             found += [*(value.dims or ()), *(e.numerator if isinstance(e, Ratio) else e for e in value.content or ())]
-        final = [self._finisher.size(scope, size) for size in found if isinstance(size, int | Dim)]
+        final = [self._finisher.size(size) for size in found if isinstance(size, int | Dim)]
         return [size for size in dict.fromkeys(final) if size is not None]
 
     def _source(self, scope: Scope, name: str, size: Size) -> tuple[Scope, str]:

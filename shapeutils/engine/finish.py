@@ -6,9 +6,8 @@ made-up symbols that are left are then numbered afresh, which keeps their names 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import TypeAlias
 
 from shapeutils.engine.joins import without_content
 from shapeutils.engine.scope import Scope
@@ -18,48 +17,46 @@ from shapeutils.symbolic import Dim, Size, symbol
 from shapeutils.symbolic.names import is_placeholder, is_plain
 from shapeutils.types import TensorType, ValueType
 
-Path: TypeAlias = tuple[tuple[str, str], ...]
-
-
-def scopes(scope: Scope, path: Path = ()) -> Iterator[tuple[Path, Scope]]:
-    yield path, scope
-    for step, child in scope.children.items():
-        yield from scopes(child, (*path, step))
-
 
 class Finisher:
     def __init__(self, root: Scope, declared_outputs: Mapping[str, Value]) -> None:
         self._symbols = root.context.symbols
-        self._types: dict[Scope, dict[object, ValueType]] = {}
+        self._facts = root.context.facts
+        self._types: dict[object, ValueType] = {}
         self.names: dict[str, str] = {}
         """The final name of each made-up symbol that some type mentions."""
         self._renames: dict[str, Size] = {}
         if len(self._symbols.origins) > len(self._symbols.elements):
             self._name_symbols(root, declared_outputs)
 
-    def type_of(self, scope: Scope, value: Value) -> ValueType:
-        types = self._types.get(scope) or self._types.setdefault(scope, {})
+    def type_of(self, value: Value) -> ValueType:
         key = value[:2] if type(value) is Tensor and not value.sparse else value
-        found = types.get(key)
+        found = self._types.get(key)
         if found is None:
-            found = types[key] = to_type(map_sizes(_bare(value), lambda dim: self.size(scope, dim)))
+            found = self._types[key] = to_type(map_sizes(_bare(value), self.size))
         return found
 
-    def size(self, scope: Scope, size: Size) -> Size | None:
+    def size(self, size: Size) -> Size | None:
         """None for a size that mentions elements of tensors, which have no public names."""
-        simple = _simplified(scope, size)
+        simple = self._simplified(size)
         if isinstance(simple, int):
             return simple
         return self.renamed(simple) if self._symbols.elements.isdisjoint(simple.names) else None
+
+    def _simplified(self, size: Size) -> Size:
+        try:
+            return self._facts.simplify(size)
+        except ShapeError:  # a division by zero, in a branch that cannot run
+            return size
 
     def renamed(self, size: Size) -> Size:
         return size.evaluate(self._renames) if self._renames and isinstance(size, Dim) else size
 
     def _name_symbols(self, root: Scope, declared_outputs: Mapping[str, Value]) -> None:
         used: set[str] = set()
-        for _, scope in scopes(root):
+        for _, scope in root.walk():
             for dim in {dim for value in {*map(_bare, set(scope.values.values()))} for dim in sizes_in(value)}:
-                used |= getattr(_simplified(scope, dim), "names", set())
+                used |= getattr(self._simplified(dim), "names", set())
         made_up = [name for name, origin in self._symbols.origins.items() if origin.is_size]
         wished = self._names_on_outputs(root, declared_outputs)
         taken = {*self._symbols.taken, *wished.values(), *_kept_names(root, declared_outputs)}
@@ -76,7 +73,7 @@ class Finisher:
             value = root.values.get(output)
             if isinstance(value, Tensor) and isinstance(declared, Tensor) and value.dims and declared.dims:
                 for dim, wish in zip(value.dims, declared.dims) if value.rank == declared.rank else ():
-                    old, new = (getattr(d, "name", None) for d in (dim and _simplified(root, dim), wish))
+                    old, new = (getattr(d, "name", None) for d in (dim and self._simplified(dim), wish))
                     free = new and new not in taken and is_plain(new) and not is_placeholder(new)
                     if free and old and new and old in self._symbols.origins and old not in wished:
                         wished[old] = new
@@ -99,13 +96,3 @@ def _bare(value: Value) -> Value:
     if isinstance(value, Opt):
         return Opt(_bare(value.element))
     return Seq(_bare(value.element), value.length) if isinstance(value, Seq) else without_content(value)
-
-
-def _simplified(scope: Scope | None, size: Size) -> Size:
-    while scope is not None:
-        try:
-            size = scope.context.facts.simplify(size)
-        except ShapeError:  # a division by zero, in a branch that cannot run
-            break
-        scope = scope.parent
-    return size

@@ -131,8 +131,10 @@ class Incremental:
         low = entries[index - 1].order if index else 0
         high = entries[index + count].order if index + count < len(entries) else low + _GAP * (needed + 1)
         if high - low <= needed:
-            for ordered in (*entries, *self._saved):
-                ordered.order *= _GAP
+            for entry in entries:
+                entry.order *= _GAP
+            for state in self._saved:
+                state.order *= _GAP
             return self._room(index, count, needed)
         step = (high - low) // (needed + 1)
         return range(low + step, high, step)

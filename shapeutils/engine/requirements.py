@@ -38,8 +38,9 @@ def essential(claims: Sequence[Claim], assumed: Sequence[Claim], start: Start) -
     names = set(start.names)
     claims = [_spelled_out(claim) for claim in claims if all(option.names <= names for option in claim.options)]
     facts = start.context().facts
-    # Each claim was news when it was made, so only a later one can imply it.
-    kept = _strongest({i: claim for i, claim in enumerate(claims) if len(claim.options) == 1}, facts, -1)
+    singles = {i: claim for i, claim in enumerate(claims) if len(claim.options) == 1}
+    # A requirement of the runtime alone was never learned, so an earlier claim may imply it, as well as a later one.
+    kept = _strongest(_strongest(singles, facts.fork(), 1), facts, -1)
     _strongest(dict(enumerate(assumed)), facts, 1)
     seen: list[set[Condition]] = []
     choices = [(position, claim) for position, claim in enumerate(claims) if len(claim.options) > 1]

@@ -46,6 +46,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.rules: dict[tuple[str, str], list[Rule]] = {}
+        self.changes = 0
 
     def add(
         self, *ops: str, domain: str = "", since: int = 1, random: bool = False
@@ -54,6 +55,7 @@ class Registry:
 
         def register(function: _Function) -> _Function:
             rule = Rule(function, since, random=random)
+            self.changes += 1
             for op in ops:
                 self.rules[domain, op] = sorted([*self.rules.get((domain, op), ()), rule], key=lambda r: r.since)
             return function

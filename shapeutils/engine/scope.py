@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem, ProblemKind, describe
@@ -17,6 +18,9 @@ from shapeutils.geometry.context import Context
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 
 MAX_NESTING = 48
+
+Path: TypeAlias = tuple[tuple[str, str], ...]
+"""The (node's first output, attribute) pairs that lead to a subgraph."""
 
 
 class LimitReached(ShapeError):
@@ -49,6 +53,9 @@ class Scope:
         self.problems: list[Problem] = []
         self.children: dict[tuple[str, str], Scope] = {}
         """The final pass over each subgraph, by its node's first output and its attribute."""
+        self._passes: list[Scope] = []
+        if parent:
+            parent._passes.append(self)
 
     @cached_property
     def producers(self) -> dict[str, Node]:
@@ -148,6 +155,8 @@ class Scope:
             if not isinstance(error, UnknownRank):
                 self.report(_kind(error), node, _message(error))
             results = settler.settle(operator.vague(inputs), count)
+        while self._passes:
+            self._passes.pop()._close(self)
         if context.facts.version != version:
             settler.forget_if_stale()
         if len(context.symbols.origins) > symbols:
@@ -156,6 +165,23 @@ class Scope:
         elif len(self.problems) == problems and not operator.has_graphs:
             settler.memo[key] = results
         return results
+
+    def _close(self, outer: Scope) -> None:
+        """Applies what this pass learned to its values, and lets go of its copy of the facts."""
+        learned = self.context is not outer.context and self.context.facts.history is not outer.context.facts.history
+        settler = self.settler
+        settler.forget_if_stale()
+        for _, scope in self.walk():
+            for name, value in scope.values.items() if learned else ():
+                with suppress(ShapeError):  # a division by zero, in a branch that cannot run
+                    scope.values[name] = settler.refresh(value)
+            scope.context, scope.settler = outer.context, outer.settler
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, Scope]]:
+        """This scope and those of its subgraphs, at any depth."""
+        yield path, self
+        for step, child in self.children.items():
+            yield from child.walk((*path, step))
 
     def report(self, kind: ProblemKind, node: Node, message: str) -> None:
         explicit = node.inputs[: len(node.inputs) - node.operator.captures]

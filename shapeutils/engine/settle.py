@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -73,7 +74,7 @@ class Settler:
             kept = self._checked if len(self._checked) < _MAX_KEPT else _SMALL
             simplify = self._context.facts.simplify
             self._checked = {
-                size for size in kept if type(size) is int or (is_plain_form(size) and simplify(size) is size)
+                size for size in kept if isinstance(size, int) or (is_plain_form(size) and simplify(size) is size)
             }
 
     def refresh(self, value: Value) -> Value:
@@ -165,7 +166,7 @@ class Settler:
                 facts.learn(equal(alias, size))
             # If an element has now become a size, an earlier alias may be a formula over that.
             if size.name is not None:
-                for earlier, other in list(self._aliases.items())[-_ALIASES_REVISITED:]:
+                for earlier, other in list(islice(reversed(self._aliases.items()), _ALIASES_REVISITED)):
                     if size.name in earlier.names and weight(earlier) <= MAX_FORMULA:
                         facts.learn(equal(other, earlier.evaluate({size.name: alias})))
         return facts.simplify(self._aliases[size])

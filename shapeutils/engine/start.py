@@ -115,7 +115,7 @@ def with_shape(name: str, value: Value, shape: Any) -> Value:
 
 
 def _named(name: str, value: Value, taken: set[str]) -> Value:
-    """The value with a name of its own for each nameless dim. The items of a sequence may differ, so theirs get none."""
+    """Gives each nameless dim a name of its own. The items of a sequence may differ, so theirs get none."""
     if isinstance(value, Opt):
         return Opt(_named(name, value.element, taken))
     if not isinstance(value, Tensor) or value.dims is None:

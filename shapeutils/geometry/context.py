@@ -6,8 +6,7 @@ variable, so that no rule has to pass it along.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
@@ -95,13 +94,20 @@ class Context:
         name = self.symbols.add(Origin(self.site, reason, is_size, limit))
         return facts.declare(name, max(least, 0) if is_size else least, most, tier=1 if is_size else 2, limit=limit)
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+    def entered(self) -> _Entered:
+        """Makes this the current context for the length of a `with` block."""
+        return _Entered(self)
+
+
+class _Entered:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._context)
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
 
 
 _current: ContextVar[Context] = ContextVar("shapeutils context")

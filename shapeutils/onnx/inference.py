@@ -85,8 +85,8 @@ def analyze(
     """Infers the type of every value in a model, which is a `ModelProto`, its bytes or a path.
 
     `inputs` overrides declared input shapes, and `assume` adds facts such as `"height % 32 == 0"`. Without
-    `assume_nonempty`, no size is taken to be non-zero. With `constant_defaults`, an initializer that is also an input is
-    a constant.
+    `assume_nonempty`, no size is taken to be non-zero. With `constant_defaults`, an initializer that is also an input
+    is a constant.
     """
     proto, folder = load_model(model)
     analysis = prepare(

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 
 from shapeutils.engine.contents import small
-from shapeutils.engine.graph import Graph
+from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.start import to_dim
-from shapeutils.engine.values import UNKNOWN, Tensor, Value, from_type, map_sizes, sizes_in, to_type
+from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Tensor, Value, from_type, map_sizes, sizes_in, to_type
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import Context
 from shapeutils.onnx.dtypes import to_numpy_dtype
 from shapeutils.onnx.protos import read_tensor, read_type
 from shapeutils.onnx.reader import Reader
-from shapeutils.onnx.registry import canonical
+from shapeutils.onnx.registry import CUSTOM, canonical
 from shapeutils.symbolic import Dim
 from shapeutils.types import DType, TensorType, ValueType
 
-InputType = ValueType | TypeProto | None
+InputType: TypeAlias = ValueType | TypeProto | None
+Imports: TypeAlias = tuple[tuple[str, int], ...]
+
+_MAX_USES = 2000
+"""The caches start afresh after this many misses, which bounds their memory."""
 
 
 def infer_node(
@@ -38,24 +43,81 @@ def infer_node(
     an array, a `TensorProto`, or a list of integers and `Dim`s. `opset` is the version of the node's domain, or a
     version for each domain.
     """
-    opsets = {canonical(node.domain): opset} if isinstance(opset, int) else {canonical(d): v for d, v in opset.items()}
-    nodes = Reader(opsets).nodes([node])
-    inputs = {name: _value(type_) for name, type_ in _by_name(node, input_types).items() if name and type_ is not None}
-    for name, data in _by_name(node, values).items() if values else ():
-        if data is not None:
-            inputs[name] = _with_content(inputs.get(name, UNKNOWN), data)
-    context = Context()
-    context.symbols.taken.update(*[dim.names for value in inputs.values() for dim in sizes_in(value)])
-    scope = Scope(Graph(nodes, (), ()), context)
-    scope.enter({name: UNKNOWN for name in nodes[0].inputs if name} | inputs)
-    for problem in scope.problems:
-        if problem.kind != "no-rule":
-            raise ShapeError(str(problem))
-    elements = context.symbols.elements
-    outputs = [scope.values.get(name, UNKNOWN) for name in nodes[0].outputs]
-    if elements:
-        outputs = [map_sizes(value, lambda dim: dim if elements.isdisjoint(dim.names) else None) for value in outputs]
-    return [to_type(value) for value in outputs]
+    if not isinstance(node, NodeProto):
+        raise ShapeError(f"infer_node takes a NodeProto, not a {type(node).__name__}")
+    imports = ((node.domain, opset),) if isinstance(opset, int) else tuple(opset.items())
+    caches = _thread.caches
+    if caches.uses > _MAX_USES or caches.rules != CUSTOM.changes:
+        caches = _thread.caches = _Caches()
+    (read,) = (caches.readers.get(imports) or caches.reader(imports)).nodes([node])
+    types = input_types if type(input_types) is dict else _by_name(node, input_types)
+    data = _by_name(node, values) if values else {}
+    inputs = [caches.value(types.get(name), data.get(name)) if name else None for name in read.inputs]
+    key = (read.operator, *inputs)
+    return list(caches.results.get(key) or caches.infer(read, key))
+
+
+class _Caches:
+    """A converter asks about the same operators and shapes again and again, and a call must cost microseconds."""
+
+    def __init__(self) -> None:
+        self.rules = CUSTOM.changes
+        self.uses = 0
+        self.readers: dict[Imports, Reader] = {}
+        self.results: dict[tuple[Any, ...], list[ValueType]] = {}
+        self._values: dict[object, Value] = {}
+        self._idle: Scope | None = None
+
+    def reader(self, imports: Imports) -> Reader:
+        return self.readers.setdefault(imports, Reader({canonical(domain): version for domain, version in imports}))
+
+    def value(self, type_: InputType, data: Any) -> Value:
+        key: object = type_.SerializeToString() if type(type_) is TypeProto else None
+        if key is not None and data is not None:
+            is_small = type(data) is TensorProto and len(dims := data.dims) == 1 and dims[0] <= MAX_CONTENT
+            key = (key, data.SerializeToString()) if is_small else None
+        found = self._values.get(key)
+        if found is None:
+            found = UNKNOWN if type_ is None else _value(type_)
+            found = found if data is None else _with_content(found, data)
+            if key is not None:
+                self._values[key] = found
+                self.uses += 1
+        return found
+
+    def infer(self, node: Node, key: tuple[Any, ...]) -> list[ValueType]:
+        """A scope that has learned nothing serves the next call too, which saves what it has worked out."""
+        scope, self._idle = self._idle or Scope(Graph([], (), ()), Context()), None
+        context, operator = scope.context, node.operator
+        context.symbols.taken = {name for x in key[1:] if x for dim in _dims(x) for name in getattr(dim, "names", ())}
+        with context.entered():
+            inputs = [value and scope.settler.value(value) for value in key[1:]]
+            scope.values = {name: value for name, value in zip(node.inputs, inputs) if value}
+            outputs = scope.infer(node, (operator, *inputs))
+        for problem in scope.problems:
+            if problem.kind != "no-rule":
+                raise ShapeError(str(problem))
+        if elements := context.symbols.elements:
+            outputs = [map_sizes(x, lambda dim: dim if elements.isdisjoint(dim.names) else None) for x in outputs]
+        types = [to_type(value) for value in outputs]
+        self.uses += 1
+        if not scope.problems and not operator.has_graphs:
+            self.results[key] = types
+            if not (context.facts.version or context.symbols.origins or context.assumed or context.required):
+                self._idle = scope
+        return types
+
+
+def _dims(value: Value) -> Iterable[object]:
+    return (*(value.dims or ()), *(value.content or ())) if type(value) is Tensor else sizes_in(value)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.caches = _Caches()
+
+
+_thread = _PerThread()
 
 
 def _by_name(node: NodeProto, given: Mapping[str, Any] | Sequence[Any]) -> Mapping[str, Any]:

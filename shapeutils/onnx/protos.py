@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 
-from onnx import SparseTensorProto, TensorProto, TypeProto
+from onnx import SparseTensorProto, TensorProto, TensorShapeProto, TypeProto
 
 from shapeutils.engine.start import to_dim
 from shapeutils.engine.values import (
     INDEX_DTYPES,
-    MAX_CONTAINERS,
     MAX_CONTENT,
     UNKNOWN,
     Content,
@@ -26,7 +26,7 @@ from shapeutils.engine.values import (
 from shapeutils.errors import ModelError
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.onnx.external import read_external
-from shapeutils.symbolic import Dim
+from shapeutils.symbolic import Dim, Size
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, ValueType
 
 _MAX_OTHER_ELEMENTS = 16
@@ -93,14 +93,8 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
     kind = proto.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
         tensor = getattr(proto, kind)
-        dims = None
-        if tensor.HasField("shape"):
-            dims = tuple(
-                [to_dim(d.dim_value if d.HasField("dim_value") else text(d.dim_param)) for d in tensor.shape.dim]
-            )
-        return Tensor(tensor.elem_type, dims, None, kind != "tensor_type")
-    if kind and depth == MAX_CONTAINERS:
-        raise ModelError(f"a declared type is nested more than {MAX_CONTAINERS} deep")
+        dims = tuple([_read_dim(dim) for dim in tensor.shape.dim[:]])
+        return Tensor(tensor.elem_type, dims if dims or tensor.HasField("shape") else None, None, kind != "tensor_type")
     if kind == "sequence_type":
         return Seq(read_type(proto.sequence_type.elem_type, depth + 1))
     if kind == "optional_type":
@@ -108,6 +102,15 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
     if kind == "map_type":
         return Map(proto.map_type.key_type, read_type(proto.map_type.value_type, depth + 1))
     return UNKNOWN
+
+
+def _read_dim(dim: TensorShapeProto.Dimension) -> Size | None:
+    if (size := dim.dim_value) or dim.HasField("dim_value"):
+        return size if size >= 0 else None
+    return _named(text(dim.dim_param))
+
+
+_named = lru_cache(maxsize=256)(to_dim)
 
 
 def text(field: str | bytes) -> str:

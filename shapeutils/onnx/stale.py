@@ -56,5 +56,5 @@ def _differ(declared: Size | None, inferred: Size | None, analysis: Analysis) ->
     if any(isinstance(size, Dim) and not size.names <= context.symbols.taken for size in (declared, inferred)):
         return False
     verdict = context.facts.decide(equal(declared, inferred))
-    # A declared formula or name may say more than can be proved, but a fixed size or another input's is a claim gone stale.
+    # A declared name may say more than can be proved, but a fixed size, or that of another input, has gone stale.
     return not verdict if isinstance(declared, int) or getattr(inferred, "name", None) else verdict is False

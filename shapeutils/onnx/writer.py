@@ -131,18 +131,18 @@ class _Writer:
     def _encoder(self, scope: Scope) -> Callable[[Value], bytes]:
         """`_encode` of a value's final type, with each dim and each tensor type worked out once."""
         finisher = self._analysis._finisher
-        dim = cache(lambda size: self._encode_dim(size if type(size) is int else finisher.size(scope, size)))
+        dim = cache(lambda size: self._encode_dim(size if type(size) is int else finisher.size(size)))
         tensor = cache(lambda dtype, dims: self._encode_tensor(dtype, None if dims is None else map(dim, dims)))
 
         def encoded(value: Value) -> bytes:
             if type(value) is Tensor and not value.sparse:
                 return tensor(value.dtype, value.dims)
-            return self._encode(finisher.type_of(scope, value))
+            return self._encode(finisher.type_of(value))
 
         return encoded
 
     def _update(self, info: ValueInfoProto, type_: ValueType, *, keep_shape: bool) -> None:
-        """Keeps denotations. With `keep_shape`, a declared shape stays if the rank is not proved: the checker wants one."""
+        """Keeps denotations. With `keep_shape`, a declared shape stays if no rank is proved."""
         encoded = self._encode(type_)
         if not encoded:
             return

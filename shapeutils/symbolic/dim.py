@@ -105,7 +105,7 @@ class Dim:
             return combine(self, -1, other)
         return _intern(self._terms, self._const - operator.index(other)) if other != 0 else self
 
-    def __rsub__(self, other: Size) -> Size:
+    def __rsub__(self, other: int) -> Size:
         return _intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const)
 
     def __neg__(self) -> Size:
