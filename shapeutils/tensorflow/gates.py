@@ -15,7 +15,7 @@ from shapeutils.engine import arithmetic
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.joins import join
 from shapeutils.engine.scope import Scope
-from shapeutils.engine.values import UNKNOWN, Element, Tensor, Value
+from shapeutils.engine.values import UNKNOWN, Element, Seq, Tensor, Value
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.geometry.context import high, low, maximum, unknown_element
@@ -148,6 +148,20 @@ class Merge(Typed):
         return [self.vague(inputs)[0] if joined == UNKNOWN else joined, Tensor(DType.INT32, (), (index,))]
 
 
+def is_readable(value: Value) -> bool:
+    """Whether it is a list whose items have a complete shape, which it gives even if nothing was written to it."""
+    dims = getattr(value.element, "dims", None) if isinstance(value, Seq) else None
+    return dims is not None and None not in dims
+
+
+def with_empty_lists(joined: Value, a: Value, b: Value) -> Value:
+    """The engine's join ignores the item type of an empty sequence, but stacking an empty list shows it."""
+    if isinstance(joined, Seq) and isinstance(a, Seq) and isinstance(b, Seq):
+        shows = any(x.length == 0 and is_readable(x) for x in (a, b))
+        return Seq(join(a.element, b.element), joined.length) if shows else joined
+    return joined
+
+
 def either(choices: Sequence[Sequence[Value]], condition: Element = None) -> list[Value]:
     """What holds of the outputs whichever choice runs. Of two choices, `condition` picks the first."""
 
@@ -158,6 +172,6 @@ def either(choices: Sequence[Sequence[Value]], condition: Element = None) -> lis
 
     def both(a: Value, b: Value) -> Value:
         # A TensorArray's flow is a `Seq` here, unless arithmetic has made it a plain scalar.
-        return join(a, b, sizes) if type(a) is type(b) else UNKNOWN
+        return with_empty_lists(join(a, b, sizes), a, b) if type(a) is type(b) else UNKNOWN
 
     return [reduce(both, values) for values in zip(*choices, strict=True)]

@@ -16,7 +16,7 @@ from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import Context, minimum
 from shapeutils.symbolic import Condition, Dim, Size, at_least
 from shapeutils.symbolic.simplify import spread
-from shapeutils.tensorflow.gates import single
+from shapeutils.tensorflow.gates import is_readable, single
 from shapeutils.tensorflow.operators import Typed
 from shapeutils.tensorflow.ops import Op
 
@@ -69,7 +69,7 @@ def _without_lengths(values: Sequence[Value], lists: Sequence[int]) -> list[Valu
     for i in lists:
         value = values[i] if isinstance(values[i], Seq) else Seq(UNKNOWN)
         assert isinstance(value, Seq)
-        carried[i] = Seq(value.element, 0 if value.items == () else None)
+        carried[i] = Seq(value.element, 0 if value.items == () and not is_readable(value) else None)
         carried.append(scalar(value.length) if value.length is not None else Tensor(scalar(0).dtype, ()))
     return carried
 

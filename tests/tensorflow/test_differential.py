@@ -42,7 +42,7 @@ def expression(random, values, data, depth):
     x, y, kind = random.choice(values), random.choice(values), random.randrange(6 if depth else 1)
     if kind == 1:
         return tf.cond(number() > number(), inner, inner)
-    if kind == 2:
+    if kind == 2 and v1.control_flow_v2_enabled():  # TensorFlow can hang on a Case inside a frame
         return tf.switch_case(number(), [inner] * 3)
     if kind == 3:
         limit, loose = tf.minimum(number(), 3), [tf.TensorShape([]), MATRIX]

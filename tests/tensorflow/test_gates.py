@@ -1,6 +1,8 @@
 """Arrangements of Switch and Merge that no tf.cond makes."""
 
+import pytest
 import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from shapeutils.tensorflow import analyze, cross_check
 from tests.tensorflow.graphs import build, check, control_flow_v1, raw, text
@@ -52,3 +54,22 @@ def test_gradients_through_a_branch_and_a_loop():
     assert {problem.kind for problem in analysis.problems} <= {"no-rule"}
     assert [text(analysis[name]) for name in results[:2]] == ["[a, 3]"] * 2
     assert cross_check(graph).ok
+
+
+@pytest.mark.parametrize(("index", "expected"), [(None, "[x_dim0, ?]"), (1, "[x_dim0, 3]"), (7, "[x_dim0, 5]")])
+def test_a_lowered_case(index, expected):
+    @tf.function(
+        input_signature=[tf.TensorSpec([None, None], name="x"), tf.TensorSpec([], tf.int32, "k")], autograph=False
+    )
+    def program(x, k):
+        branches = [lambda: x, lambda: x @ tf.ones([4, 3]), lambda: tf.ones([tf.shape(x)[0], 5])]
+        return tf.switch_case(k if index is None else k * 0 + index, branches)
+
+    graph = convert_variables_to_constants_v2(
+        program.get_concrete_function(), lower_control_flow=True
+    ).graph.as_graph_def()
+    assert "_SwitchN" in {node.op for node in graph.node}
+    analysis = analyze(graph)
+    assert (text(analysis["Identity:0"]), analysis.requirements) == (expected, [])
+    feeds = [{"x": tf.ones([2, 4]), "k": k} for k in (-1, 0, 1, 2, 3)]
+    assert cross_check(graph, feeds).ok

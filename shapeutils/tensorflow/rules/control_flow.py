@@ -2,9 +2,10 @@
 
 from shapeutils.engine.bodies import Body, conditional
 from shapeutils.engine.rules import Outputs
+from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Value
 from shapeutils.errors import ShapeError
-from shapeutils.tensorflow.gates import either, single
+from shapeutils.tensorflow.gates import either, single, with_empty_lists
 from shapeutils.tensorflow.loops import run_loop
 from shapeutils.tensorflow.registry import container_rule
 from shapeutils.types import DType
@@ -22,6 +23,11 @@ def switch(data: Value, *, outputs: int) -> Outputs:
     return [data] * outputs
 
 
+def _results(scope: Scope) -> list[Value]:
+    """A branch's outputs, free of what it learned after computing them."""
+    return [scope.values[name] for name in scope.graph.outputs]
+
+
 def _check_outputs(outputs: int, *bodies: Body) -> None:
     for body in bodies:
         if (found := len(body.graph.outputs)) != outputs:
@@ -37,7 +43,12 @@ def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
 @container_rule("If", "StatelessIf")
 def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
     _check_outputs(outputs, then_branch, else_branch)
-    return [*conditional(single(cond), then_branch, else_branch, inputs)]
+    joined = conditional(single(cond), then_branch, else_branch, inputs)
+    if isinstance(single(cond), int):
+        return [*joined]
+    outer = then_branch.outer
+    scopes = [outer.children[outer.context.site.node.key, branch.name] for branch in (then_branch, else_branch)]
+    return list(map(with_empty_lists, joined, *map(_results, scopes)))
 
 
 @container_rule("Case", "StatelessCase")
@@ -49,7 +60,7 @@ def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int
     scopes = [branch.run(inputs, branch.fork()) for branch in branches]
     for branch, scope in zip(branches, scopes):
         branch.keep(scope)
-    return [*either([[scope.values[name] for name in scope.graph.outputs] for scope in scopes])]
+    return [*either(list(map(_results, scopes)))]
 
 
 @container_rule("While", "StatelessWhile")

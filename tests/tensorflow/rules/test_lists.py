@@ -5,7 +5,8 @@ from contextlib import nullcontext
 import pytest
 import tensorflow as tf
 
-from tests.tensorflow.graphs import cases, check, control_flow_v1, raw
+from shapeutils.tensorflow import analyze, cross_check
+from tests.tensorflow.graphs import build, cases, check, control_flow_v1, raw, text
 
 
 def filled(n, item, **options):
@@ -60,3 +61,24 @@ def test_push_and_pop():
         return items, last, tf.zeros([raw.TensorListLength(input_handle=items)])
 
     check(stack, "a", "sequence(float32[a]); [a]; [2]")
+
+
+@pytest.mark.parametrize("style", [nullcontext, control_flow_v1], ids=["functions", "switches"])
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_an_empty_list_keeps_its_declared_shape(style, in_loop):
+    def program(n):
+        empty = raw.EmptyTensorList(element_shape=[2], max_num_elements=-1, element_dtype=tf.float32)
+
+        def full():
+            return raw.TensorListFromTensor(tensor=tf.ones([1, 5]), element_shape=-1)
+
+        if in_loop:
+            _, items = tf.while_loop(lambda i, _: i < n, lambda i, _: [i + 1, full()], [0, empty])
+        else:
+            items = tf.cond(n > 0, full, lambda: empty)
+        return raw.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+
+    with style():
+        graph, (result,), _ = build(program, "int32:")
+    assert text(analyze(graph)[result]) == "[?, ?]"
+    assert cross_check(graph, [{"x0": 0}, {"x0": 1}]).ok
