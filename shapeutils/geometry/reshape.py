@@ -5,7 +5,7 @@ from math import prod
 
 from shapeutils.geometry.context import Shape, require, simplify
 from shapeutils.symbolic import Size, equal
-from shapeutils.symbolic.dim import exact_quotient
+from shapeutils.symbolic.division import exact_quotient
 
 
 def count(shape: Sequence[Size]) -> Size:

@@ -100,8 +100,10 @@ class Bounds:
         return not has_mixed_signs(dim) and self._linked.isdisjoint(dim.names)
 
     def has_value(self, size: Size) -> bool:
-        """Whether it is sure to divide by no zero."""
+        """Whether it means something in any run: it divides by no zero, and has no operands that must broadcast."""
         atoms = [atom for monomial, _ in parts(size)[0] for atom in monomial]
+        if any(atom.kind == "broadcast" for atom in atoms):
+            return False
         divisors = [atom.args[1] for atom in atoms if atom.kind in ("//", "%")]
         return all(self.low(d) > 0 for d in divisors) and all(self.has_value(x) for atom in atoms for x in atom.args)
 

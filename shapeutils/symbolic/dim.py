@@ -91,25 +91,25 @@ class Dim:
     __repr__ = __str__
 
     def __reduce__(self) -> tuple[Callable[..., Size], tuple[object, ...]]:
-        return _intern, (self._terms, self._const)
+        return intern, (self._terms, self._const)
 
     def __add__(self, other: Size) -> Size:
         if isinstance(other, Dim):
             return combine(self, 1, other)
-        return _intern(self._terms, self._const + operator.index(other)) if other != 0 else self
+        return intern(self._terms, self._const + operator.index(other)) if other != 0 else self
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
         if isinstance(other, Dim):
             return combine(self, -1, other)
-        return _intern(self._terms, self._const - operator.index(other)) if other != 0 else self
+        return intern(self._terms, self._const - operator.index(other)) if other != 0 else self
 
     def __rsub__(self, other: int) -> Size:
-        return _intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const)
+        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const)
 
     def __neg__(self) -> Size:
-        return _intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const)
+        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, Dim):
@@ -117,22 +117,22 @@ class Dim:
         factor = operator.index(other)
         if factor in (0, 1):
             return self if factor else 0
-        return _intern(tuple([(monomial, k * factor) for monomial, k in self._terms]), self._const * factor)
+        return intern(tuple([(monomial, k * factor) for monomial, k in self._terms]), self._const * factor)
 
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Size) -> Size:
-        return _divide(self, other) if isinstance(other, Dim) else _divide_by_int(self, operator.index(other))
+        return division.by_dim(self, other) if isinstance(other, Dim) else division.by_int(self, operator.index(other))
 
     def __rfloordiv__(self, other: int) -> Size:
-        return _divide(operator.index(other), self)
+        return division.by_dim(operator.index(other), self)
 
     def __mod__(self, other: Size) -> Size:
         # n % c is kept as n - c*(n//c), so that n + -n % c is plainly a multiple of c.
-        return _remainder(self, other) if isinstance(other, Dim) else self - (self // other) * other
+        return division.remainder(self, other) if isinstance(other, Dim) else self - (self // other) * other
 
     def __rmod__(self, other: int) -> Size:
-        return _remainder(operator.index(other), self)
+        return division.remainder(operator.index(other), self)
 
 
 Size: TypeAlias = int | Dim
@@ -144,7 +144,7 @@ _recent: deque[Dim] = deque(maxlen=1024)
 _sweep_at = 4096
 
 
-def _intern(terms: Terms, const: int) -> Size:
+def intern(terms: Terms, const: int) -> Size:
     if not terms:
         return const
     key = terms, const
@@ -207,11 +207,11 @@ def from_terms(terms: Iterable[tuple[Monomial, int]], const: int = 0) -> Size:
     kept = sorted([term for term in terms if term[1]])
     if kept and not kept[0][0]:
         const += kept.pop(0)[1]
-    return _intern(tuple(kept), const)
+    return intern(tuple(kept), const)
 
 
 def from_atom(atom: Atom) -> Dim:
-    dim = _intern((((atom,), 1),), 0)
+    dim = intern((((atom,), 1),), 0)
     assert isinstance(dim, Dim)
     return dim
 
@@ -234,7 +234,7 @@ def atom_of(name: str) -> Atom:
     return atom
 
 
-def _operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
+def operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
     dims = [arg for arg in args if isinstance(arg, Dim)]
     depth = 1 + max(atom.depth for dim in dims for monomial, _ in dim._terms for atom in monomial)
     if depth > MAX_DEPTH:
@@ -272,7 +272,7 @@ def _product(a: Dim, b: Dim) -> Size:
         raise FormulaTooLarge("the formula is too large")
     if len(a._terms) == 1 == len(b._terms) and not a._const and not b._const:
         (left, j), (right, k) = a._terms[0], b._terms[0]
-        return _intern(((tuple(sorted(left + right)), j * k),), 0)
+        return intern(((tuple(sorted(left + right)), j * k),), 0)
     terms: dict[Monomial, int] = {}
     for left, j in (*a._terms, ((), a._const)):
         for right, k in (*b._terms, ((), b._const)):
@@ -295,7 +295,7 @@ def rebuild(dim: Dim, value: Callable[[Atom], Size]) -> Size:
 
 def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
     """The factor and the rest in `dim == factor*atom + rest`."""
-    factor = [(_without(monomial, (atom,)) or (), k) for monomial, k in dim._terms if atom in monomial]
+    factor = [(without(monomial, (atom,)) or (), k) for monomial, k in dim._terms if atom in monomial]
     return from_terms(factor), from_terms([term for term in dim._terms if atom not in term[0]], dim._const)
 
 
@@ -304,94 +304,19 @@ def primitive(dim: Dim) -> tuple[int, Dim, int]:
     terms = dim._terms
     k = terms[0][1] if len(terms) == 1 else gcd(*[k for _, k in terms]) * (1 if terms[0][1] > 0 else -1)
     if k == 1 and dim._const:
-        return 1, cast("Dim", _intern(terms, 0)), dim._const
-    core = dim if k == 1 and not dim._const else _intern(tuple([(m, j // k) for m, j in dim._terms]), 0)
+        return 1, cast("Dim", intern(terms, 0)), dim._const
+    core = dim if k == 1 and not dim._const else intern(tuple([(m, j // k) for m, j in dim._terms]), 0)
     assert isinstance(core, Dim)
     return k, core, dim._const
 
 
-def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+def without(monomial: Monomial, factors: Monomial) -> Monomial | None:
     rest = list(monomial)
     for atom in factors:
         if atom not in rest:
             return None
         rest.remove(atom)
     return tuple(rest)
-
-
-def _divide_by_int(n: Dim, c: int) -> Size:
-    if c == 0:
-        raise ShapeError(f"{n} is divided by zero")
-    if c < 0:
-        return -n // -c
-    if c == 1:
-        return n
-    whole = _intern(tuple([(m, k // c) for m, k in n._terms if k % c == 0]), n._const // c)
-    terms, const = [(m, k) for m, k in n._terms if k % c], n._const % c
-    if not terms:
-        return whole
-    # (g*p + r)//(g*c) == (p + r//g)//c
-    g = gcd(c, *[k for _, k in terms])
-    rest, c = _intern(tuple([(m, k // g) for m, k in terms]), const // g), c // g
-    assert isinstance(rest, Dim)
-    if all(k < 0 for _, k in terms):
-        return whole - (c - 1 - rest) // c
-    inner = [(m, k) for m, k in rest._terms if any(atom.divisor for atom in m)]
-    if len(inner) == 1 and len(inner[0][0]) == 1 and abs(inner[0][1]) == 1:
-        # (p//a + r)//c == (p + a*r)//(a*c), and -(p//a) == (a - 1 - p)//a
-        ((atom,), sign), a = inner[0], inner[0][0][0].divisor
-        p = atom.args[0] if sign > 0 else a - 1 - atom.args[0]
-        return whole + (p + a * isolate(rest, atom)[1]) // (a * c)
-    return whole + _operation("//", (rest, c))
-
-
-def exact_quotient(n: Size, d: Size) -> Size | None:
-    """The polynomial q with `n == q*d`, if there is one. Long division, highest degree first."""
-    if isinstance(d, int):
-        terms, const = parts(n)
-        return n // d if d and const % d == 0 and all(k % d == 0 for _, k in terms) else None
-
-    def order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
-        return -len(term[0]), term[0]
-
-    lead, lead_k = min(d._terms, key=order)
-    quotient: Size = 0
-    while isinstance(n, Dim):
-        monomial, k = min(n._terms, key=order)
-        rest = _without(monomial, lead)
-        if rest is None or k % lead_k:
-            return None
-        step = from_terms([(rest, k // lead_k)])
-        quotient, n = quotient + step, n - step * d
-    return None if n else quotient
-
-
-def common_factor(*sizes: Size) -> Size:
-    """The largest single term that divides every term of the sizes."""
-    terms = [term for own, const in map(parts, sizes) for term in (*own, ((), const)) if term[1]]
-    shared: Monomial = ()
-    for atom in terms[0][0] if terms else ():
-        if all(_without(monomial, (*shared, atom)) is not None for monomial, _ in terms):
-            shared = (*shared, atom)
-    return from_terms([(shared, gcd(*[k for _, k in terms]))])
-
-
-def _divide(n: Size, d: Dim) -> Size:
-    quotient = exact_quotient(n, d)
-    if quotient is not None:
-        return quotient
-    # The divisor is not zero wherever the formula has a value, so a common factor may go.
-    factor = common_factor(n, d)
-    if factor != 1:
-        return (exact_quotient(n, factor) or 0) // (exact_quotient(d, factor) or 0)
-    k, core, const = primitive(d)
-    if const % k == 0 and abs(k) > 1 and (quotient := exact_quotient(n, core + const // k)) is not None:
-        return quotient // k
-    return _operation("//", (n, d))
-
-
-def _remainder(n: Size, d: Dim) -> Size:
-    return 0 if exact_quotient(n, d) is not None else _operation("%", (n, d))
 
 
 def apply(kind: Kind, args: list[Size]) -> Size:
@@ -413,7 +338,8 @@ def apply(kind: Kind, args: list[Size]) -> Size:
         flat = sorted({arg for arg in flat if isinstance(arg, Dim)}, key=formula)
         if constants:
             flat.append(min(constants) if kind == "min" else max(constants))
-    return flat[0] if len(flat) == 1 else _operation(kind, tuple(flat))
+    return flat[0] if len(flat) == 1 else operation(kind, tuple(flat))
 
 
-from shapeutils.symbolic import printing  # noqa: E402  (an atom is its text, and printing does arithmetic)
+# These build on the normal form, and it on them: an atom is its text, and `//` is a method.
+from shapeutils.symbolic import division, printing  # noqa: E402

@@ -15,8 +15,6 @@ from shapeutils.symbolic.dim import (
     Size,
     as_atom,
     atom_of,
-    common_factor,
-    exact_quotient,
     from_atom,
     isolate,
     parts,
@@ -24,6 +22,7 @@ from shapeutils.symbolic.dim import (
     symbol,
     weight,
 )
+from shapeutils.symbolic.division import common_factor, exact_quotient
 from shapeutils.symbolic.errors import Contradiction
 from shapeutils.symbolic.simplify import Simplifier, spread, spreads
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from shapeutils.symbolic import dim as normal
+from shapeutils.symbolic import division
 from shapeutils.symbolic.errors import FormulaTooLarge
 
 _MAX_TERMS_TO_FACTOR = 16
@@ -59,15 +60,15 @@ def _products(dim: normal.Dim) -> Iterator[str]:
     terms, _ = normal.parts(dim)
     if all(len(monomial) == 1 for monomial, _ in terms):
         return
-    common = normal.common_factor(dim)
+    common = division.common_factor(dim)
     if common != 1:
-        rest = normal.exact_quotient(dim, common) or 0
+        rest = division.exact_quotient(dim, common) or 0
         yield f"{_factor(common)}*{_factor(rest)}"
         return
     for atom in max(terms, key=lambda term: len(term[0]))[0]:
         factor, _ = normal.isolate(dim, atom)
-        factor = normal.exact_quotient(factor, normal.common_factor(factor)) or 0
-        if isinstance(factor, normal.Dim) and isinstance(other := normal.exact_quotient(dim, factor), normal.Dim):
+        factor = division.exact_quotient(factor, division.common_factor(factor)) or 0
+        if isinstance(factor, normal.Dim) and isinstance(other := division.exact_quotient(dim, factor), normal.Dim):
             yield f"{_factor(other)}*{_factor(factor)}"
             return
 

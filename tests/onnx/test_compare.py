@@ -107,7 +107,8 @@ def test_diff_command(tmp_path, capsys):
 
 def test_the_example_pass_removes_just_what_changes_nothing():
     text = """(float[N, 3] x) => (r, kept)
-        <int64[1] zero = {0}, int64[1] end = {9223372036854775807}, int64[1] back = {-1}, int64[1] far = {-9223372036854775807}> {
+        <int64[1] zero = {0}, int64[1] end = {9223372036854775807}, int64[1] back = {-1},
+        int64[1] far = {-9223372036854775807}> {
         s = Shape(x)  a = Reshape(x, s)  b = Expand(a, s)  c = Slice(b, zero, end)
         flipped = Slice(c, back, far, zero, back)  r = Neg(flipped)  kept = Expand(x, s)
     }"""

@@ -16,7 +16,8 @@ def test_a_function_is_inferred_for_each_call_with_its_attributes():
 
 
 def test_a_function_may_go_without_an_input():
-    text = f"(float[N, 3] x) => (r) {{ r = custom.Total(x) }} {FUNCTION} Total (x, axes) => (y) {{ y = ReduceSum(x, axes) }}"
+    text = f"""(float[N, 3] x) => (r) {{
+        r = custom.Total(x) }} {FUNCTION} Total (x, axes) => (y) {{ y = ReduceSum(x, axes) }}"""
     check(text, "float32[1, 1]")
 
 
@@ -33,7 +34,8 @@ def test_calls_that_double_at_each_level_take_linear_time():
 
 
 def test_without_a_rule_the_declaration_serves_and_is_reported():
-    text = "(float[N] x) => (r, s) <float[N, rows] a> { a = custom.Odd(x)  r = Transpose(a)  b = custom.Odd(x)  s = Add(x, b) }"
+    text = """(float[N] x) => (r, s) <float[N, rows] a> {
+        a = custom.Odd(x)  r = Transpose(a)  b = custom.Odd(x)  s = Add(x, b) }"""
     analysis = analyze(model(text))
     assert [str(analysis[name]) for name in "rbs"] == ["float32[unk_0, N]", "?[...]", "float32[...]"]
     assert [found.kind for found in analysis.problems] == ["no-rule"] * 2

@@ -73,7 +73,8 @@ def test_placeholders_are_sizes_of_their_own(placeholder):
 
 
 def test_a_name_that_looks_like_a_formula_is_a_name():
-    text = "(x, y) => (a, b, c) <float[1] one = {1}> { a = Concat<axis = 0>(x, one)  b = Relu(y)  c = Concat<axis = 0>(y, y) }"
+    text = """(x, y) => (a, b, c) <float[1] one = {1}> {
+        a = Concat<axis = 0>(x, one)  b = Relu(y)  c = Concat<axis = 0>(y, y) }"""
     proto = with_input_dims(text, ["past"], ["past + 1"])
     annotated = infer_shapes(proto)
     assert [dims(info) for info in annotated.graph.output] == [["(past + 1)"], ["past + 1"], ["2*'past + 1'"]]
@@ -106,7 +107,8 @@ def test_an_output_of_unproved_rank_keeps_its_declaration():
 
 
 def test_an_output_name_goes_to_one_size_only():
-    text = "(float[N] x, float[N] y) => (int64[1, n] a, int64[1, n] b, int64[1, N] c) { a = NonZero(x)  b = NonZero(y)  m = Neg(x)  c = NonZero(m) }"
+    text = """(float[N] x, float[N] y) => (int64[1, n] a, int64[1, n] b, int64[1, N] c) {
+        a = NonZero(x)  b = NonZero(y)  m = Neg(x)  c = NonZero(m) }"""
     assert [dims(info)[1] for info in infer_shapes(model(text)).graph.output] == ["n", "unk_0", "unk_1"]
 
 
@@ -136,7 +138,8 @@ def test_weights_may_be_absent_and_small_ones_are_read_from_the_folder(tmp_path)
 
 
 def test_overrides_and_facts():
-    text = "(float[1, T] mask, float[1, P] past, float[1, S] new) => (r) { k = Concat<axis = 1>(past, new)  r = Add(k, mask) }"
+    text = """(float[1, T] mask, float[1, P] past, float[1, S] new) => (r) {
+        k = Concat<axis = 1>(past, new)  r = Add(k, mask) }"""
     check(text, "float32[1, broadcast(P + S, T)]")
     check(text, "float32[1, P + S]", assume=["T == P + S"])
     check(text, "float32[batch, 7]", inputs={"mask": ["batch", 7]})

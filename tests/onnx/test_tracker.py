@@ -30,7 +30,10 @@ TEMPLATES = [
     "{r}s = NonZero({a})  {r} = Cast<to = 1>({r}s)",
     "{r} = custom.Mystery({a})",
     "{r} = If(c) <then_branch = t () => (t1) {{ t1 = Relu({a}) }}, else_branch = e () => (e1) {{ e1 = Neg({b}) }}>",
-    '{r} = Loop(n, "", {a}) <body = g (int64 i, bool go, p) => (go2, q) {{ go2 = Identity(go) q = Concat<axis = 0>(p, {b}) }}>',
+    (
+        '{r} = Loop(n, "", {a}) <body = g (int64 i, bool go, p) => (go2, q) '
+        "{{ go2 = Identity(go) q = Concat<axis = 0>(p, {b}) }}>"
+    ),
 ]
 picks = st.integers(0, 50)
 dims = st.sampled_from(["N", "M", "K", 1, 4, 6, None])

@@ -127,6 +127,13 @@ def test_the_condition_that_a_body_gets_may_change_shape():
 
 
 def test_a_branch_that_divides_by_a_size_lends_its_formula_to_no_other():
-    then = "step = Shape<end = 1>(y)  first = Constant<value_ints = [0]>()  last = Shape<end = 1>(x)  a = Slice(x, first, last, first, step)"
+    then = """step = Shape<end = 1>(y)  first = Constant<value_ints = [0]>()  last = Shape<end = 1>(x)
+        a = Slice(x, first, last, first, step)"""
     text = branches("k = Greater(n, three)", then, "b = Relu(x)")
     check(text, "float32[?, 4]", sizes=[{"N": 2, "M": 0}, {"N": 5, "M": 2}])
+
+
+def test_a_broadcast_in_one_branch_says_nothing_of_the_other():
+    otherwise = "two = Constant<value_int = 2>()  unused = Gather(x, two)  b = Relu(x)"
+    text = branches("k = Not(c)", "a = Add(x, y)", otherwise)
+    check(text, "float32[?, 4]", sizes=[{"N": 3, "M": 5}], feeds={"c": np.array(True)})

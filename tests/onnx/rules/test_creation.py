@@ -38,7 +38,8 @@ def test_all_uses_of_a_scalar_from_data_agree():
 
 
 def test_huge_tensors_are_never_built():
-    text = """() => (a, b) <int64[1] s = {1099511627776}, int64 n = {1099511627776}, int64 zero = {0}, int64 one = {1}> {
+    text = """() => (a, b) <int64[1] s = {1099511627776}, int64 n = {1099511627776}, int64 zero = {0},
+        int64 one = {1}> {
         a = ConstantOfShape<value = int64[1] {1}>(s)  b = Range(zero, n, one)
     }"""
     check(text, [f"int64[{2**40}]"] * 2, run=False)

@@ -33,7 +33,8 @@ def test_a_backward_start_before_the_axis_is_its_first_element():
 
 
 def test_the_last_n_elements_are_all_of_them_at_zero():
-    text = f"(float[N] x, float[L] y) => (r) <int64[1] end = {{{END}}}> {{ l = Shape(y)  m = Neg(l)  r = Slice(x, m, end) }}"
+    text = f"""(float[N] x, float[L] y) => (r) <int64[1] end = {{{END}}}> {{
+        l = Shape(y)  m = Neg(l)  r = Slice(x, m, end) }}"""
     assert [str(fact) for fact in check(text, "float32[min(L, N)]").assumptions] == ["L >= 1"]
     exact = check(text, {}, sizes=[{"N": 4, "L": 0}, {"N": 4, "L": 2}], assume_nonempty=False)
     assert exact.evaluate({"N": 4, "L": 0})["r"].shape == (4,)
@@ -41,7 +42,8 @@ def test_the_last_n_elements_are_all_of_them_at_zero():
 
 @pytest.mark.parametrize("block", [2, 4])
 def test_a_crop_that_is_written_as_a_product_with_a_flag(block):
-    text = f"""(float[N] x) => (r) <int64[1] zero = {{0}}, int64[1] block = {{{block}}}, int64[1] big = {{2147483647}}> {{
+    text = f"""(float[N] x) => (r) <int64[1] zero = {{0}}, int64[1] block = {{{block}}},
+        int64[1] big = {{2147483647}}> {{
         n = Shape(x)  m = Neg(n)  gap = Mod(m, block)  pads = Concat<axis = 0>(zero, gap)  padded = Pad(x, pads)
         none = Equal(gap, zero)  flag = Cast<to = 7>(none)  all = Mul(flag, big)  end = Sub(all, gap)
         r = Slice(padded, zero, end)

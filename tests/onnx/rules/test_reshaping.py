@@ -31,7 +31,8 @@ def test_allowzero_needs_no_assumption():
 
 
 def test_with_allowzero_the_runtime_takes_a_minus_one_next_to_a_zero():
-    text = "(float[N, %s] x) => (r) <int64[1] rest = {-1}> { n = Shape<end = 1>(x)  to = Concat<axis = 0>(n, rest)  r = Reshape<allowzero = 1>(x, to) }"
+    text = """(float[N, %s] x) => (r) <int64[1] rest = {-1}> {
+        n = Shape<end = 1>(x)  to = Concat<axis = 0>(n, rest)  r = Reshape<allowzero = 1>(x, to) }"""
     analysis = check(text % "2, 3", "float32[N, 6]", sizes=[{"N": 0}])
     assert not analysis.requirements + analysis.assumptions
     assert [str(fact) for fact in check(text % "M", "float32[N, M]").assumptions] == ["N >= 1"]
