@@ -55,7 +55,7 @@ def decode(data: bytes, name: str) -> ModelProto:
     refuse_foreign(data[:HEAD], name)
     try:
         model = ModelProto.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):  # the second from protobuf in pure Python
         model = None
     if model is not None and model.HasField("graph"):
         return model

@@ -72,7 +72,7 @@ class Probe:
         model.CopyFrom(original)
         graph, graphs = model.graph, list(walk(model.graph))
         for function in model.functions:
-            del function.value_info[:]
+            del getattr(function, "value_info", [])[:]  # from onnx 1.16 on
         inner_types = {}
         for path, body, owner in graphs:
             forget_annotations(body, owner)
