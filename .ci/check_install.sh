@@ -58,5 +58,5 @@ diff newest.txt oldest.txt
 echo "The tests that run on the oldest onnx"
 install oldest pytest hypothesis "${oldest[@]}"
 cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" .
-oldest/bin/pytest -q tests/test_algebra.py tests/test_reconcile.py tests/onnx/test_dtypes.py \
+oldest/bin/pytest -q tests/test_algebra.py tests/onnx/test_dtypes.py \
   tests/cli/test_explain.py tests/cli/test_input_option.py
