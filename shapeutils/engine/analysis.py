@@ -125,7 +125,15 @@ class Analysis(Mapping[str, ValueType]):
 
     @cached_property
     def _assumed(self) -> list[Claim]:
-        return plain_assumptions([*self._root.context.assumed.values()], self._start)
+        context, claims = self._root.context, []
+        visible = {*self._start.names, *self._finisher.names}
+        for site, (condition,) in context.assumed.values():
+            # A made-up symbol that no type mentions has been proved equal to something that they do.
+            if not condition.names <= visible:
+                with suppress(ShapeError):
+                    condition = condition._replace(size=context.facts.simplify(condition.size))
+            claims.append(Claim(site, (condition,)))
+        return plain_assumptions(claims, self._start)
 
     @cached_property
     def requirements(self) -> list[Constraint]:

@@ -106,13 +106,11 @@ def _fixed_point(
     body: Body, initial: Sequence[Value], run: OneTrip, limit: Size | None, guesses: _Guesses
 ) -> Invariant:
     while True:
-        context = body.fork()
+        context = body.fork(None if limit is None else at_least(limit, 1))
         mark = len(context.symbols.origins)
         with context.entered():
-            runs = limit is not None and context.facts.decide(at_least(limit, 1)) is not False
-            if limit is not None and runs:
-                context.facts.learn(at_least(limit, 1))
-            trip = context.make_up("data", 0, limit - 1 if limit is not None and runs else inf, is_size=False)
+            most = limit - 1 if limit is not None and context.facts.decide(at_least(limit, 1)) else inf
+            trip = context.make_up("data", 0, most, is_size=False)
             context.symbols.counters |= trip.names
             carried = [guesses.at(value, (i,), trip, inside=True) for i, value in enumerate(initial)]
             scope, following = run(trip, carried, context)

@@ -10,7 +10,7 @@ from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Element, Opt, Seq, Tensor, Value, map_sizes
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced
-from shapeutils.geometry.context import Context, is_data, nonzero, same, unknown, unknown_element
+from shapeutils.geometry.context import Context, is_data, maximum, nonzero, same, unknown, unknown_element
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Dim, Size
 from shapeutils.types import DType
@@ -64,6 +64,8 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
     final = [v.element if isinstance(v, Opt) and not isinstance(r, Opt) else v for v, r in zip(final, results)]
     scans = [without_content(invariant.outside(value)) for value in results[len(initial) :]]
     if scans and is_data(trips):
+        if most is not None and any(getattr(value, "dims", None) for value in scans):
+            nonzero(maximum(most, 0))  # of the assumption that there is a trip, the part that a caller can see to
         trips = body.outer.settler.size(trips)
     return [*final, *[_stacked(value, trips) for value in scans]]
 

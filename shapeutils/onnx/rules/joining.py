@@ -1,7 +1,8 @@
 """Operators that join, split and pad along axes."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, islice
 
 from shapeutils.engine.contents import joined, small, take
 from shapeutils.engine.rules import Output, Outputs
@@ -13,6 +14,7 @@ from shapeutils.geometry.context import (
     Shape,
     ceil_div,
     decide,
+    is_made_up,
     low,
     nonzero,
     runtime_requires_any,
@@ -45,15 +47,25 @@ def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
         elif column.count(column[0]) == len(column) or all(decide(equal(dim, column[0])) for dim in column[1:]):
             dims.append(column[0])
         else:
-            filled = [dim for dim, shape in zip(column, shapes) if 0 not in shape and all(map(nonzero, shape))]
-            # Where each of the operands may be the empty one, the size is that of whichever is not.
-            size = filled[0] if filled else unknown("ambiguous")
-            for dim in filled:
-                size = same(size, dim, f"the dims on axis {position}")
-            if not filled and len(shapes) == 2:
-                runtime_requires_any(equal(*column), *[equal(dim, 0) for shape in shapes for dim in shape])
-            dims.append(size)
+            dims.append(_shared_dim(shapes, position))
     return tuple(dims)
+
+
+def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
+    def is_filled(shape: Shape) -> bool:
+        return 0 not in shape and all(map(nonzero, shape))
+
+    # No caller can see to it that a made-up size is not zero, so such an operand is the last resort, and proves nothing.
+    doubtful = [shape for shape in shapes if any(is_made_up(dim) and low(dim) < 1 for dim in shape)]
+    filled = [shape for shape in shapes if shape not in doubtful and is_filled(shape)]
+    sizes = [shape[position] for shape in filled or islice(filter(is_filled, doubtful), 1)]
+    if sizes:
+        return reduce(lambda a, b: same(a, b, f"the dims on axis {position}"), sizes, sizes[0])
+    # Where each of the operands may be the empty one, the size is that of whichever is not.
+    if len(shapes) == 2:
+        empty = [equal(dim, 0) for shape in shapes for dim in shape]
+        runtime_requires_any(equal(shapes[0][position], shapes[1][position]), *empty)
+    return unknown("ambiguous")
 
 
 @rule("Split")

@@ -137,3 +137,27 @@ def test_a_broadcast_in_one_branch_says_nothing_of_the_other():
     otherwise = "two = Constant<value_int = 2>()  unused = Gather(x, two)  b = Relu(x)"
     text = branches("k = Not(c)", "a = Add(x, y)", otherwise)
     check(text, "float32[?, 4]", sizes=[{"N": 3, "M": 5}], feeds={"c": np.array(True)})
+
+
+def test_assuming_a_trip_shows_as_an_assumption_about_the_limit():
+    analysis = check(loop("n, yes", "on = Less(i, stop)  o = Relu(x)"), "float32[?, N, 3]")
+    assert "N >= 1" in map(str, analysis.assumptions)
+
+
+def test_a_limit_that_is_never_positive():
+    text = """(float[N] x) => (r) <int64 five = {5}, int64 three = {3}, int64 back = {-2}, bool yes = {1}> {
+        n = Size(x)  a = Max(five, n)  b = Sub(a, three)  limit = Mod(b, back)
+        r = Loop(limit, yes, x) <body = g (int64 i, bool go, p) => (on, q) { on = Identity(go)  q = Neg(p) }>
+    }"""
+    check(text, "float32[N]")
+
+
+def test_a_carried_value_that_starts_empty_takes_the_dims_of_what_is_added():
+    text = """(float[1, M, 1] row, int64 n) => (r) <int64[3] none = {1, 0, 5}, bool yes = {1}> {
+        empty = ConstantOfShape(none)
+        r = Loop(n, yes, empty) <body = g (int64 i, bool go, p) => (on, q) {
+            on = Identity(go)  q = Concat<axis = 2>(row, p)
+        }>
+    }"""
+    for trips in (0, 1, 3):
+        check(text, "float32[1, ?, ?]", sizes=[{"M": 2}], feeds={"n": np.array(trips)})

@@ -43,3 +43,10 @@ def test_pads_may_be_negative_and_name_axes():
 def test_the_runtime_reflects_no_further_than_the_input():
     text = '(float[N] x) => (r) <int64[2] pads = {32, 5}> { r = Pad<mode = "reflect">(x, pads) }'
     assert [str(fact) for fact in check(text, "float32[N + 37]", sizes=[{"N": 33}]).requirements] == ["N >= 33"]
+
+
+def test_an_operand_of_a_made_up_size_may_be_empty_and_proves_nothing():
+    text = """(float[1, 1, H, 4] x) => (small, r) <float[4] scales = {1, 1, 0.6, 1}> {
+        small = Resize(x, "", scales)  r = Concat<axis = 3>(x, small)
+    }"""
+    check(text, ["float32[1, 1, ?, 4]", "float32[1, 1, H, 8]"], sizes=[{"H": 1}])
