@@ -55,7 +55,7 @@ def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
     def is_filled(shape: Shape) -> bool:
         return 0 not in shape and all(map(nonzero, shape))
 
-    # No caller can see to it that a made-up size is not zero, so such an operand is the last resort, and proves nothing.
+    # No caller can see to it that a made-up size is not zero, so such an operand comes last, and proves nothing.
     doubtful = [shape for shape in shapes if any(is_made_up(dim) and low(dim) < 1 for dim in shape)]
     filled = [shape for shape in shapes if shape not in doubtful and is_filled(shape)]
     sizes = [shape[position] for shape in filled or islice(filter(is_filled, doubtful), 1)]
