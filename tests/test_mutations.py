@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from shapeutils import ShapeError, ShapeTracker, analyze, compare, infer_node, infer_shapes
 from shapeutils.testing.strategies._recipes import build, recipes
 from tests.capped import capped
-from tests.extremes import of_rank
+from tests.extremes import chain, of_rank
 from tests.mutations import as_function, mutate
 from tests.users import ask_everything
 
@@ -143,6 +143,12 @@ def test_a_tracker_refuses_a_name_that_is_no_text():
     tensor = onnx.TensorProto.FromString(onnx.TensorProto(name="~").SerializeToString().replace(b"~", b"\xff"))
     with pytest.raises(ShapeError, match="not UTF-8"):
         tracker.set_initializer(tensor)
+
+
+def test_compare_passes_over_an_initializer_without_a_name():
+    proto = chain("v{j} = Unique(v{i})", 1)
+    proto.graph.initializer.add()
+    assert compare(proto, proto).ok
 
 
 def test_inferring_twice_changes_nothing_more(examples):

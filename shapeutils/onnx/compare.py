@@ -51,7 +51,7 @@ def _fingerprints(model: ModelProto, folder: Path | None, analysis: Analysis) ->
     """A mark for each value that is the same in two models only if the value is."""
     scope = analysis._root
     marks = {name: _digest("input", name) for name in analysis.inputs}
-    for tensor in model.graph.initializer:
+    for tensor in [tensor for tensor in model.graph.initializer if tensor.name]:
         place = folder if tensor.data_location == TensorProto.EXTERNAL else None
         marks.setdefault(
             tensor.name, _by_content(scope.values[tensor.name]) or _digest(place, tensor.SerializeToString())
