@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto, defs
+from onnx import AttributeProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto
 
-import shapeutils.onnx.rules  # noqa: F401  (registers them)
 from shapeutils.engine.graph import Graph, Node, Operator
-from shapeutils.engine.rules import Rule
 from shapeutils.engine.scope import MAX_NESTING
 from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Value, make
 from shapeutils.errors import ModelError
+from shapeutils.onnx.definitions import Definition, Functions, define
 from shapeutils.onnx.fallback import Fallback, FunctionCall
 from shapeutils.onnx.operators import Constant, OnnxOperator, attribute_type, decode
-from shapeutils.onnx.protos import read_sparse, read_tensor, read_type, text
-from shapeutils.onnx.registry import BUILT_IN, CUSTOM, canonical
-from shapeutils.onnx.signatures import KNOWN_OPSETS, Signature, find_signature
+from shapeutils.onnx.protos import read_sparse, read_tensor, read_type
+from shapeutils.onnx.registry import BUILT_IN, canonical
 
 _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
 _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
@@ -30,16 +28,6 @@ _serialise = AttributeProto.SerializeToString
 Key: TypeAlias = tuple[str, str, int]
 """A node's operator, domain and number of outputs."""
 Plan: TypeAlias = tuple[Operator | None, dict[tuple[bytes, ...], Operator] | None]
-
-
-class Definition(NamedTuple):
-    """What an operator means under some opset imports."""
-
-    rule: Rule | None
-    signature: Signature | None = None
-    function: FunctionProto | None = None
-    missing: str = ""
-    """Why there is neither a rule nor a function."""
 
 
 def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -67,7 +55,7 @@ class Reader:
     def __init__(
         self,
         opsets: Mapping[str, int],
-        functions: Mapping[tuple[str, str, str], FunctionProto] | None = None,
+        functions: Functions | None = None,
         folder: Path | None = None,
     ) -> None:
         self.opsets = opsets
@@ -104,7 +92,6 @@ class Reader:
             key = (proto.op_type, proto.domain, len(outputs))
             operator, bound = plans.get(key) or self._plan(key)
             if operator is None:
-                # Few nodes hold a tensor or a graph, so the attributes of the others are cheap to serialise.
                 if bound is None:
                     operator = self._operator(proto, key, inputs, declarations)
                 else:
@@ -155,30 +142,12 @@ class Reader:
 
     def _definition(self, op: str, domain: str, overload: str = "") -> Definition:
         name = op, domain, overload
-        return self._definitions.get(name) or self._definitions.setdefault(name, self._define(*name))
+        return self._definitions.get(name) or self._definitions.setdefault(
+            name, define(*name, self.opsets, self.functions)
+        )
 
     def _tensor(self, tensor: TensorProto) -> Value:
         return read_tensor(tensor, self.folder)
-
-    def _define(self, op: str, domain: str, overload: str) -> Definition:
-        op, domain = text(op), canonical(text(domain))
-        version = self.opsets.get(domain)
-        if CUSTOM.rules and (custom := CUSTOM.find(domain, op, version or 1)):
-            return Definition(custom, find_signature(domain, op, version or 1))
-        signature = find_signature(domain, op, version or 1)
-        rule = signature and BUILT_IN.find(domain, op, version or 1)
-        function = self.functions.get((domain, op, overload))
-        if function and not (rule and not domain):
-            return Definition(None, function=function)
-        if version is None and not (rule and domain):
-            return Definition(None, missing=f"the model imports no opset for the domain {domain or 'ai.onnx'!r}")
-        if not rule:
-            return Definition(None, missing=f"there is no rule for it at opset {version}")
-        if version and version > KNOWN_OPSETS[domain] and not _unchanged(op, domain, version):
-            return Definition(
-                None, missing=f"its opset {version} is newer than the rules, which know {KNOWN_OPSETS[domain]}"
-            )
-        return Definition(rule, signature)
 
     def _bind(self, key: Key, attributes: Sequence[AttributeProto], inputs: list[str]) -> Operator:
         op, domain, outputs = key
@@ -214,16 +183,12 @@ class Reader:
         if self._depth >= MAX_NESTING:
             raise ModelError(f"the graph {proto.name!r} is nested more than {MAX_NESTING} deep")
         self._depth += 1
-        graph = self.graph(proto)
-        self._depth -= 1
+        try:
+            graph = self.graph(proto)
+        finally:
+            self._depth -= 1
         # Before IR version 4 every initializer is listed as an input too, and no caller passes it.
         declared = [info for info in proto.input if info.name not in graph.constants]
         graph.inputs = [info.name for info in declared]
         graph.notes["declared"] = [read_type(info.type) for info in declared]
         return graph
-
-
-def _unchanged(op: str, domain: str, version: int) -> bool:
-    """Whether the installed onnx knows this newer opset, and shows that it leaves the operator alone."""
-    newest = max([schema.since_version for schema in defs.get_all_schemas() if schema.domain == domain], default=0)
-    return version <= newest and defs.get_schema(op, version, domain).since_version <= KNOWN_OPSETS[domain]
