@@ -239,7 +239,7 @@ def live_objects():
 
 def growth(calls):
     counts = []
-    for numbers in range(20), range(20, 20 + calls):
+    for numbers in range(300), range(300, 300 + calls):  # the first round fills the bounded caches
         for number in numbers:
             use_another_model(number)
         counts.append(live_objects())

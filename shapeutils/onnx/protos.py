@@ -13,6 +13,7 @@ from onnx import SparseTensorProto, TensorProto, TensorShapeProto, TypeProto
 from shapeutils.engine.start import to_dim
 from shapeutils.engine.values import (
     INDEX_DTYPES,
+    MAX_CONTAINERS,
     MAX_CONTENT,
     UNKNOWN,
     Content,
@@ -95,6 +96,8 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
         tensor = getattr(proto, kind)
         dims = tuple([_read_dim(dim) for dim in tensor.shape.dim[:]])
         return Tensor(tensor.elem_type, dims if dims or tensor.HasField("shape") else None, None, kind != "tensor_type")
+    if kind and depth == MAX_CONTAINERS:
+        raise ModelError(f"a declared type is nested more than {MAX_CONTAINERS} deep")
     if kind == "sequence_type":
         return Seq(read_type(proto.sequence_type.elem_type, depth + 1))
     if kind == "optional_type":
