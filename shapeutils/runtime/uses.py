@@ -8,8 +8,8 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto, helper
 
-from shapeutils.engine.checker import GraphPath
 from shapeutils.engine.observed import evaluate
+from shapeutils.engine.scope import GraphPath
 from shapeutils.runtime.graphs import walk
 from shapeutils.types import TensorType, ValueType
 
@@ -23,8 +23,8 @@ _MOVERS = frozenset(
 _INDICES: dict[tuple[str, int], tuple[int, int | None]] = {
     ("ArrayFeatureExtractor", 1): (0, -1),
     ("EmbedLayerNormalization", 0): (2, 0),
-    ("EmbedLayerNormalization", 1): (3, 0),
-    ("EmbedLayerNormalization", 8): (4, 0),
+    ("EmbedLayerNormalization", 1): (4, 0),
+    ("EmbedLayerNormalization", 8): (3, 0),
     ("Gather", 1): (0, 0),
     ("GatherElements", 1): (0, 0),
     ("GatherND", 1): (0, None),

@@ -3,6 +3,7 @@ import onnxruntime
 import pytest
 
 from shapeutils import ShapeError, cross_check, make_inputs
+from tests.graphs import model
 from tests.runtime.models import CONCAT, DEFAULT, OPTIONAL, PAIRS, SEQUENCE, WORD_COUNTS, ZIP_MAP, parse
 
 LOOKUP = parse("""
@@ -50,6 +51,15 @@ def test_the_cross_check_passes_on_them(name):
 
 def test_indices_cover_their_range():
     assert set(make_inputs(LOOKUP, {"n": 9, "m": 9})["ids"].flat) == {0, 1, 2}
+
+
+def test_each_embedding_table_bounds_its_own_ids():
+    embed = model("""
+        (int32[b, s] ids, int32[b, s] kinds, int32[b, s] places, float[30, 4] w, float[50, 4] p, float[2, 4] k,
+         float[4] g) => (y, mask)
+        { y, mask = com.microsoft.EmbedLayerNormalization (ids, kinds, w, p, k, g, g, "", places) }
+    """)
+    cross_check(embed).raise_if_wrong()
 
 
 def test_a_mask_is_as_long_as_what_it_covers():
