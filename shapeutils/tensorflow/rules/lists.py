@@ -55,9 +55,20 @@ def _written(items: Seq, dtype: int, dims: PartialShape | None, length: Size | N
     return Seq(Tensor(dtype, _refined(declared, dims)), length)
 
 
+def _scattered(items: Seq, dtype: int, dims: PartialShape | None, length: Size | None) -> Seq:
+    """`_written` for any number of items. With none, their dims are not checked against the declared ones."""
+    return _written(items, dtype, _refined(dims, _dims(items.element)) if items.items == () else dims, length)
+
+
 def _item(handle: Value, shape: Tensor) -> PartialShape | None:
     dims, is_certain = _declared(shape)
     return _refined(_dims(_list(handle).element), dims) if is_certain else dims
+
+
+def _one_item(handle: Value, shape: Tensor) -> PartialShape | None:
+    """A written item comes out as it is: `shape` only says what zeros stand for an unwritten one."""
+    items, blank = _list(handle), _item(handle, shape)
+    return blank if items.items == () else _dims(join(Tensor(0, _dims(items.element)), Tensor(0, blank)))
 
 
 def _stacked(length: Size | None, dims: PartialShape | None) -> PartialShape | None:
@@ -90,7 +101,7 @@ def scatter(x: Tensor) -> Seq:
 
 @container_rule("TensorListScatterIntoExistingList")
 def scatter_into(handle: Value, x: Tensor) -> Seq:
-    return _written(_list(handle), x.dtype, _rows(x), None)
+    return _scattered(_list(handle), x.dtype, _rows(x), None)
 
 
 @container_rule("TensorListSplit")
@@ -114,7 +125,8 @@ def push_back(handle: Value, item: Value) -> Seq:
 @container_rule("TensorListPopBack", random=True)
 def pop_back(handle: Value, element_shape: Tensor) -> Outputs:
     items = _list(handle)
-    return [items._replace(length=None if items.length is None else items.length - 1), _item(handle, element_shape)]
+    shorter = items._replace(length=None if items.length is None else items.length - 1)
+    return [shorter, _one_item(handle, element_shape)]
 
 
 @container_rule("TensorListResize")
@@ -134,7 +146,7 @@ def element_shape(handle: Value) -> None:
 
 @container_rule("TensorListGetItem")
 def get_item(handle: Value, index: Tensor, element_shape: Tensor) -> Output:
-    return _item(handle, element_shape)
+    return _one_item(handle, element_shape)
 
 
 @container_rule("TensorListStack")
@@ -185,13 +197,12 @@ def array_write(handle: Value, index: Tensor, value: Tensor, flow: Value) -> Seq
 
 @container_rule("TensorArrayScatterV3")
 def array_scatter(handle: Value, indices: Tensor, value: Tensor, flow: Value) -> Seq:
-    return _written(_list(flow), value.dtype, _rows(value), _length(handle, None))
+    return _scattered(_list(flow), value.dtype, _rows(value), _length(handle, None))
 
 
 @container_rule("TensorArraySplitV3")
 def array_split(handle: Value, value: Tensor, lengths: Tensor, flow: Value) -> Seq:
-    rows = _rows(value)
-    return _written(_list(flow), value.dtype, None if rows is None else (None, *rows), _length(handle, None))
+    return _written(_list(flow), value.dtype, _stacked(None, _rows(value)), _length(handle, None))
 
 
 @container_rule("TensorArrayReadV3")

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -82,3 +83,29 @@ def test_an_empty_list_keeps_its_declared_shape(style, in_loop):
         graph, (result,), _ = build(program, "int32:")
     assert text(analyze(graph)[result]) == "[?, ?]"
     assert cross_check(graph, [{"x0": 0}, {"x0": 1}]).ok
+
+
+def test_a_scatter_of_no_rows_checks_no_dims():
+    def program(x):
+        indices = tf.range(rows(x))
+        items = raw.TensorListReserve(element_shape=[3], num_elements=2, element_dtype=tf.float32)
+        items = raw.TensorListScatterIntoExistingList(input_handle=items, indices=indices, tensor=x)
+        handle, flow = raw.TensorArrayV3(size=2, dtype=tf.float32, element_shape=[3])
+        flow = raw.TensorArrayScatterV3(handle=handle, indices=indices, value=x, flow_in=flow)
+        return (
+            raw.TensorListGetItem(input_handle=items, index=0, element_shape=-1, element_dtype=tf.float32),
+            raw.TensorArrayReadV3(handle=handle, index=0, flow_in=flow, dtype=tf.float32),
+            -x,
+        )
+
+    check(program, "a, b", "[3]; [3]; [a, b]", feeds=[{"x0": np.zeros(shape)} for shape in [(0, 5), (2, 3)]])
+
+
+def test_a_written_item_ignores_the_shape_that_a_read_asks_for():
+    def program(x, like, index):
+        items = raw.TensorListReserve(element_shape=[-1], num_elements=2, element_dtype=tf.float32)
+        items = raw.TensorListSetItem(input_handle=items, index=0, item=x)
+        shape = tf.shape(like)
+        return raw.TensorListGetItem(input_handle=items, index=index, element_shape=shape, element_dtype=tf.float32)
+
+    check(program, "a; b; int32:", "[?]", feeds=[{"x0": np.zeros(5), "x1": np.zeros(2), "x2": i} for i in (0, 1)])
