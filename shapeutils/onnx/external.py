@@ -8,6 +8,7 @@ from pathlib import Path
 
 from onnx import AttributeProto, GraphProto, ModelProto, StringStringEntryProto, TensorProto
 
+from shapeutils.engine.values import MAX_CONTENT
 from shapeutils.onnx.dtypes import byte_size
 
 
@@ -28,6 +29,15 @@ def read_external(tensor: TensorProto, folder: Path) -> bytes | None:
     except (OSError, ValueError):
         return None
     return data if len(data) == size else None
+
+
+def load_small_tensors(model: ModelProto, folder: Path) -> None:
+    """Moves into the model each external tensor whose elements inference may follow."""
+    for tensor in tensors(model):
+        is_wanted = tensor.data_location == TensorProto.EXTERNAL and math.prod(tensor.dims) <= MAX_CONTENT
+        if is_wanted and (raw := read_external(tensor, folder)) is not None:
+            tensor.raw_data, tensor.data_location = raw, TensorProto.DEFAULT
+            del tensor.external_data[:]
 
 
 def inside(folder: Path, location: str) -> Path | None:

@@ -17,6 +17,7 @@ from shapeutils.engine.report import CheckReport
 from shapeutils.engine.start import nearest
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare import compare
+from shapeutils.onnx.external import load_small_tensors
 from shapeutils.onnx.files import ModelSource, load_model
 from shapeutils.onnx.inference import analyze
 from shapeutils.runtime.check import cross_check
@@ -57,8 +58,10 @@ def assert_rewrite_keeps_shapes(
     """
     __tracebackhide__ = True
     if callable(after):
-        copy = ModelProto()
-        copy.CopyFrom(load_model(before)[0])
+        (model, folder), copy = load_model(before), ModelProto()
+        copy.CopyFrom(model)
+        if folder is not None:  # the copy has no folder in which to find the constants that shapes depend on
+            load_small_tensors(copy, folder)
         result = after(copy)
         after = result if isinstance(result, ModelProto) else copy
     comparison = compare(before, after, **options)

@@ -1,10 +1,17 @@
 import subprocess
 import sys
 
+import numpy as np
+import onnx
 import pytest
 
 from shapeutils import ShapeError, analyze
-from shapeutils.testing import assert_shape, assert_shapes_compatible, assert_shapes_match_runtime
+from shapeutils.testing import (
+    assert_rewrite_keeps_shapes,
+    assert_shape,
+    assert_shapes_compatible,
+    assert_shapes_match_runtime,
+)
 from tests.runtime.models import BRANCHES, CONCAT, NONZERO, SEQUENCE, parse
 
 
@@ -63,3 +70,10 @@ def test_matching_the_runtime():
 def test_the_assertions_import_no_extra():
     code = "import sys, shapeutils.testing; print({'hypothesis', 'onnxruntime'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_pass_gets_the_small_external_tensors_of_a_file(tmp_path):
+    model, path = parse("g (float[n, 6] x) => (float[?, ?] y) { y = Reshape (x, to) }"), tmp_path / "model.onnx"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([-1, 2], np.int64), "to"))
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0)
+    assert assert_rewrite_keeps_shapes(path, lambda _: None).ok
