@@ -74,11 +74,11 @@ def run(args: Namespace, out: Output) -> Status:
     if args.json:
         out.json(_report_as_json(report))
     else:
-        print_report(report, out, args.all)
+        _print_report(report, out, args.all)
     return Status.FINE if report.ok else Status.FINDING if report.runs else Status.COULD_NOT_RUN
 
 
-def print_report(report: CheckReport, out: Output, everything: bool) -> None:
+def _print_report(report: CheckReport, out: Output, everything: bool) -> None:
     limit = None if everything else LISTED
     out.messages("Runs", [sizes_text(sizes).removeprefix(" at ") for sizes in report.runs if sizes], limit=limit)
     out.messages("Wrong", report.wrong, "red", limit)

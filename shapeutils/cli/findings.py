@@ -10,16 +10,9 @@ from onnx import GraphProto
 from shapeutils.cli.output import Output, Status
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.findings import Constraint
-from shapeutils.types import ValueType, map_dims
+from shapeutils.types import ValueType
 
 LISTED = 20
-
-
-def size_names(types: Iterable[ValueType]) -> set[str]:
-    names: set[str] = set()
-    for type_ in types:
-        map_dims(type_, lambda dim: names.update(dim.names))
-    return names
 
 
 def fields(item: object, *names: str) -> dict[str, Any]:

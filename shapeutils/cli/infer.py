@@ -12,7 +12,7 @@ from shapeutils.cli import findings
 from shapeutils.cli.options import add_model, open_subject
 from shapeutils.cli.output import Output, Status
 from shapeutils.engine.analysis import Analysis
-from shapeutils.engine.observed import innermost
+from shapeutils.engine.observed import innermost, names_in
 from shapeutils.engine.report import counted
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.files import save_model
@@ -70,4 +70,4 @@ def _is_exact(type_: ValueType, made_up: set[str]) -> bool:
     """Whether the input sizes settle the dtype and every dim."""
     tensor = innermost(type_)
     ranked = bool(tensor.dtype) and tensor.shape is not None and None not in tensor.shape
-    return ranked and made_up.isdisjoint(findings.size_names([tensor]))
+    return ranked and made_up.isdisjoint(names_in(tensor))

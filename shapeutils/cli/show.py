@@ -9,12 +9,13 @@ from onnx import ModelProto
 
 from shapeutils.cli import findings
 from shapeutils.cli.describe import as_json, in_words, meanings
-from shapeutils.cli.findings import LISTED, Computed, computed, fields, origin, size_names
+from shapeutils.cli.findings import LISTED, Computed, computed, fields, origin
 from shapeutils.cli.options import add_model, open_subject
 from shapeutils.cli.output import Output, Status
 from shapeutils.cli.tensorflow import FILES, computed_by_graph, open_tensorflow
 from shapeutils.engine.analysis import Analysis
-from shapeutils.engine.checker import GraphPath
+from shapeutils.engine.observed import names_in
+from shapeutils.engine.scope import GraphPath
 from shapeutils.runtime.graphs import walk
 from shapeutils.runtime.source import types_by_graph
 from shapeutils.types import ValueType
@@ -54,7 +55,7 @@ def _print(analysis: Analysis, model: ModelProto, out: Output, everything: bool)
     for path, values in _by_graph(analysis, model).items() if everything else ():
         title = "Values" + "".join(f" in {name} of {owner!r}" for owner, name in reversed(path))
         out.table(title, [(value.name, value.type, origin(value.node, value.op)) for value in values])
-    shown = size_names(analysis.outputs.values()).union(*(item.names for item in analysis.assumptions))
+    shown = set().union(*map(names_in, analysis.outputs.values()), *(item.names for item in analysis.assumptions))
     unknowns = [
         (_bounded(item.name, item.low, item.high), _CAUSES[item.cause], origin(item.node, item.op))
         for item in analysis.unknowns

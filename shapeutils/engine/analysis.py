@@ -14,7 +14,7 @@ from shapeutils.engine.explain import Explainer, Explanation
 from shapeutils.engine.findings import Constraint, Problem, Unknown
 from shapeutils.engine.finish import Finisher, is_unranked
 from shapeutils.engine.requirements import essential, plain_assumptions
-from shapeutils.engine.scope import Path, Scope
+from shapeutils.engine.scope import GraphPath, Scope
 from shapeutils.engine.start import Start, nearest
 from shapeutils.engine.values import UNKNOWN, Value, to_type
 from shapeutils.errors import ShapeError
@@ -95,7 +95,7 @@ class Analysis(Mapping[str, ValueType]):
         return {name: self._type(self._root, name) for name in self._root.graph.outputs}
 
     @cached_property
-    def subgraphs(self) -> dict[Path, dict[str, ValueType]]:
+    def subgraphs(self) -> dict[GraphPath, dict[str, ValueType]]:
         """The types in each subgraph, by the (node's first output, attribute) pairs that lead to it."""
         return {path: {name: self._type(s, name) for name in s.values} for path, s in self._root.walk() if path}
 

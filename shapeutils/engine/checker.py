@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.findings import Constraint
@@ -19,11 +19,9 @@ from shapeutils.engine.observed import (
     names_in,
 )
 from shapeutils.engine.report import Branch, CheckReport, UnusedRun, Vague, Wrong
+from shapeutils.engine.scope import GraphPath
 from shapeutils.symbolic import Dim
 from shapeutils.types import TensorType, ValueType
-
-GraphPath: TypeAlias = tuple[tuple[str, str], ...]
-"""A key of `Analysis.subgraphs`; the main graph's is empty."""
 
 
 class Claim(NamedTuple):

@@ -19,7 +19,7 @@ from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 
 MAX_NESTING = 48
 
-Path: TypeAlias = tuple[tuple[str, str], ...]
+GraphPath: TypeAlias = tuple[tuple[str, str], ...]
 """The (node's first output, attribute) pairs that lead to a subgraph."""
 
 
@@ -177,7 +177,7 @@ class Scope:
                     scope.values[name] = settler.refresh(value)
             scope.context, scope.settler = outer.context, outer.settler
 
-    def walk(self, path: Path = ()) -> Iterator[tuple[Path, Scope]]:
+    def walk(self, path: GraphPath = ()) -> Iterator[tuple[GraphPath, Scope]]:
         """This scope and those of its subgraphs, at any depth."""
         yield path, self
         for step, child in self.children.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from numbers import Integral
 from random import Random
 
 from shapeutils.engine.analysis import Analysis
@@ -182,3 +183,9 @@ class _Search:
     def _meets(self, facts: list[Constraint], sizes: Mapping[str, int]) -> bool:
         self._effort += sum([weight(option.size) for fact in facts for option in fact._options])
         return not any(is_broken(fact, sizes) for fact in facts)
+
+
+def natural(number: object, what: str) -> int:
+    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < 0:
+        raise ShapeError(f"{what} must be an integer of 0 or more, not {number!r}")
+    return int(number)

@@ -17,10 +17,8 @@ from typing import TypeAlias
 from onnx import ModelProto
 
 from shapeutils.errors import ModelError
-from shapeutils.onnx.external import inside, locations, read_external
+from shapeutils.onnx.external import inside, locations
 from shapeutils.onnx.formats import HEAD, decode, encode, refuse_foreign
-
-__all__ = ["ModelSource", "load_model", "read_external", "save_model"]
 
 ModelSource: TypeAlias = ModelProto | bytes | str | os.PathLike[str]
 

@@ -9,8 +9,10 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto
 
 from shapeutils.engine.analysis import Analysis
-from shapeutils.engine.checker import Checker, Claim, GraphPath
+from shapeutils.engine.checker import Checker, Claim
 from shapeutils.engine.report import Branch, CheckReport
+from shapeutils.engine.runs import MAX_SECONDS, feed_sets, likely_cause, seeds
+from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.files import ModelSource
 from shapeutils.runtime.conversion import convert
@@ -21,14 +23,6 @@ from shapeutils.runtime.probe import Probe
 from shapeutils.runtime.source import load_and_analyze, types_by_graph
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.types import TensorType, ValueType
-
-MAX_SECONDS = 300
-"""The longest that a run on generated inputs may take. Made-up contents can keep a loop going for ever."""
-
-_HINT = (
-    "The generated inputs meet every known requirement, so the model needs particular tensor contents or makes a "
-    "demand on its sizes that inference missed. Give it real inputs, or state the demand as a fact to assume."
-)
 
 
 def cross_check(
@@ -49,17 +43,14 @@ def cross_check(
     """
     proto, folder, analysis = load_and_analyze(model, options)
     if feeds is None:
-        if not isinstance(runs, int) or runs < 1:
-            raise ShapeError(f"runs must be an integer of 1 or more, not {runs!r}")
         maker = InputMaker(proto, analysis)
-        sets: Iterable[Mapping[str, Any]] = (maker.make(None, seed + run) for run in range(runs))
+        sets: Iterable[Mapping[str, Any]] = (maker.make(None, each) for each in seeds(seed, runs))
     else:
-        sets = _feed_sets(feeds)
+        sets = feed_sets(feeds)
     check = CrossCheck(proto, folder, analysis, declared, providers, reshaped=tuple(options.get("inputs") or ()))
     report = check.run(sets, MAX_SECONDS if feeds is None else None)
     if feeds is None and report.failed:
-        problem = next((p for p in analysis.problems if p.kind in ("contradiction", "invalid")), None)
-        report.hint = _HINT if problem is None else f"Inference found a likely cause: {problem}"
+        report.hint = likely_cause(analysis)
     return report
 
 
@@ -105,13 +96,6 @@ class CrossCheck:
 
     def _converted(self, name: str, value: Any) -> Any:
         return convert(value, self._inputs[name], f"input {name!r}") if name in self._inputs else value
-
-
-def _feed_sets(feeds: object) -> list[Mapping[str, Any]]:
-    sets: list[Any] = list(feeds) if isinstance(feeds, Sequence | Iterator) else [feeds]
-    if not sets or not all(isinstance(item, Mapping) for item in sets):
-        raise ShapeError("feeds must be a dict from input names to values, or a list of one or more such dicts")
-    return sets
 
 
 def _claims(

@@ -6,8 +6,8 @@ from collections.abc import Set
 
 from onnx import ModelProto
 
-from shapeutils.engine.checker import GraphPath
 from shapeutils.engine.observed import names_in
+from shapeutils.engine.scope import GraphPath
 from shapeutils.engine.values import to_type
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.protos import read_type

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnx import GraphProto, NodeProto, TypeProto
 
-from shapeutils.engine.checker import GraphPath
+from shapeutils.engine.scope import GraphPath
 
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 STANDARD_DOMAINS = ("", "ai.onnx")

@@ -12,11 +12,11 @@ from onnx import ModelProto
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.observed import bind_symbols, evaluate
 from shapeutils.engine.report import sizes_text
-from shapeutils.engine.sizes import choose_sizes
+from shapeutils.engine.sizes import choose_sizes, natural
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.dtypes import to_numpy_dtype
 from shapeutils.onnx.files import ModelSource
-from shapeutils.runtime.source import checked_sizes, load_and_analyze, natural, types_by_graph
+from shapeutils.runtime.source import checked_sizes, load_and_analyze, types_by_graph
 from shapeutils.runtime.uses import Uses
 from shapeutils.runtime.values import observe_inputs
 from shapeutils.symbolic import Size
@@ -50,13 +50,13 @@ class InputMaker:
         self._analysis = analysis
         self._uses = Uses(model, types_by_graph(analysis))
         self._inputs = {name: type_ for name, type_ in analysis.inputs.items() if name not in analysis.defaults}
-        self._default_sizes: dict[str, int] = {}
+        self.default_sizes: dict[str, int] = {}
         for name, default in observe_inputs(model, analysis.inputs, {}).items():
-            bind_symbols(analysis.inputs[name], default, self._default_sizes)
+            bind_symbols(analysis.inputs[name], default, self.default_sizes)
 
     def make(self, sizes: Mapping[str, int] | None, seed: int) -> dict[str, Any]:
         seed = natural(seed, "the seed")
-        chosen = choose_sizes(self._analysis, self._default_sizes | checked_sizes(sizes, self._analysis), seed=seed)
+        chosen = choose_sizes(self._analysis, self.default_sizes | checked_sizes(sizes, self._analysis), seed=seed)
         needs = {name: _bytes(type_, chosen) for name, type_ in self._inputs.items()}
         if sum(needs.values()) > MAX_INPUT_BYTES:
             largest = max(needs, key=needs.__getitem__)

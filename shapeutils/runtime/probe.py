@@ -10,8 +10,9 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, TypeProto, helper
 
-from shapeutils.engine.checker import Frame, GraphPath
+from shapeutils.engine.checker import Frame
 from shapeutils.engine.observed import Observed, innermost, without_shapes
+from shapeutils.engine.scope import GraphPath
 from shapeutils.onnx.protos import write_type
 from shapeutils.runtime.graphs import STANDARD_DOMAINS, forget_annotations, walk
 from shapeutils.runtime.session import LoadError, Session, is_foreign, parse_type

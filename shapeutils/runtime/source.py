@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from onnx import ModelProto
 
 from shapeutils.engine.analysis import Analysis
-from shapeutils.engine.checker import GraphPath
-from shapeutils.engine.sizes import input_symbols
+from shapeutils.engine.scope import GraphPath
+from shapeutils.engine.sizes import input_symbols, natural
 from shapeutils.engine.start import nearest
 from shapeutils.errors import BindingNameError, ShapeError
 from shapeutils.onnx.files import ModelSource, load_model
@@ -33,12 +32,6 @@ def checked_sizes(sizes: Mapping[str, int] | None, analysis: Analysis) -> dict[s
         return {}
     refuse_unknown(sizes, input_symbols(analysis), "input size")
     return {name: natural(size, f"the size {name!r}") for name, size in sizes.items()}
-
-
-def natural(number: object, what: str) -> int:
-    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < 0:
-        raise ShapeError(f"{what} must be an integer of 0 or more, not {number!r}")
-    return int(number)
 
 
 def refuse_unknown(given: object, names: Collection[str], noun: str) -> None:

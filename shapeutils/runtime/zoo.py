@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -43,11 +43,6 @@ def find_models(folder: str | os.PathLike[str]) -> list[Path]:
         raise ShapeError(f"{os.fspath(folder)} is no folder")
     files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return _in_order(file for file in files if file.suffix.lower() in _MODEL_SUFFIXES and file.name[:2] != "._")
-
-
-def check_folder(folder: str | os.PathLike[str], **options: Any) -> Iterator[ModelResult]:
-    """`check_model` on each of `find_models`, one at a time."""
-    return (check_model(path, **options) for path in find_models(folder))
 
 
 def check_model(

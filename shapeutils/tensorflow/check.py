@@ -12,6 +12,7 @@ from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.checker import Checker, Claim, Frame
 from shapeutils.engine.observed import Observed, evaluate
 from shapeutils.engine.report import CheckReport
+from shapeutils.engine.runs import MAX_SECONDS, feed_sets, likely_cause, seeds
 from shapeutils.engine.sizes import choose_sizes
 from shapeutils.engine.start import nearest
 from shapeutils.errors import BindingNameError, ShapeError
@@ -23,8 +24,6 @@ from shapeutils.tensorflow.protos import to_dtype
 from shapeutils.tensorflow.sources import Source, load
 from shapeutils.types import DType, TensorType, dtype_name
 
-MAX_SECONDS = 300
-"""The longest that a run on generated inputs may take."""
 MAX_ELEMENTS = 2**28
 """The most elements of a generated input."""
 
@@ -49,11 +48,9 @@ def cross_check(
     probe = Probe(source, analysis.outputs)
     needed = {name for op in probe.ops for name in op.outputs}
     if feeds is not None:
-        sets: Iterable[dict[str, Any]] = _given(feeds, analysis, needed)
-    elif isinstance(runs, int) and runs >= 1:
-        sets = (_generated(analysis, needed, seed + run) for run in range(runs))
+        sets: Iterable[dict[str, Any]] = _given(feed_sets(feeds), analysis, needed)
     else:
-        raise ShapeError(f"runs must be an integer of 1 or more, not {runs!r}")
+        sets = (_generated(analysis, needed, each) for each in seeds(seed, runs))
     claims = _annotations(source) if declared else _inferred(analysis, probe)
     checker = Checker(analysis.inputs, claims, None if declared else analysis)
     with probe.opened():
@@ -66,8 +63,7 @@ def cross_check(
                 checker.add_failure(inputs, str(error))
     report = checker.report()
     if feeds is None and report.failed:
-        faults = [problem for problem in analysis.problems if problem.kind in ("contradiction", "invalid")]
-        report.hint = f"Inference found a likely cause: {faults[0]}" if faults else "Try it with real inputs."
+        report.hint = likely_cause(analysis)
     return report
 
 
@@ -84,10 +80,7 @@ def _annotations(source: Source) -> Iterator[Claim]:
             yield Claim(name, op.name, op.type, TensorType(to_dtype(dtype), shape))
 
 
-def _given(feeds: Any, analysis: Analysis, needed: Collection[str]) -> list[dict[str, Any]]:
-    sets = [feeds] if isinstance(feeds, Mapping) or not isinstance(feeds, Iterable) else list(feeds)
-    if not sets or not all(isinstance(values, Mapping) for values in sets):
-        raise ShapeError("feeds must be a dict from input names to arrays, or a list of such dicts")
+def _given(sets: Iterable[Mapping[str, Any]], analysis: Analysis, needed: Collection[str]) -> list[dict[str, Any]]:
     named = [{tensor_name(str(name)): np.asarray(value) for name, value in values.items()} for values in sets]
     for values in named:
         for name in sorted(values.keys() - analysis.inputs.keys()):
@@ -99,7 +92,7 @@ def _given(feeds: Any, analysis: Analysis, needed: Collection[str]) -> list[dict
 
 
 def _generated(analysis: Analysis, needed: Collection[str], seed: int) -> dict[str, Any]:
-    sizes, random = choose_sizes(analysis, seed=seed), np.random.default_rng(abs(seed))
+    sizes, random = choose_sizes(analysis, seed=seed), np.random.default_rng(seed)
     values = {}
     for position, (name, type_) in enumerate(analysis.inputs.items()):
         if name not in needed or name in analysis.defaults:

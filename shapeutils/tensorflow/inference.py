@@ -15,7 +15,7 @@ from shapeutils.errors import ModelError
 from shapeutils.extras import require
 from shapeutils.tensorflow.frames import SWITCHES, Loop, fold_loops
 from shapeutils.tensorflow.ops import Namespace, Op, library, tensor_name
-from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, read_shape, to_dtype
+from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, constant_dims, read_shape, to_dtype
 from shapeutils.tensorflow.reader import Reader
 from shapeutils.tensorflow.sources import Source, load
 from shapeutils.types import DType, SequenceType, TensorType, ValueType, shape_text
@@ -148,9 +148,7 @@ def _sinks(ops: Sequence[Op]) -> list[str]:
 
 
 def _constant_part(type_: ValueType | None) -> StaticShape:
-    if not isinstance(type_, TensorType) or type_.shape is None:
-        return None
-    return tuple([dim if isinstance(dim, int) else None for dim in type_.shape])
+    return constant_dims(type_.shape) if isinstance(type_, TensorType) else None
 
 
 def _stale(analysis: Analysis, ops: Sequence[Op]) -> Iterator[Problem]:

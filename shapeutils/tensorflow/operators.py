@@ -15,7 +15,15 @@ from shapeutils.engine.values import UNKNOWN, Tensor, UnknownRank, Value
 from shapeutils.errors import ShapeError
 from shapeutils.extras import require
 from shapeutils.tensorflow.ops import Op
-from shapeutils.tensorflow.protos import RESOURCE, VARIANT, StaticShape, base_dtype, static_shape, to_dtype
+from shapeutils.tensorflow.protos import (
+    RESOURCE,
+    VARIANT,
+    StaticShape,
+    base_dtype,
+    constant_dims,
+    static_shape,
+    to_dtype,
+)
 
 
 class Typed(Operator):
@@ -92,14 +100,10 @@ class Fallback(Typed):
     def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
         computed = static_shapes(self.node, inputs)
         merged = [merge_shapes(a, b) if are_shapes_compatible(a, b) else a for a, b in zip(computed, self.annotated)]
-        shapes = [None if shape is None else _static(shape) for shape in merged]
+        shapes = list(map(constant_dims, merged))
         source = "TensorFlow's static shapes stand" if shapes == computed else "the graph's own shapes stand, unchecked"
         scope.report("no-rule", scope.context.site.node, f"there is no rule for it, so {source}")
         return self.with_shapes(shapes)
-
-
-def _static(dims: Sequence[object]) -> tuple[int | None, ...]:
-    return tuple([dim if isinstance(dim, int) and dim >= 0 else None for dim in dims])
 
 
 def static_shapes(op: Op, inputs: Sequence[Value | None]) -> list[StaticShape]:
@@ -122,4 +126,4 @@ def _stand_in(tf: Any, value: Value | None, dtype: int) -> Any:
     if value.content is not None and all(type(element) in (int, float) for element in value.content):
         elements = list(map(bool, value.content)) if dtype == tf.bool else list(value.content)
         return tf.constant(elements, dtype, value.dims)
-    return tf.compat.v1.placeholder(dtype, _static(value.dims))
+    return tf.compat.v1.placeholder(dtype, constant_dims(value.dims))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from math import prod
 from typing import Any, TypeAlias
@@ -46,6 +46,11 @@ def read_shape(proto: Any) -> StaticShape:
 def static_shape(shape: Any) -> StaticShape:
     """A `tf.TensorShape` as a tuple."""
     return None if shape.rank is None else tuple(shape.as_list())
+
+
+def constant_dims(dims: Iterable[object] | None) -> StaticShape:
+    """What TensorFlow can hold of a shape."""
+    return None if dims is None else tuple([dim if isinstance(dim, int) and dim >= 0 else None for dim in dims])
 
 
 def is_tracked(dtype: int, dims: StaticShape) -> bool:

@@ -17,7 +17,7 @@ from shapeutils.errors import ModelError
 from shapeutils.extras import require
 from shapeutils.tensorflow import files
 from shapeutils.tensorflow.ops import node_of
-from shapeutils.tensorflow.protos import from_array, is_tracked, read_shape, static_shape, to_dtype
+from shapeutils.tensorflow.protos import constant_dims, from_array, is_tracked, read_shape, static_shape, to_dtype
 
 
 @dataclass
@@ -145,6 +145,6 @@ def _traced(model: Any, inputs: Overrides | None) -> Any:
 def _traced_shape(declared: Any, override: Any) -> Any:
     """Tracing bakes constant dims into the graph, so it must see the overrides. `start` refuses a malformed one."""
     try:
-        return [dim if isinstance(dim, int) else None for dim in map(to_dim, override)]
+        return constant_dims(map(to_dim, override))
     except TypeError:
         return declared

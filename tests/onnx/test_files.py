@@ -11,7 +11,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from shapeutils import ModelError
-from shapeutils.onnx.files import load_model, read_external, save_model
+from shapeutils.onnx.external import read_external
+from shapeutils.onnx.files import load_model, save_model
 
 TEXT = """<ir_version: 8, opset_import: ["" : 17]>
 g (float[n, 3] x) => (float[n, 3] y) { y = Add (x, w) }"""

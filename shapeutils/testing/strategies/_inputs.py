@@ -6,13 +6,12 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from shapeutils.engine.observed import bind_symbols, is_broken
-from shapeutils.engine.sizes import choose_sizes, input_symbols
+from shapeutils.engine.observed import is_broken
+from shapeutils.engine.sizes import choose_sizes, input_symbols, natural
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.files import ModelSource
 from shapeutils.runtime.inputs import InputMaker
-from shapeutils.runtime.source import load_and_analyze, natural
-from shapeutils.runtime.values import observe_inputs
+from shapeutils.runtime.source import load_and_analyze
 
 
 def model_inputs(
@@ -27,15 +26,12 @@ def model_inputs(
     proto, _, analysis = load_and_analyze(model, options)
     maker = InputMaker(proto, analysis)
     conditions = [*analysis.given, *analysis.requirements, *analysis.assumptions]
-    fixed: dict[str, int] = {}
-    for name, default in observe_inputs(proto, analysis.inputs, {}).items():
-        bind_symbols(analysis.inputs[name], default, fixed)
-    free = [name for name in input_symbols(analysis) if name not in fixed]
+    free = [name for name in input_symbols(analysis) if name not in maker.default_sizes]
 
     @st.composite
     def feeds(draw: st.DrawFn) -> dict[str, Any]:
         seed = draw(st.integers(0, 255))
-        sizes = choose_sizes(analysis, fixed, seed=seed)
+        sizes = choose_sizes(analysis, maker.default_sizes, seed=seed)
         chosen: dict[str, int] = {}
         for name in free:
             wish = draw(st.integers(min_size, max_size))

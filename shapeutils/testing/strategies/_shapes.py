@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from hypothesis import strategies as st
 
+from shapeutils.engine.sizes import natural
 from shapeutils.errors import ShapeError
-from shapeutils.runtime.source import natural
 
 Shape: TypeAlias = list[int | str | None] | None
 
