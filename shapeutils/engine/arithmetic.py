@@ -10,13 +10,14 @@ import math
 import operator
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, cast
 
 from shapeutils.engine.values import Element, Ratio
 from shapeutils.geometry.choice import indicator, select
 from shapeutils.geometry.context import decide, high, is_data, low, maximum, may_be_huge, minimum, simplify
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, unequal
-from shapeutils.symbolic.dim import parts
+from shapeutils.symbolic.dim import from_terms, parts
 from shapeutils.types import DType
 
 INT_RANGES: dict[int, tuple[int, int]] = {
@@ -57,6 +58,16 @@ def to_ratio(element: Element, below: int = _EXACT_BELOW) -> Ratio | None:
         if denominator == 1 or (denominator <= _MAX_DENOMINATOR and abs(numerator) <= _MAX_DENOMINATOR):
             return Ratio(numerator, denominator)
     return None
+
+
+def intended(factor: float) -> tuple[Fraction, Fraction] | None:
+    """The short fraction that a float32 such as 0.7 was rounded from, and the relative error of that rounding."""
+    if not 1 / _MAX_DENOMINATOR <= factor <= _MAX_DENOMINATOR:
+        return None
+    fraction = Fraction(factor).limit_denominator(_MAX_DENOMINATOR)
+    if fraction.numerator > _MAX_DENOMINATOR or fit(float(fraction), DType.FLOAT32) != factor:
+        return None
+    return fraction, Fraction(factor) / fraction - 1
 
 
 def _numeric(
@@ -109,6 +120,16 @@ multiply = _numeric(_product, _multiply)
 true_divide = _numeric(lambda a, b: a / b if b else None, _divide)
 
 
+def multiply_float32(a: Element, b: Element) -> Element:
+    """Also follows a size times 0.7: an error of at most 2**-25 is rounded away wherever the product is whole."""
+    size, factor = (b, a) if isinstance(a, float) else (a, b)
+    if isinstance(size, Ratio) and size.exact and isinstance(factor, float) and (found := intended(factor)):
+        fraction, error = found
+        if 0 < abs(error) <= 2**-25:
+            return Ratio(size.numerator * fraction.numerator, size.denominator * fraction.denominator, exact=False)
+    return multiply(a, b)
+
+
 def subtract(a: Element, b: Element) -> Element:
     return add(a, negate(b))
 
@@ -148,6 +169,28 @@ def floor(a: Element) -> Element:
 
 def ceil(a: Element) -> Element:
     return negate(floor(negate(a)))
+
+
+def round_to_even(a: Element) -> Element:
+    if isinstance(a, Ratio) and a.exact:
+        # n/d + 1/2 is m/(2*d). Count the even integers up to it, and the odd ones below it.
+        m, d = 2 * a.numerator + a.denominator, a.denominator
+        return a if d == 1 else Ratio(m // (4 * d) + (m + 2 * d - 1) // (4 * d))
+    return float(round(a)) if isinstance(a, float) and math.isfinite(a) else None
+
+
+def exact_root(a: Element) -> Element:
+    """The root of a perfect square, such as the side of a square grid of patches."""
+    if isinstance(a, Ratio):
+        root = exact_root(a.numerator) if a[1:] == (1, True) else None
+        return Ratio(root) if isinstance(root, int | Dim) else None
+    if isinstance(a, int | float):
+        return type(a)(math.sqrt(a)) if 0 <= a < _EXACT_BELOW and math.isqrt(int(a)) ** 2 == a else None
+    if not isinstance(a, Dim) or may_be_huge(a):
+        return None
+    monomial, k = parts(a)[0][0]
+    side = from_terms([(monomial[::2], math.isqrt(abs(k)))])
+    return side if side * side == a and low(side) >= 0 else None
 
 
 def _difference(a: Element, b: Element) -> Size | None:

@@ -25,7 +25,7 @@ _TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOA
 
 
 @rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
-@rule("BitwiseNot", "Erf", "Exp", "Expm1", "IsInf", "IsNaN", "Log", "Log1p", "Round", "Shrink")
+@rule("BitwiseNot", "Erf", "Exp", "Expm1", "IsInf", "IsNaN", "Log", "Log1p", "Shrink")
 @rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid")
 @rule("Softplus", "Softsign", "Swish", "ThresholdedRelu")
 def same_shape(x: Tensor) -> Output:
@@ -61,8 +61,9 @@ for _op, _function in {
     "Not": arithmetic.logical_not,
     "Reciprocal": lambda a: arithmetic.true_divide(1.0, a),
     "Relu": lambda a: arithmetic.larger(a, _zero_like(a)),
+    "Round": arithmetic.round_to_even,
     "Sign": _sign,
-    "Sqrt": lambda a: math.sqrt(a) if isinstance(a, float) and a >= 0 else None,
+    "Sqrt": lambda a: math.sqrt(a) if isinstance(a, float) and a >= 0 else arithmetic.exact_root(a),
 }.items():
     rule(_op)(_unary(_function))
 
@@ -76,6 +77,8 @@ def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, d
         spanned = len(inputs) == 2 and function in _SPANS and inputs[0].dtype in INDEX_DTYPES
         return Tensor(0, shape, span=_SPANS[function](*inputs) if spanned else None)
     result = inputs[0].dtype if dtype is None else dtype
+    if function is arithmetic.multiply and result == DType.FLOAT32:
+        function = arithmetic.multiply_float32
 
     def step(a: Element, b: Element) -> Element:
         return None if a is None else arithmetic.fit(function(a, b), result)
@@ -98,7 +101,9 @@ def _divide(a: Element, b: Element) -> Element:
 
 
 def _power(base: Element, exponent: Element) -> Element:
-    """Small whole powers, where the runtime's floating-point `pow` is exact."""
+    """Small whole powers and whole roots, where the runtime's floating-point `pow` is exact."""
+    if exponent == 0.5:
+        return arithmetic.exact_root(base)
     if not isinstance(exponent, int | float) or exponent not in range(1, _MAX_EXPONENT + 1):
         return None
     if isinstance(base, int | float):
