@@ -26,14 +26,15 @@ class Body:
     name: str
     captured: Mapping[str, Value]
 
-    def fork(self, given: Element = None) -> Context:
+    def fork(self, *given: Element) -> Context:
         """A context whose lessons stay inside the body."""
         context = self.outer.context.fork()
-        if isinstance(given, Condition):
-            try:
-                context.facts.learn(given)
-            except Contradiction:
-                return self.outer.context.fork()
+        try:
+            for condition in given:
+                if isinstance(condition, Condition):
+                    context.facts.learn(condition)
+        except Contradiction:
+            return self.outer.context.fork()
         return context
 
     def run(self, inputs: Sequence[Value], context: Context) -> Scope:

@@ -92,21 +92,25 @@ def fixed_point(
     initial: Sequence[Value],
     run: OneTrip,
     limit: Size | None = None,
+    entry: Element = None,
 ) -> Invariant:
-    """`run(trip, carried, context)` makes one pass, and gives it with the values for the next trip."""
+    """`run(trip, carried, context)` makes one pass, and gives it with the values for the next trip.
+
+    `entry` is the condition for the first trip.
+    """
     outer, earlier = body.outer, body.outer.loop_notes
     outer.loop_notes = {} if earlier is None else earlier
     try:
-        return _fixed_point(body, initial, run, limit, _Guesses(outer.loop_notes.setdefault(body.graph, {})))
+        return _fixed_point(body, initial, run, limit, entry, _Guesses(outer.loop_notes.setdefault(body.graph, {})))
     finally:
         outer.loop_notes = earlier
 
 
 def _fixed_point(
-    body: Body, initial: Sequence[Value], run: OneTrip, limit: Size | None, guesses: _Guesses
+    body: Body, initial: Sequence[Value], run: OneTrip, limit: Size | None, entry: Element, guesses: _Guesses
 ) -> Invariant:
     while True:
-        context = body.fork(None if limit is None else at_least(limit, 1))
+        context = body.fork(None if limit is None else at_least(limit, 1), entry)
         mark = len(context.symbols.origins)
         with context.entered():
             most = limit - 1 if limit is not None and context.facts.decide(at_least(limit, 1)) else inf

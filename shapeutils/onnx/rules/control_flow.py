@@ -51,14 +51,21 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
         scope = body.run([Tensor(DType.INT64, trip_shape, (trip,)), going, *carried[1:]], context)
         return scope, scope.outputs[: len(carried)]
 
-    invariant = fixed_point(body, [Tensor(DType.BOOL, cond_shape), *start], one_trip, most)
-    body.keep(invariant.scope)
+    entry = 1 if cond is None else _single(cond)
+    before = [Tensor(DType.BOOL, cond_shape), *start]
+    invariant = fixed_point(body, before, one_trip, most, entry)
     goes_on, *results = invariant.scope.outputs
     if cond is None and _single(goes_on) != 1:
         # The spec ignores the body's condition here, but the runtime stops on it.
         trips: Size = unknown_element("ambiguous", 0)
     else:
-        trips = invariant.trips(1 if cond is None else _single(cond), _single(goes_on), most)
+        trips = invariant.trips(entry, _single(goes_on), most)
+        # A while loop's count bounds its counter. Only an outermost loop goes again, lest nesting multiply the time.
+        is_news = not is_data(trips) and trips not in (0, None if most is None else maximum(most, 0))
+        if is_news and body.outer.loop_notes is None:
+            invariant = fixed_point(body, before, one_trip, trips, entry)
+            results = invariant.scope.outputs[1:]
+    body.keep(invariant.scope)
     final = start if trips == 0 else invariant.after(trips)[1:]
     # A body that takes an optional may hand on a plain value, and that is the type of the loop's output.
     final = [v.element if isinstance(v, Opt) and not isinstance(r, Opt) else v for v, r in zip(final, results)]

@@ -161,3 +161,24 @@ def test_a_carried_value_that_starts_empty_takes_the_dims_of_what_is_added():
     }"""
     for trips in (0, 1, 3):
         check(text, "float32[1, ?, ?]", sizes=[{"M": 2}], feeds={"n": np.array(trips)})
+
+
+def test_a_body_knows_the_condition_for_its_first_trip():
+    text = """(float[N] x) => (r) <int64 zero = {0}, int64[1] start = {0}, int64[1] one = {1}, int64 five = {5}> {
+        n = Size(x)  any = Less(zero, n)
+        r = Loop(five, any, x) <body = g (int64 i, bool go, float[?] y) => (on, o) {
+            on = Identity(go)  head = Slice(y, start, one)  o = Concat<axis = 0>(y, head)
+        }>
+    }"""
+    check(text, "float32[min(6*N, N + 5)]", sizes=[{"N": 0}, *SIZES])
+
+
+def test_the_counter_of_a_while_loop_stays_in_range():
+    text = """(float[N] x) => (last, r) <int64 zero = {0}, int64 one = {1}, int64[1] axis = {0}> {
+        n = Size(x)  any = Less(zero, n)
+        last, r = Loop("", any, zero) <body = g (int64 i, bool go, int64 k) => (on, next, o) {
+            next = Add(k, one)  a = Unsqueeze(k, axis)  b = Unsqueeze(next, axis)
+            o = Slice(x, a, b)  on = Less(next, n)
+        }>
+    }"""
+    check(text, ["int64[]", "float32[N, 1]"], sizes=SIZES)
