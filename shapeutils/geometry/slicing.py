@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.choice import by_cases
+from shapeutils.geometry.choice import by_cases, indicator
 from shapeutils.geometry.context import ceil_div, high, low, maximum, minimum, nonzero, simplify
 from shapeutils.symbolic import Size, at_least
+from shapeutils.symbolic.dim import weight
 
 INT32_MAX = 2**31 - 1
 """Exporters write this, or more, for "to the end"."""
@@ -58,4 +59,9 @@ def _index(
     # x[-k:] is the last k elements, but all of x when k is 0.
     if high(index) < 0 or (high(index) == 0 and nonzero(-index)):
         return backward()
-    return by_cases(at_least(index, 0), forward, backward)
+    chosen = by_cases(at_least(index, 0), forward, backward)
+    if chosen is None:
+        return None
+    # Each clamp leaves the other side's index alone, so both may be applied to the wrapped one.
+    wrapped = from_end(from_start(index + n * indicator(at_least(-1, index))))
+    return min(chosen, simplify(wrapped), key=weight)

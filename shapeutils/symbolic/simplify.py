@@ -24,6 +24,7 @@ from shapeutils.symbolic.dim import (
     rebuild,
     weight,
 )
+from shapeutils.symbolic.division import exact_quotient
 from shapeutils.symbolic.errors import ShapeError
 
 _MAX_OPERANDS = 8
@@ -140,6 +141,8 @@ class Simplifier(Bounds):
             result = self._quotient(args[0], args[1])
         elif self.low(args[0]) >= 0 and self.low(args[1] - args[0]) > 0:
             result = 0 if atom.kind == "//" else args[0]
+        elif atom.kind == "//" and self.low(args[1]) >= 0 and (q := exact_quotient(args[0] + 1, args[1])) is not None:
+            result = q - 1  # (q*d - 1)//d, as in the ceiling of a multiple of d
         else:
             result = apply(atom.kind, args)
         return self.simplify(result)

@@ -1,9 +1,10 @@
 """Operators that set ones in a tensor of zeros."""
 
 from shapeutils.engine.arithmetic import convert
+from shapeutils.engine.contents import small
 from shapeutils.engine.values import Tensor
 from shapeutils.geometry.axes import unsqueezed, with_dim
-from shapeutils.geometry.context import Shape, unknown
+from shapeutils.geometry.context import unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.symbolic import Dim
@@ -11,10 +12,15 @@ from shapeutils.types import DType
 
 
 @rule("OneHot")
-def one_hot(indices: Tensor, depth: Tensor, *, axis: int = -1) -> Shape:
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
     shape = unsqueezed(indices.shape, [axis])
     classes = convert(depth.content[0], depth.dtype, DType.INT64) if depth.content else None
-    return with_dim(shape, axis, classes if isinstance(classes, int | Dim) else unknown(depth))
+    dims = with_dim(shape, axis, classes if isinstance(classes, int | Dim) else unknown(depth))
+    # PyTorch builds the repeats of a Tile this way.
+    hot, pair = indices.ints, values.content
+    if hot and len(hot) == 1 and hot[0] >= 0 and pair and len(pair) == 2 and (few := small(dims)):
+        return Tensor(0, dims, tuple([pair[i == hot[0]] for i in range(few[axis])]))
+    return Tensor(0, dims)
 
 
 @rule("EyeLike")

@@ -6,7 +6,7 @@ from shapeutils.engine.spans import require_in_range
 from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, distinct_axes
-from shapeutils.geometry.context import PartialShape, low, require, simplify, unknown
+from shapeutils.geometry.context import PartialShape, low, require, same_shape, simplify, unknown
 from shapeutils.geometry.slicing import INT32_MAX, range_length, slice_bounds
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import at_least
@@ -70,6 +70,13 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> PartialShap
     return (*outer, *x.shape[batch_dims + depth :])
 
 
-@rule("Scatter", "ScatterElements", "ScatterND", "TensorScatter", "ReverseSequence", "Trilu")
+@rule("ScatterND")
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor) -> Output:
+    if x.dims and indices.dims and updates.dims is not None and isinstance(depth := indices.dims[-1], int):
+        same_shape(updates.shape, indices.shape[:-1] + x.shape[depth:], "the dims of the updates and of their places")
+    return x.dims
+
+
+@rule("Scatter", "ScatterElements", "TensorScatter", "ReverseSequence", "Trilu")
 def same_shape_as_data(x: Tensor) -> Output:
     return x.dims

@@ -88,6 +88,8 @@ def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, 
     if split is None:
         return Seq(Tensor(x.dtype, reduced(x.shape, [axis], bool(keepdims))), total)
     if not split.has_length:
+        if split.dims and split.span and split.span[0] == split.span[1]:
+            return Seq(Tensor(x.dtype, with_dim(x.shape, axis, split.span[0])), split.shape[0])
         return Seq(ragged, split.shape[0] if split.dims else None, chunks=Chunks(axis, total))
     if split.rank:
         same(sum(split.sizes), total, "the sum of the sizes and the dim")

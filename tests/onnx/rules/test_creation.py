@@ -49,3 +49,10 @@ def test_every_kind_of_constant():
     text = """() => (a, b, c) { a = Constant<value_float = 1.0>()  b = Constant<value_strings = ["x", "y"]>()
         c = Constant<value_ints = [1, 2, 3]>() }"""
     check(text, ["float32[]", "string[2]", "int64[3]"])
+
+
+def test_a_range_in_steps_of_one_row():
+    text = """(float[N, M] x) => (r) <int64 zero = {0}, int64 one = {1}> {
+        all = Size(x)  s = Shape(x)  row = Gather(s, one)  r = Range(zero, all, row)
+    }"""
+    check(text, "int64[N]", sizes=[{"N": 0, "M": 2}, {"N": 3, "M": 1}, {"N": 2, "M": 5}])

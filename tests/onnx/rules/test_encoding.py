@@ -26,3 +26,11 @@ def test_one_hot_of_a_computed_depth(depth, dims):
 @pytest.mark.parametrize(("attributes", "dtype"), [("", "float32"), ("<dtype = 7>", "int64")])
 def test_eye_like(attributes, dtype):
     check(f"(float[N, M] x) => (y) {{ y = EyeLike{attributes}(x) }}", f"{dtype}[N, M]")
+
+
+def test_one_hot_as_the_repeats_of_a_tile():
+    text = """(float[2, 3] x, float[N] z) => (y) <int64[1] at = {1}, int64 rank = {2}, int64[1] one = {1}> {
+        n = Shape(z)  pair = Concat<axis = 0>(one, n)  row = OneHot(at, rank, pair)
+        repeats = Squeeze(row)  y = Tile(x, repeats)
+    }"""
+    check(text, "float32[2, 3*N]")

@@ -77,3 +77,19 @@ def test_pads_computed_as_pytorch_exports_them():
         flipped = Slice(rows, back, far, zero, back)  t = Transpose(flipped)  pads = Reshape(t, back)  r = Pad(x, pads)
     }}"""
     check(text, "float32[N, N + W + 1]")
+
+
+def test_a_start_of_either_sign():
+    text = """(float[N] x, float[4] table) => (r) <int64[1] four = {4}> {
+        n = Shape(x)  start = Sub(four, n)  r = Slice(table, start, four)
+    }"""
+    check(text, "float32[max(min(N - 4*min(max(N - 4, 0), 1), 4), 0)]", sizes=[{"N": n} for n in range(11)])
+
+
+def test_scattered_updates_are_as_many_as_their_places():
+    text = """(float[N] x) => (updates, r) <float fill = {0}> {
+        mask = Greater(x, fill)  found = NonZero(mask)  places = Transpose(found)
+        ones = Cast<to = 7>(mask)  count = ReduceSum(ones)  updates = Expand(fill, count)
+        r = ScatterND(x, places, updates)
+    }"""
+    assert len(check(text, ["float32[?]", "float32[N]"], sizes=SIZES[1:]).unknowns) == 1

@@ -41,3 +41,10 @@ def test_an_optional_through_a_conditional():
 def test_an_empty_item_may_have_another_rank():
     text = "(float[N] x, float[M, N] y) => (r) { s = SequenceConstruct(x, y)  r = ConcatFromSequence<axis = 0>(s) }"
     check(text, "float32[...]", sizes=[{"N": 1, "M": 0}])
+
+
+def test_a_split_into_sizes_that_are_all_one():
+    text = """(float[N, 4] x) => (rows) {
+        n = Shape<end = 1>(x)  ones = ConstantOfShape<value = int64[1] {1}>(n)  rows = SplitToSequence(x, ones)
+    }"""
+    check(text, "sequence(float32[1, 4])", sizes=[{"N": 1}, {"N": 3}])
