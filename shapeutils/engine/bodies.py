@@ -61,6 +61,12 @@ class Body:
         return scope.outputs
 
 
+def check_outputs(count: int, *bodies: Body) -> None:
+    for body in bodies:
+        if len(body.graph.outputs) != count:
+            raise ShapeError(f"its {body.name} has {len(body.graph.outputs)} outputs, not {count}")
+
+
 def born_since(context: Context, mark: int) -> Callable[[Size], bool]:
     """Tells whether a size mentions a symbol made up so far, but after there were `mark` of them."""
     origins = context.symbols.origins

@@ -1,11 +1,14 @@
 """Moves the tracked elements of small tensors as an operator moves the real ones."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 
+from shapeutils.engine.arithmetic import choose
 from shapeutils.engine.values import MAX_CONTENT, Content, Element, Tensor
+from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.context import PartialShape
+from shapeutils.symbolic import Size
 
 
 def small(shape: PartialShape | None) -> tuple[int, ...] | None:
@@ -91,3 +94,22 @@ def lanes(x: Tensor, axes: Sequence[int]) -> list[Content] | None:
     content = transposed(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes]) or ()
     length = prod([_dims(x)[axis] for axis in axes])
     return [content[start : start + length] for start in range(0, len(content), length)]
+
+
+def pieces(x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
+    """The parts of a tensor that is cut along an axis."""
+    lengths = [size for size in sizes if isinstance(size, int) and size >= 0]
+    if x.content is None or len(lengths) < len(sizes):
+        return [Tensor(x.dtype, with_dim(x.shape, axis, size)) for size in sizes]
+    return [
+        Tensor(x.dtype, with_dim(x.shape, axis, n), take(x, {axis: range(end - n, end)}))
+        for n, end in zip(lengths, accumulate(lengths))
+    ]
+
+
+def selected(condition: Tensor, a: Tensor, b: Tensor, shape: PartialShape) -> Content | None:
+    """The broadcast elements of `a` where the condition holds, and else those of `b`."""
+    tests = repeated(condition, shape)
+    if tests is None:
+        return None
+    return tuple(map(choose, tests, *[repeated(x, shape) or (None,) * len(tests) for x in (a, b)]))

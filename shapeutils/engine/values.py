@@ -153,6 +153,13 @@ def scalar(element: Element, dtype: int = DType.INT64) -> Tensor:
     return Tensor(dtype, (), (element,))
 
 
+def hidden(rank: int, by: Tensor) -> Shape:
+    """A shape whose dims depend on the contents of an input."""
+    if rank < 0:
+        raise ShapeError("it has more axes than its input")
+    return tuple([unknown(by) for _ in range(rank)])
+
+
 def map_element(element: Element, change: Callable[[Dim], Any]) -> Element:
     """`change` gives a size for a `Dim`, or None to forget it."""
     if isinstance(element, Dim):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
-from shapeutils.engine.bodies import Body
+from shapeutils.engine.bodies import Body, check_outputs
 from shapeutils.engine.graph import Graph
 from shapeutils.engine.loops import Invariant, fixed_point
 from shapeutils.engine.scope import Scope
@@ -23,8 +23,7 @@ from shapeutils.tensorflow.ops import Op
 
 def run_loop(head: Body, body: Body, initial: Sequence[Value]) -> list[Value]:
     """The carried values when the loop ends. The body may read any value of the head."""
-    if len(body.graph.outputs) != len(initial):
-        raise ShapeError(f"its body has {len(body.graph.outputs)} outputs for {len(initial)} values")
+    check_outputs(len(initial), body)
     lists = [i for i, value in enumerate(initial) if isinstance(value, Seq)]
     borrowed = [name for name in body.graph.free_names() if name not in body.captured]
     passes: list[tuple[Element, Scope]] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeutils.engine.bodies import Body, born_since, conditional
+from shapeutils.engine.bodies import Body, born_since, check_outputs, conditional
 from shapeutils.engine.joins import without_content
 from shapeutils.engine.loops import fixed_point
 from shapeutils.engine.rules import Ints, Outputs
@@ -20,21 +20,15 @@ def _single(x: Value) -> Element:
     return x.content[0] if isinstance(x, Tensor) and x.content and len(x.content) == 1 else None
 
 
-def _check_outputs(body: Body, count: int) -> None:
-    if len(body.graph.outputs) != count:
-        raise ShapeError(f"its {body.name} has {len(body.graph.outputs)} outputs, not {count}")
-
-
 @rule("If")
 def if_(cond: Tensor, *, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
-    for branch in (then_branch, else_branch):
-        _check_outputs(branch, outputs)
+    check_outputs(outputs, then_branch, else_branch)
     return [*conditional(_single(cond), then_branch, else_branch)]
 
 
 @rule("Loop")
 def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Value, body: Body, outputs: int) -> Outputs:
-    _check_outputs(body, outputs + 1)
+    check_outputs(outputs + 1, body)
     declared: Sequence[Value] = body.graph.notes["declared"]
     if len(declared) != len(initial) + 2 or outputs < len(initial):
         raise ShapeError(f"its body has {len(declared)} inputs and {outputs + 1} outputs for {len(initial)} values")
@@ -95,7 +89,7 @@ def scan(
     scan_output_axes: Ints = (),
     outputs: int,
 ) -> Outputs:
-    _check_outputs(body, outputs)
+    check_outputs(outputs, body)
     if not 0 < num_scan_inputs <= len(inputs):
         raise ShapeError(f"num_scan_inputs is {num_scan_inputs}, but it has {len(inputs)} inputs")
     states, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
@@ -142,7 +136,7 @@ def scan_batches(
 
 @rule("SequenceMap")
 def sequence_map(first: Value, *others: Value, body: Body, outputs: int) -> Outputs:
-    _check_outputs(body, outputs)
+    check_outputs(outputs, body)
     context = body.fork()
     mark = len(context.symbols.origins)
     scope = body.run([x.element if isinstance(x, Seq) else x for x in (first, *others)], context)

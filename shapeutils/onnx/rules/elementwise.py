@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from shapeutils.engine import arithmetic, spans
-from shapeutils.engine.contents import combined, repeated
+from shapeutils.engine.contents import combined, selected
 from shapeutils.engine.rules import Output
 from shapeutils.engine.values import INDEX_DTYPES, Element, Ratio, Span, Tensor, Value
 from shapeutils.errors import ShapeError
@@ -153,11 +153,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 @rule("Where")
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     shape = broadcast(condition.shape, a.shape, b.shape)
-    tests = repeated(condition, shape)
-    if tests is None:
-        return Tensor(0, shape)
-    columns = [repeated(x, shape) or (None,) * len(tests) for x in (a, b)]
-    return Tensor(0, shape, tuple(map(arithmetic.choose, tests, *columns)))
+    return Tensor(0, shape, selected(condition, a, b, shape))
 
 
 @rule("Clip")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate, islice
+from itertools import islice
 
-from shapeutils.engine.contents import joined, small, take
+from shapeutils.engine.contents import joined, pieces, small
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_index, distinct_axes, with_dim
+from shapeutils.geometry.axes import axis_index, distinct_axes
 from shapeutils.geometry.context import (
     PartialShape,
     Shape,
@@ -86,16 +86,6 @@ def split(x: Tensor, split: Tensor | None = None, *, axis: int = 0, num_outputs:
     else:
         sizes = [divide_exactly(total, outputs, "an even split")] * outputs
     return [*pieces(x, axis, sizes)]
-
-
-def pieces(x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
-    lengths = [size for size in sizes if isinstance(size, int) and size >= 0]
-    if x.content is None or len(lengths) < len(sizes):
-        return [Tensor(x.dtype, with_dim(x.shape, axis, size)) for size in sizes]
-    return [
-        Tensor(x.dtype, with_dim(x.shape, axis, n), take(x, {axis: range(end - n, end)}))
-        for n, end in zip(lengths, accumulate(lengths))
-    ]
 
 
 @rule("Pad")

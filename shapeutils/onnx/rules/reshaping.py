@@ -3,7 +3,7 @@
 from shapeutils.engine.contents import repeated, transposed
 from shapeutils.engine.rules import Ints, Output
 from shapeutils.engine.spans import span_of
-from shapeutils.engine.values import Tensor
+from shapeutils.engine.values import Tensor, hidden
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
 from shapeutils.geometry.broadcast import broadcast
@@ -85,12 +85,6 @@ def flatten(x: Tensor, *, axis: int = 1) -> Output:
     return x.reshaped((count(x.shape[:axis]), count(x.shape[axis:])))
 
 
-def _of_rank(rank: int, hidden_by: Tensor) -> PartialShape:
-    if rank < 0:
-        raise ShapeError("it has more axes than its input")
-    return tuple([unknown(hidden_by) for _ in range(rank)])
-
-
 @rule("Squeeze")
 def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
     if axes is None or axes.dims == (0,):
@@ -101,7 +95,7 @@ def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
         return x.reshaped(tuple([dim for dim, one in zip(x.shape, ones) if not one]))
     if axes.ints is None:
         # The runtime lets an axis be named twice, so only a single one is sure to go.
-        return _of_rank(x.rank - 1, axes) if len(axes.sizes) == 1 else None
+        return hidden(x.rank - 1, axes) if len(axes.sizes) == 1 else None
     for axis in axis_indices(axes.ints, x.rank):
         same(x.shape[axis], 1, "a squeezed dim and 1")
     return x.reshaped(reduced(x.shape, axes.ints, keep=False))
@@ -110,7 +104,7 @@ def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
 @rule("Unsqueeze")
 def unsqueeze(x: Tensor, axes: Tensor) -> Output:
     if (positions := axes.ints) is None:
-        return _of_rank(x.rank + len(axes.sizes), axes)
+        return hidden(x.rank + len(axes.sizes), axes)
     return x.reshaped(unsqueezed(x.shape, positions))
 
 
@@ -134,7 +128,7 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
 @rule("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     if not repeats.has_length:
-        return Tensor(0, _of_rank(x.rank, repeats))
+        return Tensor(0, hidden(x.rank, repeats))
     times = repeats.sizes
     dims = tuple([dim * n for dim, n in zip(x.of_rank(len(times)), times)])
     return Tensor(0, dims, repeated(x, dims))
@@ -145,7 +139,7 @@ def tile_one_axis(x: Tensor, tiles: Tensor, axis: Tensor) -> PartialShape:
     """Opset 1 takes a count and an axis, both of the input's dtype."""
     n, at = (t.content[0] if t.content else None for t in (tiles, axis))
     if not isinstance(at, int | float):
-        return _of_rank(x.rank, axis)
+        return hidden(x.rank, axis)
     dims = list(x.shape)
     dims[int(at)] = dims[int(at)] * int(n) if isinstance(n, int | float) else unknown(tiles)
     return tuple(dims)

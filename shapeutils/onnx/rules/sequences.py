@@ -1,5 +1,6 @@
 """Sequences and optionals."""
 
+from shapeutils.engine.contents import pieces
 from shapeutils.engine.joins import join, sequence_of, without_content
 from shapeutils.engine.rules import Output
 from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Chunks, Opt, Seq, Tensor, Value, map_sizes, scalar
@@ -7,7 +8,7 @@ from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
 from shapeutils.geometry.context import ceil_div, decide, high, low, minimum, require, same
 from shapeutils.onnx.registry import rule
-from shapeutils.onnx.rules.joining import concat, pieces
+from shapeutils.onnx.rules.joining import concat
 from shapeutils.symbolic import at_least, equal
 from shapeutils.types import DType
 

@@ -1,10 +1,9 @@
 """Branches, loops and calls. Merge and the frames of loops are operators of their own, which the reader builds."""
 
-from shapeutils.engine.bodies import Body, conditional
+from shapeutils.engine.bodies import Body, check_outputs, conditional
 from shapeutils.engine.rules import Outputs
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Value
-from shapeutils.errors import ShapeError
 from shapeutils.tensorflow.gates import either, single, with_empty_lists
 from shapeutils.tensorflow.loops import run_loop
 from shapeutils.tensorflow.registry import container_rule
@@ -28,21 +27,15 @@ def _results(scope: Scope) -> list[Value]:
     return [scope.values[name] for name in scope.graph.outputs]
 
 
-def _check_outputs(outputs: int, *bodies: Body) -> None:
-    for body in bodies:
-        if (found := len(body.graph.outputs)) != outputs:
-            raise ShapeError(f"it has {outputs} outputs, but its {body.name} has {found}")
-
-
 @container_rule("PartitionedCall", "StatefulPartitionedCall")
 def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
-    _check_outputs(outputs, f)
+    check_outputs(outputs, f)
     return [*f.call(inputs)]
 
 
 @container_rule("If", "StatelessIf")
 def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
-    _check_outputs(outputs, then_branch, else_branch)
+    check_outputs(outputs, then_branch, else_branch)
     joined = conditional(single(cond), then_branch, else_branch, inputs)
     if isinstance(single(cond), int):
         return [*joined]
@@ -53,7 +46,7 @@ def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outpu
 
 @container_rule("Case", "StatelessCase")
 def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int) -> Outputs:
-    _check_outputs(outputs, *branches)
+    check_outputs(outputs, *branches)
     index = single(branch_index, DType.INT32)
     if isinstance(index, int):
         return [*branches[index if 0 <= index < len(branches) else -1].call(inputs)]

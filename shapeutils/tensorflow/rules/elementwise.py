@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import reduce
 
 from shapeutils.engine import arithmetic
-from shapeutils.engine.contents import combined, repeated
+from shapeutils.engine.contents import combined, selected
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.engine.values import Element, Tensor, UnknownRank
 from shapeutils.geometry.axes import with_dim
@@ -151,17 +151,10 @@ def add_n(*inputs: Tensor) -> Tensor:
     return reduce(lambda a, b: mapped(arithmetic.add, a, b, dtype=b.dtype), [x.reshaped(shape) for x in inputs])
 
 
-def _selected(condition: Tensor, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
-    tests, yes, no = (repeated(x, shape) for x in (condition, a, b))
-    if tests is None:
-        return Tensor(0, shape)
-    blank = (None,) * len(tests)
-    return Tensor(0, shape, tuple(map(arithmetic.choose, tests, yes or blank, no or blank)))
-
-
 @rule("SelectV2")
 def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return _selected(condition, a, b, broadcast(condition.shape, a.shape, b.shape))
+    shape = broadcast(condition.shape, a.shape, b.shape)
+    return Tensor(0, shape, selected(condition, a, b, shape))
 
 
 @rule("Select")
@@ -172,7 +165,8 @@ def select_rows(condition: Tensor, a: Tensor, b: Tensor) -> Output:
         return shape
     if condition.rank == 1 < len(shape):
         return with_dim(shape, 0, same(shape[0], condition.shape[0]))
-    return _selected(condition, a, b, same_shape(shape, condition.shape) if condition.rank else shape)
+    shape = same_shape(shape, condition.shape) if condition.rank else shape
+    return Tensor(0, shape, selected(condition, a, b, shape))
 
 
 @rule("BiasAdd", "BiasAddV1")

@@ -1,11 +1,10 @@
 """Operators that join, split and pad along axes."""
 
-from collections.abc import Sequence
 from functools import reduce
 
-from shapeutils.engine.contents import joined, small, take
+from shapeutils.engine.contents import joined, pieces, small, take
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank, vector
+from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank, hidden, vector
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
 from shapeutils.geometry.context import Shape, low, maximum, require, same, unknown
@@ -13,7 +12,6 @@ from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.symbolic import Size, at_least
 from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.elementwise import common_shape
-from shapeutils.tensorflow.rules.reshaping import hidden
 
 
 @rule("Concat")
@@ -55,22 +53,12 @@ def unpack(x: Tensor, *, num: int, axis: int) -> Outputs:
     return [Tensor(0, reduced(x.shape, [at], keep=False), take(x, {at: [i]})) for i in range(num)]
 
 
-def _cut(x: Tensor, axis: int, sizes: Sequence[Size]) -> Outputs:
-    parts: Outputs = []
-    start: Size = 0
-    for size in sizes:
-        content = take(x, {axis: range(start, start + size)}) if type(start) is int and type(size) is int else None
-        parts.append(Tensor(0, with_dim(x.shape, axis, size), content))
-        start += size
-    return parts
-
-
 @rule("Split")
 def split(axis: Tensor, x: Tensor, *, num_split: int) -> Outputs:
     if not axis.ints:
         return [hidden(x.rank, axis)] * num_split
     at = axis_index(axis.ints[0], x.rank)
-    return _cut(x, at, [divide_exactly(x.shape[at], num_split, "an even split")] * num_split)
+    return [*pieces(x, at, [divide_exactly(x.shape[at], num_split, "an even split")] * num_split)]
 
 
 @rule("SplitV")
@@ -88,7 +76,7 @@ def split_by_sizes(x: Tensor, size_splits: Tensor, axis: Tensor, *, num_split: i
     if None not in sizes:
         same(known, total, "the sum of the sizes and the dim")
     rest = [total - known] if sizes.count(None) == 1 else [unknown(size_splits, high=total) for s in sizes if s is None]
-    return _cut(x, at, [rest.pop() if size is None else size for size in sizes])
+    return [*pieces(x, at, [rest.pop() if size is None else size for size in sizes])]
 
 
 def pairs(amounts: Tensor) -> list[tuple[Size, Size]]:

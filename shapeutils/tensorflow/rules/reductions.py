@@ -6,12 +6,11 @@ from functools import partial, reduce
 from shapeutils.engine import arithmetic
 from shapeutils.engine.contents import lanes
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.engine.values import INDEX_DTYPES, Element, Tensor
+from shapeutils.engine.values import INDEX_DTYPES, Element, Tensor, hidden
 from shapeutils.geometry.axes import axis_indices, reduced
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.context import Shape, same, unknown
 from shapeutils.tensorflow.registry import rule
-from shapeutils.tensorflow.rules.reshaping import hidden
 from shapeutils.types import DType
 
 

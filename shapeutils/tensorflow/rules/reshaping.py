@@ -5,7 +5,7 @@ from collections import Counter
 
 from shapeutils.engine.contents import repeated, transposed
 from shapeutils.engine.rules import Ints, Output
-from shapeutils.engine.values import Tensor, UnknownRank
+from shapeutils.engine.values import Tensor, UnknownRank, hidden
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_indices, permutation, reduced, unsqueezed
 from shapeutils.geometry.context import (
@@ -24,11 +24,6 @@ from shapeutils.geometry.reshape import count, keep_count, missing_dim
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.tensorflow.registry import rule
 from shapeutils.types import dtype_name
-
-
-def hidden(rank: int, by: Tensor) -> Shape:
-    """A shape whose dims depend on the contents of an input."""
-    return tuple([unknown(by) for _ in range(rank)])
 
 
 @rule("Reshape")
