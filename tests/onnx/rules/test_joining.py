@@ -46,7 +46,7 @@ def test_the_runtime_reflects_no_further_than_the_input():
 
 
 def test_an_operand_of_a_made_up_size_may_be_empty_and_proves_nothing():
-    text = """(float[1, 1, H, 4] x) => (small, r) <float[4] scales = {1, 1, 0.6, 1}> {
+    text = """(float[1, 1, H, 4] x) => (small, r) <float[4] scales = {1, 1, 0.7, 1}> {
         small = Resize(x, "", scales)  r = Concat<axis = 3>(x, small)
     }"""
     check(text, ["float32[1, 1, ?, 4]", "float32[1, 1, H, 8]"], sizes=[{"H": 1}])
