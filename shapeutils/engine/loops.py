@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from shapeutils.engine.bodies import Body, born_since
 from shapeutils.engine.scope import Scope
-from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Element, Opt, Seq, Tensor, Value, map_sizes
+from shapeutils.engine.values import INDEX_DTYPES, UNKNOWN, Chunks, Element, Opt, Seq, Tensor, Value, map_sizes
 from shapeutils.geometry.choice import select
 from shapeutils.geometry.context import Context, current, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
@@ -43,6 +43,22 @@ class Invariant:
     def outside(self, value: Value) -> Value:
         """What holds of a body's value on every trip."""
         return map_sizes(value, lambda dim: None if self.is_local(dim) else dim)
+
+    def cut(self, given: Value, handed: Value) -> Chunks | None:
+        """The total and size, if each trip adds `min(size, total - size*trip)` to the ragged axis of a sequence."""
+        old, new = getattr(given, "chunks", None), getattr(handed, "chunks", None)
+        if old is None or new is None or old.axis != new.axis:
+            return None
+        facts = self.scope.context.facts
+        step = facts.simplify(new.total - old.total)
+        size, both = facts.high(step), spread(self.scope.settler.formula_of(step))
+        if not isinstance(size, int) or size < 1 or both is None:
+            return None
+        for left in both[1]:
+            total = left + size * self.trip
+            if not self.is_local(total) and facts.decide(equal(step, facts.minimum(size, left))):
+                return Chunks(old.axis, total, size) if current().facts.has_value(total) else None
+        return None
 
     def trips(self, first: Element, then: Element, limit: Size | None) -> Size:
         """How often the body runs, given the condition before the first trip and the one that each trip computes."""
@@ -126,9 +142,14 @@ def _fixed_point(
             break
 
     def after(trips: Size) -> list[Value]:
-        return [guesses.at(value, (i,), trips, inside=False) for i, value in enumerate(initial)]
+        final = [guesses.at(value, (i,), trips, inside=False) for i, value in enumerate(initial)]
+        for i, (value, given, handed) in enumerate(zip(final, carried, following)):
+            if isinstance(value, Seq) and (cut := invariant.cut(given, handed)) and cut.size and low(cut.total) >= 0:
+                final[i] = value._replace(chunks=Chunks(cut.axis, minimum(cut.total, cut.size * trips)))
+        return final
 
-    return Invariant(scope, trip, is_local, after)
+    invariant = Invariant(scope, trip, is_local, after)
+    return invariant
 
 
 class _Guesses:
@@ -151,7 +172,11 @@ class _Guesses:
             element = self.elements.get(slot, value.element)
             length = self._size(value.length, (*slot, "length"), trip, 0)
             items = None if (*slot, "items") in self.free else value.items
-            return Seq(self._item(element, (*slot, "item")), length, items)
+            element = self._item(element, (*slot, "item"))
+            dims = element.dims if isinstance(element, Tensor) and inside and value.length == 0 else None
+            # A symbol for the total so far shows what one trip adds to it.
+            chunks = Chunks(dims.index(None), unknown_element("data", 0)) if dims and dims.count(None) == 1 else None
+            return Seq(element, length, items, chunks)
         if not isinstance(value, Tensor) or value.dims is None:
             return value
         if (*slot, "rank") in self.free:

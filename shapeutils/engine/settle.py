@@ -156,6 +156,11 @@ class Settler:
             self._checked.add(size)
         return size
 
+    def formula_of(self, size: Size) -> Size:
+        """The formula that a symbol was made up for; any other size as it is."""
+        simplify = self._context.facts.simplify
+        return next((formula for formula, alias in self._aliases.items() if simplify(alias) == size), size)
+
     def _alias(self, size: Dim) -> Size:
         """A symbol for a size whose formula is too long, or mentions elements of tensors."""
         facts = self._context.facts

@@ -66,7 +66,10 @@ def sequence_insert(x: Value, item: Value, position: Tensor | None = None) -> Se
     if sequence.items is not None and (index := _index(position, len(sequence.items))) is not None:
         return sequence_of([*sequence.items[:index], item, *sequence.items[index:]])
     element = without_content(item) if sequence.length == 0 else join(sequence.element, without_content(item))
-    return Seq(element, None if sequence.length is None else sequence.length + 1)
+    chunks, old = None, sequence.chunks
+    if old is not None and isinstance(item, Tensor) and item.dims is not None and old.axis < item.rank:
+        chunks = Chunks(old.axis, old.total + item.shape[old.axis])
+    return Seq(element, None if sequence.length is None else sequence.length + 1, chunks=chunks)
 
 
 @rule("SequenceErase")

@@ -182,3 +182,24 @@ def test_the_counter_of_a_while_loop_stays_in_range():
         }>
     }"""
     check(text, ["int64[]", "float32[N, 1]"], sizes=SIZES)
+
+
+@pytest.mark.parametrize(
+    ("trips", "piece", "length"),
+    [
+        ("all", "p = SequenceAt(chunks, i)", "N"),
+        ("all", "a = Mul(i, width)  b = Add(a, width)  p = Slice(x, a, b)", "N"),
+        ("full", "p = SequenceAt(chunks, i)", "4*(N//4)"),
+        ("all", "a = Mul(i, unit)  b = Add(a, width)  p = Slice(x, a, b)", "?"),
+    ],
+)
+def test_pieces_collected_by_a_loop_add_up(trips, piece, length):
+    text = f"""(float[N] x) => (r) <int64 four = {{4}}, int64[1] width = {{4}}, int64[1] unit = {{1}}> {{
+        chunks = SplitToSequence(x, four)  all = SequenceLength(chunks)  n = Size(x)  full = Div(n, four)
+        none = SequenceEmpty()
+        pieces = Loop({trips}, "", none) <body = g (int64 i, bool go, seq(float[]) s) => (on, o) {{
+            on = Identity(go)  {piece}  o = SequenceInsert(s, p)
+        }}>
+        r = ConcatFromSequence<axis = 0>(pieces)
+    }}"""
+    check(text, f"float32[{length}]", sizes=[{"N": n} for n in (4, 5, 8, 11)])
