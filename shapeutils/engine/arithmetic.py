@@ -10,7 +10,6 @@ import math
 import operator
 import struct
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any, cast
 
 from shapeutils.engine.values import Element, Ratio
@@ -58,16 +57,6 @@ def to_ratio(element: Element, below: int = _EXACT_BELOW) -> Ratio | None:
         if denominator == 1 or (denominator <= _MAX_DENOMINATOR and abs(numerator) <= _MAX_DENOMINATOR):
             return Ratio(numerator, denominator)
     return None
-
-
-def intended(factor: float) -> tuple[Fraction, Fraction] | None:
-    """The short fraction that a float32 such as 0.7 was rounded from, and the relative error of that rounding."""
-    if not 1 / _MAX_DENOMINATOR <= factor <= _MAX_DENOMINATOR:
-        return None
-    fraction = Fraction(factor).limit_denominator(_MAX_DENOMINATOR)
-    if fraction.numerator > _MAX_DENOMINATOR or fit(float(fraction), DType.FLOAT32) != factor:
-        return None
-    return fraction, Fraction(factor) / fraction - 1
 
 
 def _numeric(
@@ -118,16 +107,6 @@ def negate(a: Any) -> Element:
 add = _numeric(operator.add, _add)
 multiply = _numeric(_product, _multiply)
 true_divide = _numeric(lambda a, b: a / b if b else None, _divide)
-
-
-def multiply_float32(a: Element, b: Element) -> Element:
-    """Also follows a size times 0.7: an error of at most 2**-25 is rounded away wherever the product is whole."""
-    size, factor = (b, a) if isinstance(a, float) else (a, b)
-    if isinstance(size, Ratio) and size.exact and isinstance(factor, float) and (found := intended(factor)):
-        fraction, error = found
-        if 0 < abs(error) <= 2**-25:
-            return Ratio(size.numerator * fraction.numerator, size.denominator * fraction.denominator, exact=False)
-    return multiply(a, b)
 
 
 def subtract(a: Element, b: Element) -> Element:

@@ -77,8 +77,6 @@ def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, d
         spanned = len(inputs) == 2 and function in _SPANS and inputs[0].dtype in INDEX_DTYPES
         return Tensor(0, shape, span=_SPANS[function](*inputs) if spanned else None)
     result = inputs[0].dtype if dtype is None else dtype
-    if function is arithmetic.multiply and result == DType.FLOAT32:
-        function = arithmetic.multiply_float32
 
     def step(a: Element, b: Element) -> Element:
         return None if a is None else arithmetic.fit(function(a, b), result)

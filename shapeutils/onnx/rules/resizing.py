@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from shapeutils.engine.arithmetic import fit, intended, to_ratio
+from shapeutils.engine.arithmetic import fit, to_ratio
 from shapeutils.engine.rules import Ints
 from shapeutils.engine.values import Element, Tensor
 from shapeutils.errors import ShapeError
@@ -84,9 +84,6 @@ def scaled(dim: Size, scale: Element, source: Tensor) -> Size:
     ratio = to_ratio(scale)
     if ratio is not None and ratio.exact:
         return dim * ratio.numerator // ratio.denominator
-    # A scale that was rounded up, such as 0.6, leaves neither product short of a whole number.
-    if isinstance(scale, float) and (found := intended(scale)) and found[1] >= 0:
-        return dim * found[0].numerator // found[0].denominator
     return unknown(source if scale is None else "ambiguous")
 
 

@@ -40,8 +40,3 @@ def test_the_runtime_ignores_the_aspect_ratio_next_to_a_negative_axis():
         r = Resize<axes = [-2, 1], keep_aspect_ratio_policy = "not_larger">(x, "", "", s)
     }"""
     check(text, "float32[?, ?]")
-
-
-def test_scales_that_were_rounded_up_are_exact():
-    sizes = [{"H": n, "W": n} for n in (4, 5, 10, 15, 90)]
-    check(scaled("H, W", "0.6, 0.33333334"), "float32[1, 1, 3*H//5, W//3]", sizes=sizes)
