@@ -11,7 +11,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.graph import Graph
-from shapeutils.engine.start import Overrides, Start, start
+from shapeutils.engine.start import Overrides, Start, nearest, start
 from shapeutils.engine.values import Value
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.constraints import check_dtypes
@@ -63,8 +63,11 @@ def read_inputs(
     assume: Iterable[str] = (),
     assume_nonempty: bool = True,
     constant_defaults: bool = False,
+    **others: object,
 ) -> tuple[Start, frozenset[str]]:
     """The inputs that are no constants, and which of them have a default."""
+    for name in others:
+        raise TypeError(f"there is no option {name!r}{nearest(name, read_inputs.__kwdefaults__ or ())}")
     declared: dict[str, Value] = {}
     for info in infos:
         if (name := text(info.name)) in declared:

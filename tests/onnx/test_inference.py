@@ -189,3 +189,8 @@ def test_check_type():
     infer_shapes(proto)
     with pytest.raises(ShapeError, match="'i' is int64, but an earlier one is float32"):
         infer_shapes(proto, check_type=True)
+
+
+def test_a_mistyped_option():
+    with pytest.raises(TypeError, match="no option 'asume'; did you mean 'assume'"):
+        infer_shapes(model(MIXED), asume=[])
