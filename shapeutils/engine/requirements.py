@@ -17,8 +17,10 @@ def plain_assumptions(claims: Sequence[Claim], start: Start) -> list[Claim]:
     facts = start.context().facts
     pieces = []
     for claim in claims:
-        with suppress(ShapeError):
+        try:
             pieces += [Claim(claim.site, (piece,)) for piece in facts.split(claim.options[0])]
+        except ShapeError:
+            pieces.append(claim)
     # Of two that are the same the first stays, and so does the stronger of two that are not.
     return [*_strongest(_strongest(dict(enumerate(pieces)), facts.fork(), 1), facts, -1).values()]
 

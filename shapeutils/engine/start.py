@@ -6,7 +6,7 @@ import difflib
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from shapeutils.engine.findings import Constraint
@@ -51,6 +51,8 @@ class Start:
     def run(self, graph: Graph) -> Scope:
         scope = Scope(graph, self.context())
         scope.enter(self.inputs)
+        if scope.context.refutes_an_assumption():
+            return replace(self, assume_nonempty=False).run(graph)
         return scope
 
 

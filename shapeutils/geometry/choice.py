@@ -33,7 +33,7 @@ def select(condition: Condition, a: Size, b: Size) -> Size | None:
             return maximum(one, other)
         if yes.decide(at_least(other, one)) and no.decide(at_least(one, other)):
             return minimum(one, other)
-    return None if is_made_up(condition) else simplify(other + (one - other) * indicator(condition))
+    return None if is_made_up(condition) else simplify(other + yes.simplify(one - other) * indicator(condition))
 
 
 def by_cases(condition: Condition, then: Callable[[], Size], otherwise: Callable[[], Size]) -> Size | None:

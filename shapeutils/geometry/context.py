@@ -86,6 +86,10 @@ class Context:
         symbols = Symbols(*map(copy, vars(self.symbols).values()))
         return Context(self.facts.copy(), symbols, self.assume_nonempty, dict(self.required), dict(self.assumed))
 
+    def refutes_an_assumption(self) -> bool:
+        """Whether a size that was taken not to be zero has turned out to be zero in every run that succeeds."""
+        return any(self.facts.decide(condition) is False for (condition,) in self.assumed)
+
     def make_up(self, reason: object, low: Size | Bound, high: Size | Bound, *, is_size: bool) -> Dim:
         facts = self.facts
         least = low if isinstance(low, float) else facts.low(low)

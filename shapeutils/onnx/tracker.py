@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -51,6 +52,9 @@ class ShapeTracker(Analysis):
         self._node_named = {node.name: node for node in graph.nodes}
         self._initializers = {tensor.name: i for i, tensor in enumerate(self.model.graph.initializer)}
         self._engine = Incremental(graph, start)
+        self._assumes_less = self._engine.scope.context.refutes_an_assumption()
+        if self._assumes_less:
+            self._engine = Incremental(graph, replace(start, assume_nonempty=False))
         super().__init__(self._engine.scope, start, declared_outputs, annotate, defaults)
         if missing := self._outputs.difference(self._root.values):
             raise ModelError(f"the graph output {min(missing)!r} is not defined")
@@ -59,6 +63,11 @@ class ShapeTracker(Analysis):
     def _forget(self) -> None:
         for name in _CACHED:
             self.__dict__.pop(name, None)
+
+    def _check_assumptions(self) -> None:
+        """Like `analyze`, it does without assumptions for as long as the model refutes one."""
+        if self._assumes_less or self._root.context.refutes_an_assumption():
+            self._load()
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -112,6 +121,7 @@ class ShapeTracker(Analysis):
             write_type(to_type(constant), info.type)
         if is_input:
             self._load()
+        self._check_assumptions()
 
     def set_input(self, name: str | ValueInfoProto, shape: Any = None, dtype: Any = None) -> None:
         """Adds a graph input or changes its type: a `ValueInfoProto`, or a name with a type or a shape and a dtype."""
@@ -129,6 +139,7 @@ class ShapeTracker(Analysis):
         self._start, self._options = start, options
         self.given = start.given
         (old or self.model.graph.input.add()).CopyFrom(new)
+        self._check_assumptions()
 
     def _find(self, node: NodeProto | str) -> int:
         name = next(filter(None, node.output), "") if isinstance(node, NodeProto) else node
@@ -168,6 +179,7 @@ class ShapeTracker(Analysis):
             self._node_named.pop(node.name, None)
         self._named.update(node.name for node in nodes)
         self._node_named.update({node.name: node for node in nodes})
+        self._check_assumptions()
 
     def _check(self, removed: list[Node], nodes: list[Node]) -> None:
         values, gone = self._root.values, {name for node in removed for name in node.outputs}

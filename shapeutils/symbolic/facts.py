@@ -138,13 +138,12 @@ class Facts(Simplifier):
         terms, _ = parts(size)
         if len(terms) == 1 and len(terms[0][0]) == 1 and terms[0][0][0].divisor:
             return [at_least(size, 0), at_least(0, size)]
-        for (atom, *others), k in terms:
-            if atom.kind == "//" and not (others or atom.divisor) and self.simplify(atom.args[0] % atom.args[1]) == 0:
-                return (
-                    [Condition(k * atom.args[0] + isolate(size, atom)[1] * atom.args[1], "==")]
-                    if self.low(atom.args[1]) > 0
-                    else None
-                )
+        for (atom, *others), _ in terms:
+            if atom.kind == "//" and not (others or atom.divisor):
+                n, d = atom.args
+                if self.low(d) > 0 and self.simplify(n % d) == 0:
+                    factor, rest = isolate(size, atom)
+                    return [Condition(factor * n + rest * d, "==")]
         if inner := spread(size):
             args = [self.simplify(arg if inner[0] == "min" else -arg) for arg in inner[1]]
             candidates = [arg for arg in args if self.low(arg) <= 0]

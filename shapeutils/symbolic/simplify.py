@@ -133,6 +133,8 @@ class Simplifier(Bounds):
         if atom.kind == "symbol":
             return from_atom(atom)
         args = [self.simplify(arg) for arg in atom.args]
+        if atom.kind in ("//", "%") and args[1] == 0:
+            return from_atom(atom)  # no run that computes it gets here, so any form will do
         if atom.kind == "broadcast":
             result = self.broadcast(*args)
         elif atom.kind in ("min", "max"):

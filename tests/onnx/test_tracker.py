@@ -36,7 +36,7 @@ TEMPLATES = [
     ),
 ]
 picks = st.integers(0, 50)
-dims = st.sampled_from(["N", "M", "K", 1, 4, 6, None])
+dims = st.sampled_from(["N", "M", "K", 0, 1, 4, 6, None])
 
 
 def nodes(text):

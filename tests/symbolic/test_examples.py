@@ -75,6 +75,17 @@ def test_conditions_come_out_plain(text, expected):
     assert [str(part) for part in Facts().split(*parse_conditions(text))] == [expected]
 
 
+def test_an_exact_quotient_is_multiplied_out_in_every_term():
+    (condition,) = parse_conditions("n//d + k*(n//d) == 6")
+    (plain,) = knowing("d >= 1", "n % d == 0").split(condition)
+    assert [plain.holds({"n": n, "d": 2, "k": 2}) for n in (4, 12)] == [True, False]
+    assert "//" not in str(plain)
+
+
+def test_supposing_that_a_divisor_is_zero_is_no_error():
+    assert str(knowing("d == 0").simplify(parse_dim("n//d + d"))) == "n//d"
+
+
 def test_a_fork_keeps_what_it_learns():
     facts = knowing("a >= 1")
     facts.fork().learn(*parse_conditions("a == 4"))

@@ -78,13 +78,15 @@ def _example(value: Value) -> tuple[onnx.TypeProto, int]:
 def _of_type(b: Builder, type_: onnx.TypeProto, rank: int) -> Value:
     """A value of the type, and most often of the rank."""
     if type_.tensor_type.elem_type not in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
-        dtype = helper.tensor_dtype_to_np_dtype(type_.tensor_type.elem_type)
-        return b.tensor(rank, rank, dtype) if b.chance(0.85) else b.tensor(dtype=dtype)
+        element = helper.tensor_dtype_to_np_dtype(type_.tensor_type.elem_type)
+        return b.tensor(rank, rank, element) if b.chance(0.85) else b.tensor(dtype=element)
     same = [value for value in b.pool if value.type == type_]
     if same:
         return b.recent(same)
     if type_.HasField("optional_type"):
         return b.add("Optional", type=type_.optional_type.elem_type)
+    if dtype := type_.sequence_type.elem_type.tensor_type.elem_type:
+        return b.add("SequenceEmpty", dtype=dtype)
     return sequence(b)
 
 

@@ -203,3 +203,11 @@ def test_pieces_collected_by_a_loop_add_up(trips, piece, length):
         r = ConcatFromSequence<axis = 0>(pieces)
     }}"""
     check(text, f"float32[{length}]", sizes=[{"N": n} for n in (4, 5, 8, 11)])
+
+
+def test_a_model_that_refutes_an_assumption_is_inferred_without_it():
+    text = """(float[N] x, float[M] y, float[3, 0] w) => (rows, r) <bool yes = {1}> {
+        n = Size(x)  rows = Loop(n, yes) <body = g (int64 i, bool go) => (on, o) { on = Identity(go)  o = Relu(y) }>
+        r = MatMul(w, x)
+    }"""
+    assert not check(text, ["float32[...]", "float32[3]"]).assumptions
