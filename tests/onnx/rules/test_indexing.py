@@ -83,7 +83,7 @@ def test_a_start_of_either_sign():
     text = """(float[N] x, float[4] table) => (r) <int64[1] four = {4}> {
         n = Shape(x)  start = Sub(four, n)  r = Slice(table, start, four)
     }"""
-    check(text, "float32[max(min(N - 4*min(max(N - 4, 0), 1), 4), 0)]", sizes=[{"N": n} for n in range(11)])
+    check(text, "float32[max(4*min(max(5 - N, 0), 1) - max(8 - N, 0) + 4, 0)]", sizes=[{"N": n} for n in range(11)])
 
 
 def test_scattered_updates_are_as_many_as_their_places():
