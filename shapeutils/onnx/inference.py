@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,13 +46,26 @@ def prepare(model: ModelProto, folder: Path | None = None, /, **options: Any) ->
         opsets.setdefault("", 1)
     functions = {(canonical(f.domain), f.name, getattr(f, "overload", "")): f for f in model.functions}
     reader = Reader(opsets, functions, folder)
-    graph = reader.graph(model.graph)
+    with _collector_paused():
+        graph = reader.graph(model.graph)
     begin, defaults = read_inputs(model.graph.input, graph.constants, model.ir_version, **options)
     for name in defaults:
         del graph.constants[name]
     graph.inputs = list(begin.inputs)
     outputs = {text(info.name): read_type(info.type) for info in model.graph.output}
     return Prepared(reader, graph, begin, outputs, defaults)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes three objects a node and no garbage, and collecting on the way costs more the longer the graph."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_inputs(
