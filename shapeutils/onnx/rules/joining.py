@@ -29,7 +29,8 @@ from shapeutils.symbolic import Size, at_least, equal
 @rule("Concat")
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
     ranked = [x.shape for x in inputs if x.dims is not None]
-    if not ranked:
+    # The runtime skips an empty operand whatever its rank, so only one with elements speaks for the unranked ones.
+    if len(ranked) < len(inputs) and not any(map(_is_filled, ranked)):
         raise UnknownRank
     if len({len(shape) for shape in ranked}) > 1:
         raise ShapeError(f"the ranks {[len(shape) for shape in ranked]} differ")
@@ -51,14 +52,15 @@ def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
     return tuple(dims)
 
 
-def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
-    def is_filled(shape: Shape) -> bool:
-        return 0 not in shape and all(map(nonzero, shape))
+def _is_filled(shape: Shape) -> bool:
+    return 0 not in shape and all(map(nonzero, shape))
 
+
+def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
     # No caller can see to it that a made-up size is not zero, so such an operand comes last, and proves nothing.
     doubtful = [shape for shape in shapes if any(is_made_up(dim) and low(dim) < 1 for dim in shape)]
-    filled = [shape for shape in shapes if shape not in doubtful and is_filled(shape)]
-    sizes = [shape[position] for shape in filled or islice(filter(is_filled, doubtful), 1)]
+    filled = [shape for shape in shapes if shape not in doubtful and _is_filled(shape)]
+    sizes = [shape[position] for shape in filled or islice(filter(_is_filled, doubtful), 1)]
     if sizes:
         return reduce(lambda a, b: same(a, b, f"the dims on axis {position}"), sizes, sizes[0])
     # Where each of the operands may be the empty one, the size is that of whichever is not.

@@ -1,3 +1,5 @@
+import numpy as np
+
 from tests.graphs import check, problem
 
 CACHE = "(float[P, A] past, float[T, C] new) => (r, same) { r = Concat<axis = 0>(past, new)  same = Relu(new) }"
@@ -50,3 +52,9 @@ def test_an_operand_of_a_made_up_size_may_be_empty_and_proves_nothing():
         small = Resize(x, "", scales)  r = Concat<axis = 3>(x, small)
     }"""
     check(text, ["float32[1, 1, ?, 4]", "float32[1, 1, H, 8]"], sizes=[{"H": 1}])
+
+
+def test_an_empty_operand_says_nothing_of_the_rank():
+    text = "(float[N, 6] x, float[] y) => (r) { r = Concat<axis = 0>(x, y) }"
+    check(text, "float32[...]", sizes=[{"N": 0}], feeds={"y": np.ones(1, np.float32)}, assume_nonempty=False)
+    check(text, "float32[N + ?, 6]", sizes=[{"N": 2}], feeds={"y": np.ones((1, 6), np.float32)})
