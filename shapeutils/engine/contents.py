@@ -77,6 +77,15 @@ def joined(inputs: Sequence[Tensor], axis: int, shape: PartialShape) -> Content 
     return tuple([e for r in range(rows) for c in contents for e in c[r * len(c) // rows : (r + 1) * len(c) // rows]])
 
 
+def joined_vectors(inputs: Sequence[Tensor]) -> Content | None:
+    """The same, if all are vectors with known elements, as when a shape is put together."""
+    elements: Content = ()
+    for x in inputs:
+        if x.content is None or len(_dims(x)) != 1 or len(elements := elements + x.content) > MAX_CONTENT:
+            return None
+    return elements
+
+
 def combined(inputs: Sequence[Tensor], shape: PartialShape, function: Callable[..., Element]) -> Content | None:
     """A function of the broadcast elements. Where one of them is unknown, so is the result."""
     columns = []

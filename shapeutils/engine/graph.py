@@ -21,6 +21,8 @@ class Operator:
     """Whether it runs other graphs, so that each node must be inferred on its own."""
     captures = 0
     """How many of a node's last inputs are outer values that its subgraphs read."""
+    fixed: Sequence[Value] | None = None
+    """The outputs of a constant whose elements are all known. No fact can change them."""
 
     def __init__(self, op: str) -> None:
         self.op = op

@@ -8,6 +8,7 @@ A rule returns a shape (a tuple), None for an unknown rank, or a value; or a lis
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -36,7 +37,7 @@ class Rule:
         code = inspect.unwrap(function).__code__  # inspect.signature would add 20 µs for each rule to the import
         self.inputs = code.co_varnames[: code.co_argcount]
         self.required = code.co_argcount - len(inspect.unwrap(function).__defaults__ or ())
-        self.variadic = bool(code.co_flags & inspect.CO_VARARGS)
+        self.most = sys.maxsize if code.co_flags & inspect.CO_VARARGS else code.co_argcount
         self.keywords = frozenset(code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount])
         self.any_keyword = bool(code.co_flags & inspect.CO_VARKEYWORDS)
 
@@ -84,10 +85,11 @@ class RuleOperator(Operator):
 
     def apply(self, inputs: Sequence[Value | None], attributes: Mapping[str, Any]) -> Sequence[Value]:
         rule = self.rule
-        if len(inputs) < rule.required or None in inputs[: rule.required]:
+        if len(inputs) < rule.required or not (all(inputs) or all(inputs[: rule.required])):
             absent = [*inputs, None].index(None)
             raise ShapeError(f"its input {absent} ({rule.inputs[absent]}) is missing")
-        result = rule.function(*(inputs if rule.variadic else inputs[: len(rule.inputs)]), **attributes)
+        taken = inputs if len(inputs) <= rule.most else inputs[: rule.most]
+        result = rule.function(*taken, **attributes) if attributes else rule.function(*taken)
         if type(result) is not list:
             if len(self.dtypes) == 1:
                 return (_typed(result, self.dtypes[0], inputs),)
@@ -110,4 +112,7 @@ def _typed(output: Any, source: Any, inputs: Sequence[Value | None]) -> Any:
         for position in source:
             if position < len(inputs) and type(x := inputs[position]) is Tensor and (dtype := x[0]):
                 break
-    return make(Tensor, (dtype, *output[1:]) if kind is Tensor else (dtype, output, None, False, None))
+    if kind is Tensor:
+        _, dims, content, sparse, span = output
+        return make(Tensor, (dtype, dims, content, sparse, span))
+    return make(Tensor, (dtype, output, None, False, None))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from shapeutils.engine.budget import Budget
@@ -18,6 +19,7 @@ from shapeutils.geometry.context import Context
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 
 MAX_NESTING = 48
+_outputs = itemgetter(2)
 
 GraphPath: TypeAlias = tuple[tuple[str, str], ...]
 """The (node's first output, attribute) pairs that lead to a subgraph."""
@@ -85,7 +87,7 @@ class Scope:
                     self._run_unsorted(done)
         finally:
             self.context.site = site
-        if len(self.values) != len(given) + sum([len(node[2]) for node in self.graph.nodes]):
+        if len(self.values) != len(given) + sum(map(len, map(_outputs, self.graph.nodes))):
             self._check_definitions(given)
         for name in self.graph.outputs:
             if name not in self.values:
@@ -94,16 +96,20 @@ class Scope:
     def _run_sorted(self, nodes: Iterable[Node]) -> int:
         """Stops at a node that reads a value not yet known, and returns how many came before. This is the hot loop."""
         values = cast("dict[str, Any]", self.values)
-        value_of, memo = values.__getitem__, self.settler.memo
+        value_of, recall = values.__getitem__, self.settler.memo.get
         values[""] = None
         done = 0
         for node in nodes:
             operator, inputs, outputs, _ = node
-            try:
-                key = (operator, *map(value_of, inputs))
-            except KeyError:
-                break
-            results = memo.get(key) or self.infer(node, key)
+            if inputs or not (results := operator.fixed):
+                try:
+                    if len(inputs) == 2:
+                        key: tuple[Any, ...] = operator, values[inputs[0]], values[inputs[1]]
+                    else:
+                        key = (operator, values[inputs[0]]) if len(inputs) == 1 else (operator, *map(value_of, inputs))
+                except KeyError:
+                    break
+                results = recall(key) or self.infer(node, key)
             if len(outputs) == 1 and (name := outputs[0]):
                 values[name] = results[0]
             else:
@@ -145,10 +151,11 @@ class Scope:
         symbols, problems, count = len(context.symbols.origins), len(self.problems), len(node.outputs)
         inputs: Sequence[Value | None] = key[1:]
         try:
-            if version := context.facts.version:
+            if (version := context.facts.version) and not settler.current.issuperset(inputs):
                 inputs = [value and settler.refresh(value) for value in inputs]
             context.site = make(Site, (self, node, inputs))
-            results = settler.settle(operator.infer(inputs, self), count)
+            results = operator.infer(inputs, self)
+            results = (settler.value(results[0]),) if count == 1 and results else settler.settle(results, count)
         except ModelError:
             raise
         except Exception as error:
@@ -176,6 +183,11 @@ class Scope:
                 with suppress(ShapeError):  # a division by zero, in a branch that cannot run
                     scope.values[name] = settler.refresh(value)
             scope.context, scope.settler = outer.context, outer.settler
+
+    def discard(self) -> None:
+        """Breaks the reference cycles of a scope that nothing will use again, so that it is freed at once."""
+        for _, scope in list(self.walk()):
+            vars(scope).clear()
 
     def walk(self, path: GraphPath = ()) -> Iterator[tuple[GraphPath, Scope]]:
         """This scope and those of its subgraphs, at any depth."""

@@ -12,6 +12,7 @@ from shapeutils.engine.contents import small
 from shapeutils.engine.values import (
     INDEX_DTYPES,
     MAX_CONTAINERS,
+    MAX_CONTENT,
     UNKNOWN,
     Content,
     Opt,
@@ -51,6 +52,8 @@ class Settler:
         self._aliases = aliases or {}
         self._version = context.facts.version
         self._fresh: dict[Value, Value] = {}
+        self.current: set[Value | None] = set()
+        """Values that `refresh` would leave as they are."""
         self._checked: set[Any] = set(_SMALL)
         self.memo: dict[tuple[Any, ...], Sequence[Value]] = {}
         self.made_up: dict[tuple[Any, ...], Sequence[Value]] = {}
@@ -70,6 +73,7 @@ class Settler:
             self._version = self._context.facts.version
             self.memo.clear()
             self._fresh.clear()
+            self.current.clear()
             # Most facts are lower bounds, which change no plain formula.
             kept = self._checked if len(self._checked) < _MAX_KEPT else _SMALL
             simplify = self._context.facts.simplify
@@ -79,11 +83,16 @@ class Settler:
 
     def refresh(self, value: Value) -> Value:
         """A value from earlier, with what has been learned since."""
+        if value in self.current:
+            return value
         found = self._fresh.get(value)
         if found is None:
-            if type(value) is Tensor and self._is_settled(value):
-                return value
-            found = self._fresh[value] = map_sizes(value, self._context.facts.simplify)
+            is_settled = type(value) is Tensor and self._is_settled(value)
+            found = value if is_settled else map_sizes(value, self._context.facts.simplify)
+            if found is value:
+                self.current.add(value)
+            else:
+                self._fresh[value] = found
         return found
 
     def _is_settled(self, value: Tensor) -> bool:
@@ -94,11 +103,11 @@ class Settler:
         if content is None:
             return dtype not in INDEX_DTYPES or small(dims) is None
         known = self._checked.issuperset(content) or _CONSTANT.issuperset(map(type, content))
+        if dims == (len(content),):
+            return known and len(content) <= MAX_CONTENT
         return known and (shape := small(dims)) is not None and len(content) == prod(shape)
 
     def settle(self, results: Sequence[Value], count: int) -> Sequence[Value]:
-        if count == 1 and results:
-            return (self.value(results[0]),)
         return [self.value(result) for result in results[:count]] + [UNKNOWN] * (count - len(results))
 
     def value(self, value: Value) -> Value:
@@ -107,6 +116,7 @@ class Settler:
         if self._version != self._context.facts.version:
             self.forget_if_stale()
         if self._is_settled(value):
+            self.current.add(value)
             return value
         dtype, dims, content, sparse, span = value
         if dims is None:

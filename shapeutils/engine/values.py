@@ -98,7 +98,9 @@ class Tensor(NamedTuple):
     def has_length(self) -> bool:
         """Whether it has a known, small number of elements, as a shape or a list of axes must to give a rank."""
         dims: Any = self[1]
-        return dims is not None and _INT.issuperset(map(type, dims)) and prod(dims) <= MAX_CONTENT
+        return self[2] is not None or (
+            dims is not None and _INT.issuperset(map(type, dims)) and prod(dims) <= MAX_CONTENT
+        )
 
     def of_rank(self, rank: int) -> Shape:
         """The shape of an input that must have this rank."""
@@ -146,7 +148,7 @@ UNKNOWN = Tensor(0, None)
 
 
 def vector(elements: Sequence[Element], dtype: int = DType.INT64) -> Tensor:
-    return Tensor(dtype, (len(elements),), tuple(elements))
+    return make(Tensor, (dtype, (len(elements),), tuple(elements), False, None))  # type: ignore[no-any-return]
 
 
 def scalar(element: Element, dtype: int = DType.INT64) -> Tensor:

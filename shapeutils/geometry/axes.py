@@ -16,7 +16,7 @@ def axis_index(axis: int, rank: int) -> int:
 
 
 def axis_indices(axes: Iterable[int], rank: int) -> list[int]:
-    return [axis_index(axis, rank) for axis in axes]
+    return [axis if 0 <= axis < rank else axis_index(axis, rank) for axis in axes]
 
 
 def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
@@ -43,6 +43,9 @@ def reduced(shape: Shape, axes: Iterable[int], keep: bool) -> Shape:
 
 
 def unsqueezed(shape: Shape, axes: Sequence[int]) -> Shape:
+    if len(axes) == 1:
+        axis = axis_index(axes[0], len(shape) + 1)
+        return (*shape[:axis], 1, *shape[axis:])
     dims = list(shape)
     for axis in sorted(distinct_axes(axes, len(shape) + len(axes))):
         dims.insert(axis, 1)

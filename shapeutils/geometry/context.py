@@ -244,10 +244,10 @@ def nonzero(size: Size) -> bool:
     if type(size) is int:
         return size != 0
     context = current()
-    key = (Condition(size, "!="),)
-    if key in context.assumed:
+    if context.facts.low(size) > 0 or ((size, "!="),) in context.assumed:
         return True
-    verdict = context.facts.low(size) > 0 or context.facts.decide(key[0])
+    key = (Condition(size, "!="),)
+    verdict = context.facts.decide(key[0])
     if verdict is None and context.assume_nonempty and not is_data(size):
         context.assumed[key] = Claim(context.site, key)
         return True

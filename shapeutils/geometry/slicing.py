@@ -30,6 +30,8 @@ def slice_bounds(n: Size, start: Size, stop: Size, step: Size, *, floor: int = -
     Going backwards, a start before the axis is moved to `floor`: -1 in Python, where nothing is left, and 0 in ONNX.
     A bound is not clamped on the side where the range would be empty anyway.
     """
+    if type(n) is type(start) is type(stop) is int and type(step) is int and step > 0:
+        return slice(start, stop).indices(n)[:2]
     if low(step) >= 0:
         first = _index(n, start, lambda i: i, lambda i: maximum(i, 0), 0, n)
         last = _index(n, stop, lambda i: minimum(i, n), lambda i: i, 0, n)

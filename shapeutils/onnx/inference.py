@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx import ModelProto, ValueInfoProto
 
 from shapeutils.engine.analysis import Analysis
+from shapeutils.engine.collector import without_collector
 from shapeutils.engine.graph import Graph
 from shapeutils.engine.start import Overrides, Start, nearest, start
 from shapeutils.engine.values import Value
@@ -46,26 +45,13 @@ def prepare(model: ModelProto, folder: Path | None = None, /, **options: Any) ->
         opsets.setdefault("", 1)
     functions = {(canonical(f.domain), f.name, getattr(f, "overload", "")): f for f in model.functions}
     reader = Reader(opsets, functions, folder)
-    with _collector_paused():
-        graph = reader.graph(model.graph)
+    graph = reader.graph(model.graph)
     begin, defaults = read_inputs(model.graph.input, graph.constants, model.ir_version, **options)
     for name in defaults:
         del graph.constants[name]
     graph.inputs = list(begin.inputs)
     outputs = {text(info.name): read_type(info.type) for info in model.graph.output}
     return Prepared(reader, graph, begin, outputs, defaults)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes three objects a node and no garbage, and collecting on the way costs more the longer the graph."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def read_inputs(
@@ -92,6 +78,7 @@ def read_inputs(
     return start(declared, inputs, assume, assume_nonempty), frozenset([n for n in declared if n in initializers])
 
 
+@without_collector
 def analyze(
     model: ModelSource,
     *,
@@ -145,6 +132,7 @@ def infer_shapes_path(
     save_model(annotated, output_path or model_path, folder)
 
 
+@without_collector
 def _annotated(
     source: ModelSource, check_type: bool, strict_mode: bool, options: dict[str, Any]
 ) -> tuple[ModelProto, Path | None]:
@@ -160,4 +148,5 @@ def _annotated(
         model = ModelProto()
         model.CopyFrom(source)
     annotate(analysis, model)
+    analysis._root.discard()
     return model, folder

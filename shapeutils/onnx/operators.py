@@ -11,7 +11,7 @@ from shapeutils.engine.bodies import Body
 from shapeutils.engine.graph import Graph, Operator
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
 from shapeutils.engine.scope import Scope
-from shapeutils.engine.values import Value, scalar, vector
+from shapeutils.engine.values import Tensor, Value, scalar, vector
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.protos import read_sparse, read_type
 from shapeutils.onnx.signatures import Signature
@@ -67,16 +67,20 @@ class OnnxOperator(RuleOperator):
         if not attributes.keys().isdisjoint(rule.inputs):
             self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
         self.graphs: dict[str, tuple[Graph, list[str]]] = {}
+        # The numbers of inputs that go to the rule as they are.
+        self._usual = range(0) if self.fault or self.constants else range(self.arity[0], self.arity[1] + 1)
 
     def add_graph(self, name: str, graph: Graph) -> list[str]:
         """Returns the outer values that it reads, which the node must list after its inputs."""
         captured = graph.free_names()
         self.graphs[name] = graph, captured
-        self.has_graphs = True
+        self.has_graphs, self._usual = True, range(0)
         self.captures += len(captured)
         return captured
 
     def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
+        if len(inputs) in self._usual:
+            return self.apply(inputs, self.attributes)
         if self.fault:
             raise ShapeError(self.fault)
         attributes: Mapping[str, Any] = self.attributes
@@ -101,6 +105,8 @@ class Constant(Operator):
     def __init__(self, value: Value) -> None:
         self.op = "Constant"
         self.results = (value,)
+        if isinstance(value, Tensor) and value.content is not None:
+            self.fixed = self.results
 
     def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
         if inputs:

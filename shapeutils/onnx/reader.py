@@ -22,12 +22,13 @@ from shapeutils.onnx.registry import BUILT_IN, canonical
 _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
 _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
 _CONSTANT = ("Constant", "", 1)
+_CONSTANT_RULE = BUILT_IN.find("", "Constant", 1)
 _ALL = slice(None)
 _serialise = AttributeProto.SerializeToString
 
 Key: TypeAlias = tuple[str, str, int]
 """A node's operator, domain and number of outputs."""
-Plan: TypeAlias = tuple[Operator | None, dict[tuple[bytes, ...], Operator] | None]
+Plan: TypeAlias = tuple[Operator | None, dict[object, Operator] | None]
 
 
 def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -66,7 +67,7 @@ class Reader:
         self._plans: dict[Key, Plan] = {}
         self._others: dict[tuple[tuple[str, int], ...], Reader] = {}
         self._depth = 0
-        self._reads_constants = self._definition("Constant", "").rule is BUILT_IN.find("", "Constant", 1)
+        self._constant_key = _CONSTANT if self._definition("Constant", "").rule is _CONSTANT_RULE else None
 
     def under(self, imports: Iterable[OperatorSetIdProto]) -> Reader:
         """The reader for a function that has imports of its own."""
@@ -86,18 +87,20 @@ class Reader:
     def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
         """This loop is a third of the time of an analysis, so it reads no field that it can do without."""
         nodes: list[Node] = []
-        plans, declarations = self._plans, Declarations(graph)
+        plans, constant, declarations = self._plans, self._constant_key, Declarations(graph)
         for proto in protos:
             inputs, outputs = proto.input[_ALL], proto.output[_ALL]
             key = (proto.op_type, proto.domain, len(outputs))
             operator, bound = plans.get(key) or self._plan(key)
             if operator is None:
-                if bound is None:
-                    operator = self._operator(proto, key, inputs, declarations)
-                else:
-                    attributes = proto.attribute[_ALL]
-                    settings = tuple(map(_serialise, attributes))
+                attributes = proto.attribute[_ALL]
+                if bound is not None:
+                    settings = _serialise(attributes[0]) if len(attributes) == 1 else (*map(_serialise, attributes),)
                     operator = bound.get(settings) or bound.setdefault(settings, self._bind(key, attributes, inputs))
+                elif key == constant and len(attributes) == 1 and attributes[0].name == "value":
+                    operator = self._constant(attributes[0].t)
+                else:
+                    operator = self._operator(proto, key, attributes, inputs, declarations)
             nodes.append(make(Node, (operator, inputs, outputs, proto.name)))
         return nodes
 
@@ -113,11 +116,15 @@ class Reader:
         self._plans[key] = plan
         return plan
 
-    def _operator(self, proto: NodeProto, key: Key, inputs: list[str], declarations: Declarations) -> Operator:
+    def _operator(
+        self,
+        proto: NodeProto,
+        key: Key,
+        attributes: list[AttributeProto],
+        inputs: list[str],
+        declarations: Declarations,
+    ) -> Operator:
         """Adds to `inputs` the outer values that the node's subgraphs read."""
-        attributes = proto.attribute[_ALL]
-        if key == _CONSTANT and self._reads_constants and len(attributes) == 1 and attributes[0].name == "value":
-            return self._constant(attributes[0].t)
         overload = getattr(proto, "overload", "") if self.functions else ""
         rule, _, function, missing = self._definition(*key[:2], overload)
         if function:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import TypeAlias
 
-from shapeutils.symbolic.dim import Atom, Dim, Monomial, Size, from_atom, has_mixed_signs, isolate, parts, primitive
+from shapeutils.symbolic.dim import Atom, Dim, Monomial, Size, factor_of, from_atom, parts, primitive, replaced
 from shapeutils.symbolic.errors import FormulaTooLarge
 
 Bound: TypeAlias = int | float  # the only floats are the two infinities
@@ -82,10 +82,11 @@ class Bounds:
         found = self._lows.get(size)
         if found is None:
             if self._is_simple(size):
-                return self._interval(size)[0]
+                found = self._lows[size] = self._interval(size)[0]
+                return found
             outer, self._steps = self._steps, _SEARCH_STEPS
             found = self._lows[size] = self._search(size, 2)
-            self.effort[0] += (_SEARCH_STEPS - self._steps) * len(parts(size)[0])
+            self.effort[0] += (_SEARCH_STEPS - self._steps) * len(size._terms)
             self._steps = outer
         return found
 
@@ -97,7 +98,7 @@ class Bounds:
 
     def _is_simple(self, dim: Dim) -> bool:
         """With one sign throughout nothing can cancel, so the interval is as good as it gets, short of a relation."""
-        return not has_mixed_signs(dim) and self._linked.isdisjoint(dim.names)
+        return not dim._mixed and self._linked.isdisjoint(dim.names)
 
     def has_value(self, size: Size) -> bool:
         """Whether it means something in any run: it divides by no zero, and has no operands that must broadcast."""
@@ -113,7 +114,7 @@ class Bounds:
         found = self._intervals.get(size)
         if found is not None:
             return found
-        terms, const = parts(size)
+        terms, const = size._terms, size._const
         low: Bound = const
         high: Bound = const
         for monomial, k in terms:
@@ -122,9 +123,10 @@ class Bounds:
                 least, most = _multiply((least, most), self._atom(atom))
             if k < 0:
                 least, most = most, least
-            # A coefficient fits a float, so an infinity may be multiplied by it.
-            low, high = _plus(low, k * least), _plus(high, k * most)
+            low = -inf if low == -inf or type(least) is float else low + k * least
+            high = inf if high == inf or type(most) is float else high + k * most
         if self._ranges and (len(terms) > 1 or len(terms[0][0]) > 1):
+            # A coefficient fits a float, so an infinity may be multiplied by it.
             k, core, _ = primitive(size)
             if known := self._ranges.get(core):
                 least, most = known if k > 0 else known[::-1]
@@ -179,34 +181,33 @@ class Bounds:
         return best
 
     def _attempts(self, dim: Dim, facts_left: int) -> Iterator[Bound]:
-        terms, _ = parts(dim)
-        if has_mixed_signs(dim):
+        terms = dim._terms
+        if dim._mixed:
             limits = self._limits
             atoms = [a for m, k in terms for a in m if len(m) > 1 or a.depth or (k < 0 and a in limits)]
             for atom in sorted(dict.fromkeys(atoms), key=lambda atom: (atom not in limits, -atom.weight)):
-                factor, rest = isolate(dim, atom)
-                low, high = self._interval(factor)
+                low, high = self._interval(factor_of(dim, atom))
                 if low >= 0 or high <= 0:
-                    yield from self._eliminate(atom, factor, rest, low >= 0, facts_left)
+                    yield from self._eliminate(dim, atom, low >= 0, facts_left)
                     break
         if facts_left and self._related:
             for monomial, k in terms:
                 for core in self._related.get(monomial, ()):
-                    times, left_over = divmod(k, dict(parts(core)[0])[monomial])
+                    times, left_over = divmod(k, dict(core._terms)[monomial])
                     bound = self._ranges[core][times < 0]
                     if not left_over and isinstance(bound, int):
                         yield self._search(dim - times * (core - bound), facts_left - 1)
 
-    def _eliminate(self, atom: Atom, factor: Size, rest: Size, rising: bool, facts_left: int) -> Iterator[Bound]:
-        """Lower bounds of `factor*atom + rest`, which rises or falls with the atom."""
+    def _eliminate(self, dim: Dim, atom: Atom, rising: bool, facts_left: int) -> Iterator[Bound]:
+        """Lower bounds of a formula that rises or falls with one of its atoms."""
 
         def low_at(value: Size) -> Bound:
-            return self._search(factor * value + rest, facts_left)
+            return self._search(replaced(dim, atom, value), facts_left)
 
         if c := atom.divisor:
             # n - (c - 1) <= c*(n//c) <= n
             n = atom.args[0]
-            yield -_over(-self._search(factor * (n - c + 1 if rising else n) + c * rest, facts_left), c)
+            yield -_over(-self._search(replaced(dim, atom, n - (c - 1) if rising else n, c), facts_left), c)
         elif atom.kind in ("min", "max", "broadcast"):
             # It is one of its operands; and a maximum is at least each.
             each = atom.kind == ("max" if rising else "min")

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from math import gcd
-from typing import Final, Literal, TypeAlias, cast
+from typing import Final, Literal, TypeAlias
 from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
@@ -53,12 +53,15 @@ Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 class Dim:
     """A size that is not a constant: a name, or a formula over names. Equal formulas are the same object."""
 
-    __slots__ = ("__weakref__", "_const", "_formula", "_mixed", "_plain", "_terms", "_weight", "names")
+    __slots__ = ("__weakref__", "_atom", "_const", "_formula", "_mixed", "_plain", "_terms", "_weight", "names")
     _terms: Terms
     _const: int
     _weight: int
     _formula: str | None
+    _atom: Atom | None
+    """The atom that is the whole formula, if one is."""
     _mixed: bool
+    """Whether its terms have both signs."""
     _plain: bool
     names: frozenset[str]
     """The names of the symbols that it mentions."""
@@ -69,8 +72,7 @@ class Dim:
     @property
     def name(self) -> str | None:
         """The name, if this is a bare symbol."""
-        atom = as_atom(self)
-        return next(iter(self.names)) if atom is not None and atom.kind == "symbol" else None
+        return next(iter(self.names)) if self._atom is not None and self._atom.kind == "symbol" else None
 
     def evaluate(self, sizes: Mapping[str, Size]) -> Size:
         """The size with the given sizes put in: an int, or a Dim if some are missing."""
@@ -95,21 +97,21 @@ class Dim:
 
     def __add__(self, other: Size) -> Size:
         if isinstance(other, Dim):
-            return combine(self, 1, other)
-        return intern(self._terms, self._const + operator.index(other)) if other != 0 else self
+            return _combine(self, 1, other)
+        return intern(self._terms, self._const + operator.index(other), self) if other != 0 else self
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
         if isinstance(other, Dim):
-            return combine(self, -1, other)
-        return intern(self._terms, self._const - operator.index(other)) if other != 0 else self
+            return _combine(self, -1, other)
+        return intern(self._terms, self._const - operator.index(other), self) if other != 0 else self
 
     def __rsub__(self, other: int) -> Size:
-        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const)
+        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const, self)
 
     def __neg__(self) -> Size:
-        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const)
+        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const, self)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, Dim):
@@ -144,35 +146,49 @@ _recent: deque[Dim] = deque(maxlen=1024)
 _sweep_at = 4096
 
 
-def intern(terms: Terms, const: int) -> Size:
+def intern(terms: Terms, const: int, like: Dim | None = None) -> Size:
+    """`like` is a formula whose terms differ from these at most in their common sign, which saves a look at them."""
     if not terms:
         return const
     key = terms, const
     if (known := _interned.get(key)) is not None and (found := known()) is not None:
         return found
-    names, weight, largest, plain = terms[0][0][0].names, 0, abs(const), True
+    dim = object.__new__(Dim)
+    dim._terms, dim._const, dim._formula = terms, const, None
+    if like is None:
+        _survey(dim)
+    else:
+        dim.names, dim._weight, dim._mixed, dim._plain = like.names, like._weight, like._mixed, like._plain
+    if abs(const) > MAX_COEFFICIENT:
+        raise FormulaTooLarge("the formula is too large")
+    monomial, k = terms[0]
+    dim._atom = monomial[0] if not const and k == 1 and len(terms) == 1 == len(monomial) else None
+    with _interning:
+        # Only a dead entry, or a rival thread's, is in the way.
+        if (found := _interned.setdefault(key, ref(dim))()) is None:
+            _interned[key], found = ref(dim), dim
+        elif len(_interned) > _sweep_at:
+            _sweep()
+    _recent.append(found)
+    return found
+
+
+def _survey(dim: Dim) -> None:
+    terms = dim._terms
+    names, weight, largest, negatives, depth, plain = terms[0][0][0].names, 0, 0, 0, 0, True
     for monomial, k in terms:
         largest |= abs(k)
+        negatives += k < 0
         for atom in monomial:
             weight += atom.weight
+            depth |= atom.depth
             plain &= atom.plain
             if not atom.names <= names:
                 names |= atom.names
     if weight > MAX_WEIGHT or largest > MAX_COEFFICIENT:
         raise FormulaTooLarge("the formula is too large")
-    dim = object.__new__(Dim)
-    dim._terms, dim._const, dim._weight, dim._formula, dim.names = terms, const, weight, None, names
-    signs = len(terms) > 1 and len({k > 0 for _, k in terms})
-    dim._mixed = signs > 1
-    dim._plain = plain and not (signs > 1 and any([atom.depth for monomial, _ in terms for atom in monomial]))
-    with _interning:
-        if (known := _interned.get(key)) is not None and (found := known()) is not None:
-            return found
-        if len(_interned) > _sweep_at:
-            _sweep()
-        _interned[key] = ref(dim)
-    _recent.append(dim)
-    return dim
+    dim.names, dim._weight, dim._mixed = names, weight, 0 < negatives < len(terms)
+    dim._plain = plain and not (dim._mixed and depth)
 
 
 def _sweep() -> None:
@@ -186,10 +202,6 @@ def _sweep() -> None:
 def is_plain_form(dim: Dim) -> bool:
     """Whether it has no min, max or broadcast and no divisions that may cancel, so that only facts can shorten it."""
     return dim._plain
-
-
-def has_mixed_signs(dim: Dim) -> bool:
-    return dim._mixed
 
 
 def parts(size: Size) -> tuple[Terms, int]:
@@ -217,10 +229,7 @@ def from_atom(atom: Atom) -> Dim:
 
 
 def as_atom(size: Size) -> Atom | None:
-    if isinstance(size, int) or size._const or len(size._terms) > 1:
-        return None
-    monomial, k = size._terms[0]
-    return monomial[0] if k == 1 and len(monomial) == 1 else None
+    return None if isinstance(size, int) else size._atom
 
 
 def symbol(name: str) -> Dim:
@@ -236,15 +245,17 @@ def atom_of(name: str) -> Atom:
 
 def operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
     dims = [arg for arg in args if isinstance(arg, Dim)]
-    depth = 1 + max(atom.depth for dim in dims for monomial, _ in dim._terms for atom in monomial)
+    depth = 1 + max([atom.depth for dim in dims for monomial, _ in dim._terms for atom in monomial])
     if depth > MAX_DEPTH:
         raise FormulaTooLarge("the formula is nested too deeply")
     atom = Atom("1" + printing.operation(kind, args))
     atom.kind, atom.args, atom.depth = kind, args, depth
-    atom.names = frozenset().union(*[dim.names for dim in dims])
+    atom.names, atom.weight = dims[0].names, 1 + dims[0]._weight
+    for dim in dims[1:]:
+        atom.names |= dim.names
+        atom.weight += dim._weight
     atom.divisor = args[1] if kind == "//" and isinstance(args[1], int) else 0
     atom.plain = 0 < atom.divisor < BEYOND_INT64 and dims[0]._plain
-    atom.weight = 1 + sum([dim._weight for dim in dims])
     return from_atom(atom)
 
 
@@ -257,14 +268,30 @@ def formula(size: Size) -> str:
     return size._formula
 
 
-def combine(a: Dim, k: int, b: Dim) -> Size:
+def _combine(a: Dim, k: int, b: Dim) -> Size:
     """a + k*b."""
     if a._terms == b._terms and k == -1:
         return a._const - b._const
-    terms = dict(a._terms)
-    for monomial, coefficient in b._terms:
-        terms[monomial] = terms.get(monomial, 0) + k * coefficient
-    return from_terms(terms.items(), a._const + k * b._const)
+    return _plus(dict(a._terms), k, b._terms, a._const + k * b._const)
+
+
+def _plus(terms: dict[Monomial, int], k: int, others: Terms, const: int) -> Size:
+    for monomial, coefficient in others:
+        if total := terms.get(monomial, 0) + k * coefficient:
+            terms[monomial] = total
+        else:
+            del terms[monomial]
+    return intern(tuple(sorted(terms.items())), const)
+
+
+def replaced(dim: Dim, atom: Atom, value: Size, scale: int = 1) -> Size:
+    """`factor*value + scale*rest`, where `dim == factor*atom + rest`."""
+    terms = {monomial: scale * k for monomial, k in dim._terms if atom not in monomial}
+    if len(terms) + 1 == len(dim._terms) and (k := dict(dim._terms).get((atom,))):
+        own, const = parts(value)
+        return _plus(terms, k, own, scale * dim._const + k * const)
+    factor, rest = isolate(dim, atom)
+    return factor * value + scale * rest
 
 
 def _product(a: Dim, b: Dim) -> Size:
@@ -295,17 +322,23 @@ def rebuild(dim: Dim, value: Callable[[Atom], Size]) -> Size:
 
 def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
     """The factor and the rest in `dim == factor*atom + rest`."""
-    factor = [(without(monomial, (atom,)) or (), k) for monomial, k in dim._terms if atom in monomial]
-    return from_terms(factor), from_terms([term for term in dim._terms if atom not in term[0]], dim._const)
+    return factor_of(dim, atom), intern(tuple([term for term in dim._terms if atom not in term[0]]), dim._const)
+
+
+def factor_of(dim: Dim, atom: Atom) -> Size:
+    terms = [term for term in dim._terms if atom in term[0]]
+    if len(terms) == 1 == len(terms[0][0]):
+        return terms[0][1]
+    return from_terms([(without(monomial, (atom,)) or (), k) for monomial, k in terms])
 
 
 def primitive(dim: Dim) -> tuple[int, Dim, int]:
     """k, p and c in `dim == k*p + c`, where p has coprime coefficients, the first positive, and no constant."""
     terms = dim._terms
     k = terms[0][1] if len(terms) == 1 else gcd(*[k for _, k in terms]) * (1 if terms[0][1] > 0 else -1)
-    if k == 1 and dim._const:
-        return 1, cast("Dim", intern(terms, 0)), dim._const
-    core = dim if k == 1 and not dim._const else intern(tuple([(m, j // k) for m, j in dim._terms]), 0)
+    if k == 1 and not dim._const:
+        return 1, dim, 0
+    core = intern(terms, 0, dim) if k == 1 else intern(tuple([(m, j // k) for m, j in terms]), 0)
     assert isinstance(core, Dim)
     return k, core, dim._const
 

@@ -93,6 +93,8 @@ def _sum(pieces: list[tuple[str, int]], const: int) -> str:
 
 def _loosest(text: str) -> str:
     """The operator outside all brackets that binds least: "+" for a sum, "/" for a division, "*", or "" for none."""
+    if text.isalnum() or text.isidentifier():
+        return ""
     found, depth, quote, escaped = "", 0, "", False
     for position, char in enumerate(text):
         if quote:

@@ -18,8 +18,6 @@ from shapeutils.symbolic.dim import (
     as_atom,
     formula,
     from_atom,
-    has_mixed_signs,
-    is_plain_form,
     parts,
     rebuild,
     weight,
@@ -43,7 +41,7 @@ def spreads(size: Size) -> list[tuple[Kind, list[Size]]]:
 
 def spread(size: Size) -> tuple[Kind, list[Size]] | None:
     """The same, for a size with just one minimum or maximum; with more it would only make the formula longer."""
-    if isinstance(size, int) or is_plain_form(size):
+    if isinstance(size, int) or size._plain:
         return None
     count = sum([atom.kind in ("min", "max") for monomial, _ in parts(size)[0] for atom in monomial])
     return next(iter(spreads(size)), None) if count == 1 else None
@@ -66,7 +64,7 @@ class Simplifier(Bounds):
         """The shortest form found of a size that is equal wherever the known facts hold."""
         if isinstance(size, int):
             return size
-        if is_plain_form(size) and self._capped.isdisjoint(size.names):
+        if size._plain and self._capped.isdisjoint(size.names):
             return size
         found = self._simplest.get(size)
         if found is None:
@@ -167,7 +165,7 @@ class Simplifier(Bounds):
         if any(as_atom(value) != atom for atom, value in values.items()):
             result = rebuild(dim, values.__getitem__)
             return result if self._multiples else self.simplify(result)
-        if len(terms) > 1 and (has_mixed_signs(dim) or not self._linked.isdisjoint(dim.names)):
+        if len(terms) > 1 and (dim._mixed or not self._linked.isdisjoint(dim.names)):
             low = self.low(dim)
             if isinstance(low, int) and low == self.high(dim):
                 return low

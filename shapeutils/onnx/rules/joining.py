@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
 
-from shapeutils.engine.contents import joined, pieces, small
+from shapeutils.engine.contents import joined, joined_vectors, pieces, small
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank
+from shapeutils.engine.values import INDEX_DTYPES, Tensor, UnknownRank, vector
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, distinct_axes
 from shapeutils.geometry.context import (
@@ -28,6 +28,8 @@ from shapeutils.symbolic import Size, at_least, equal
 
 @rule("Concat")
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+    if axis in (0, -1) and (elements := joined_vectors(inputs)) is not None:
+        return vector(elements, 0)
     ranked = [x.shape for x in inputs if x.dims is not None]
     # The runtime skips an empty operand whatever its rank, so only one with elements speaks for the unranked ones.
     if len(ranked) < len(inputs) and not any(map(_is_filled, ranked)):

@@ -35,10 +35,12 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     for axis, size in enumerate(target):
         if type(size) is int and size:
             dims.append(None if size < 0 else size)
-        elif not constants and low(size) < 0:
+        elif (least := low(size)) > 0:
+            dims.append(size)
+        elif not constants and least < 0:
             dims.append(None)  # it may be a -1, or a size
         else:
-            if low(size) < 0:
+            if least < 0:
                 require(at_least(size, 0))
             dims.append(size if allowzero else _copying_zero(x, axis, size, shape))
     known = [dim for dim in dims if dim is not None]
