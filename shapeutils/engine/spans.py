@@ -3,11 +3,14 @@
 A span is exact: both ends occur in the tensor, unless it is empty. So it shows what a Gather demands of its table.
 """
 
+from functools import partial
 from itertools import zip_longest
 
 from shapeutils.engine.values import INDEX_DTYPES, Span, Tensor
 from shapeutils.geometry.context import decide, high, is_data, low, require_any
 from shapeutils.symbolic import Size, at_least, equal
+
+_TOO_SHORT = "an index needs a dim of {}, but it is {}"
 
 
 def span_of(x: Tensor) -> Span | None:
@@ -42,4 +45,4 @@ def require_in_range(indices: Tensor, n: Size) -> None:
     for needed in (span[1] + 1, -span[0]) if span else ():
         if not decide(at_least(n, needed)):
             empty = [equal(dim, 0) for dim in indices.shape]
-            require_any(at_least(n, needed), *empty, failure=f"an index needs a dim of {needed}, but it is {n}")
+            require_any(at_least(n, needed), *empty, failure=partial(_TOO_SHORT.format, needed, n))

@@ -136,7 +136,7 @@ def maximum(a: Size, b: Size) -> Size:
 
 def ceil_div(a: Size, b: Size) -> Size:
     """ceil(a/b) for a positive b."""
-    return (a + b - 1) // b
+    return (a + (b - 1)) // b
 
 
 def low(size: Size) -> Bound:

@@ -9,6 +9,7 @@ import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from math import gcd
 from typing import Final, Literal, TypeAlias
 from weakref import ref
@@ -20,6 +21,9 @@ MAX_WEIGHT: Final = 1000
 MAX_DEPTH: Final = 24
 MAX_COEFFICIENT: Final = 2**256
 BEYOND_INT64: Final = 2**63
+
+remembered = lru_cache(maxsize=256)
+"""For the pure functions that a model calls again and again on the same few formulas."""
 
 Kind: TypeAlias = Literal["symbol", "//", "%", "min", "max", "broadcast"]
 
@@ -222,6 +226,7 @@ def from_terms(terms: Iterable[tuple[Monomial, int]], const: int = 0) -> Size:
     return intern(tuple(kept), const)
 
 
+@remembered
 def from_atom(atom: Atom) -> Dim:
     dim = intern((((atom,), 1),), 0)
     assert isinstance(dim, Dim)
@@ -236,6 +241,7 @@ def symbol(name: str) -> Dim:
     return from_atom(atom_of(name))
 
 
+@remembered
 def atom_of(name: str) -> Atom:
     atom = Atom("0" + spell(name))
     atom.kind, atom.args, atom.names, atom.weight, atom.depth = "symbol", (), frozenset([name]), 1, 0
@@ -243,6 +249,7 @@ def atom_of(name: str) -> Atom:
     return atom
 
 
+@remembered
 def operation(kind: Kind, args: tuple[Size, ...]) -> Dim:
     dims = [arg for arg in args if isinstance(arg, Dim)]
     depth = 1 + max([atom.depth for dim in dims for monomial, _ in dim._terms for atom in monomial])
@@ -332,6 +339,7 @@ def factor_of(dim: Dim, atom: Atom) -> Size:
     return from_terms([(without(monomial, (atom,)) or (), k) for monomial, k in terms])
 
 
+@remembered
 def primitive(dim: Dim) -> tuple[int, Dim, int]:
     """k, p and c in `dim == k*p + c`, where p has coprime coefficients, the first positive, and no constant."""
     terms = dim._terms

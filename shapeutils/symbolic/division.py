@@ -14,11 +14,13 @@ from shapeutils.symbolic.dim import (
     operation,
     parts,
     primitive,
+    remembered,
     without,
 )
 from shapeutils.symbolic.errors import ShapeError
 
 
+@remembered
 def by_int(n: Dim, c: int) -> Size:
     if c == 0:
         raise ShapeError(f"{n} is divided by zero")
@@ -26,6 +28,8 @@ def by_int(n: Dim, c: int) -> Size:
         return -n // -c
     if c == 1:
         return n
+    if len(n._terms) == 1 and n._terms[0][1] == 1 and n._weight == len(n._terms[0][0]):  # symbols and a constant
+        return operation("//", (intern(n._terms, n._const % c, n), c)) + n._const // c
     whole = intern(tuple([(m, k // c) for m, k in n._terms if k % c == 0]), n._const // c)
     terms, const = [(m, k) for m, k in n._terms if k % c], n._const % c
     if not terms:
@@ -50,6 +54,12 @@ def exact_quotient(n: Size, d: Size) -> Size | None:
     if isinstance(d, int):
         terms, const = parts(n)
         return n // d if d and const % d == 0 and all(k % d == 0 for _, k in terms) else None
+
+    if len(d._terms) == 1 and not d._const:
+        ((factors, k),), (terms, const) = d._terms, parts(n)
+        rests = [(without(monomial, factors), j // k) for monomial, j in terms if j % k == 0]
+        divided = [(rest, j) for rest, j in rests if rest is not None]
+        return from_terms(divided) if len(divided) == len(terms) and not const else None
 
     def order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
         return -len(term[0]), term[0]

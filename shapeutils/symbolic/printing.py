@@ -13,17 +13,20 @@ _MAX_TERMS_TO_FACTOR = 16
 
 
 def operation(kind: normal.Kind, args: tuple[normal.Size, ...]) -> str:
-    texts = [normal.formula(arg) for arg in args]
     if kind == "//":
         return f"{_dividend(args[0])}//{_factor(args[1], tight=True)}"
     if kind == "%":
         return f"{_dividend(args[0])} % {_factor(args[1], tight=True)}"
+    texts = [normal.formula(arg) for arg in args]
     if kind == "broadcast":
         return "".join(f"broadcast({text}, " for text in texts[:-1]) + texts[-1] + ")" * (len(texts) - 1)
     return f"{kind}({', '.join(texts)})"
 
 
 def polynomial(dim: normal.Dim) -> str:
+    terms, const = normal.parts(dim)
+    if len(terms) == 1 and terms[0][1] > 0 and const >= 0:
+        return f"{_monomial(*terms[0])} + {const}" if const else _monomial(*terms[0])
     return min(_spellings(dim), key=len)
 
 

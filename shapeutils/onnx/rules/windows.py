@@ -58,7 +58,7 @@ def conv(x: Tensor, w: Tensor, **attributes: Any) -> Shape:
     same(channels, weight[1] * attributes.get("group", 1), "the channels of the input and the weight")
     if _is_same(attributes):
         return batch, weight[0], *[window.same_positions(size, axis.stride) for size, axis in zip(sizes, axes)]
-    spatial = [window.fitting_positions(n + a.before + a.after, a.extent, a.stride) for n, a in zip(sizes, axes)]
+    spatial = [window.fitting_positions(n + (a.before + a.after), a.extent, a.stride) for n, a in zip(sizes, axes)]
     return batch, weight[0], *spatial
 
 
@@ -129,11 +129,15 @@ def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
 
 def _truncated(size: Size, axis: Axis) -> Size:
     """For a kernel that does not check that a window fits. If none does, it rounds toward zero and may give 1."""
-    padded = size + axis.before + axis.after
+    padded = size + (axis.before + axis.after)
     count = simplify(window.positions(padded, axis.extent, axis.stride))
     if axis.stride == 1 or low(padded - axis.extent) >= 0 or padded - axis.extent == -axis.stride:
         return count
-    return count if nonzero(simplify(maximum(count, 0))) else unknown("ambiguous", high=padded + 1)
+    return (
+        count
+        if nonzero(count if low(count) >= 0 else simplify(maximum(count, 0)))
+        else unknown("ambiguous", high=padded + 1)
+    )
 
 
 @rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
