@@ -47,6 +47,9 @@ class Settler:
     It also holds the caches that last as long as the facts of its context stay the same.
     """
 
+    follows_data = True
+    """Whether unknown integer elements get symbols, which are tied to the dims that they become."""
+
     def __init__(self, context: Context, aliases: dict[Dim, Size] | None = None) -> None:
         self._context = context
         self._aliases = aliases or {}
@@ -101,7 +104,7 @@ class Settler:
         if dims is None or span is not None or not self._checked.issuperset(dims) or len(dims) > MAX_RANK:
             return False
         if content is None:
-            return dtype not in INDEX_DTYPES or small(dims) is None
+            return dtype not in INDEX_DTYPES or not self.follows_data or small(dims) is None
         known = self._checked.issuperset(content) or _CONSTANT.issuperset(map(type, content))
         if dims == (len(content),):
             return known and len(content) <= MAX_CONTENT
@@ -177,6 +180,8 @@ class Settler:
         if size not in self._aliases:
             most = facts.high(size)
             alias = self._aliases[size] = unknown(size.names, int(max(facts.low(size), 0)), most)
+            if not self.follows_data:
+                return alias
             if weight(size) <= MAX_FORMULA:
                 facts.learn(equal(alias, size))
             # If an element has now become a size, an earlier alias may be a formula over that.
@@ -192,7 +197,7 @@ class Settler:
             return None
         count = prod(shape)
         if content is None or len(content) != count:
-            if dtype not in INDEX_DTYPES or count > MAX_DATA_ELEMENTS:
+            if dtype not in INDEX_DTYPES or count > MAX_DATA_ELEMENTS or not self.follows_data:
                 return None
             content = (None,) * count
         checked = self._checked

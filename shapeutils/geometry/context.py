@@ -7,10 +7,9 @@ variable, so that no rule has to pass it along.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import count
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -58,8 +57,9 @@ class Symbols:
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
-        numbers = count(len(self.origins) - len(self.elements) if origin.is_size else len(self.elements))
-        name = next(name for n in numbers if (name := f"{prefix}_{n}") not in self.taken and name not in self.origins)
+        number = len(self.origins) - len(self.elements) if origin.is_size else len(self.elements)
+        while (name := f"{prefix}_{number}") in self.taken or name in self.origins:
+            number += 1
         self.origins[name] = origin
         if not origin.is_size:
             self.elements.add(name)
@@ -101,6 +101,12 @@ class Context:
     def entered(self) -> _Entered:
         """Makes this the current context for the length of a `with` block."""
         return _Entered(self)
+
+    def runner(self) -> Callable[..., Any]:
+        """`run(function, *args)` makes a call with this as the current context, far faster than `entered`."""
+        variables = copy_context()
+        variables.run(_current.set, self)
+        return variables.run
 
 
 class _Entered:

@@ -16,6 +16,8 @@ def range_length(start: Size, stop: Size, step: Size) -> Size:
     """len(range(start, stop, step))."""
     if step == 0:
         raise ShapeError("the step is 0")
+    if type(start) is int and type(stop) is int and type(step) is int:
+        return max(-((start - stop) // step), 0)
     if low(step) >= 0:
         length = simplify(stop - start if step == 1 else ceil_div(stop - start, step))
         return length if low(length) >= 0 else maximum(length, 0)

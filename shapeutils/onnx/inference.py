@@ -137,6 +137,9 @@ def _annotated(
     source: ModelSource, check_type: bool, strict_mode: bool, options: dict[str, Any]
 ) -> tuple[ModelProto, Path | None]:
     model, folder = load_model(source)
+    if model is source:
+        model = ModelProto()
+        model.CopyFrom(source)
     prepared = prepare(model, folder, **options)
     analysis = prepared.run()
     if check_type:
@@ -144,9 +147,6 @@ def _annotated(
     if strict_mode:
         for problem in analysis.problems or stale_annotations(analysis, model.graph):
             raise ShapeError(str(problem))
-    if model is source:
-        model = ModelProto()
-        model.CopyFrom(source)
     annotate(analysis, model)
     analysis._root.discard()
     return model, folder

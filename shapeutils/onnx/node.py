@@ -26,8 +26,9 @@ from shapeutils.types import DType, TensorType, ValueType
 InputType: TypeAlias = ValueType | TypeProto | None
 Imports: TypeAlias = tuple[tuple[str, int], ...]
 
-_MAX_USES = 2000
-"""The caches start afresh after this many misses, which bounds their memory."""
+_MAX_ENTRIES = 2000
+"""The caches start afresh when they hold this many, which bounds their memory."""
+_NOTHING: Mapping[str, Any] = {}
 
 
 def infer_node(
@@ -45,16 +46,22 @@ def infer_node(
     """
     if not isinstance(node, NodeProto):
         raise ShapeError(f"infer_node takes a NodeProto, not a {type(node).__name__}")
-    imports = ((node.domain, opset),) if isinstance(opset, int) else tuple(opset.items())
     caches = _thread.caches
-    if caches.uses > _MAX_USES or caches.rules != CUSTOM.changes:
+    if caches.room < 0 or caches.rules != CUSTOM.changes:
         caches = _thread.caches = _Caches()
-    (read,) = (caches.readers.get(imports) or caches.reader(imports)).nodes([node])
+    imports = ((node.domain, opset),) if isinstance(opset, int) else tuple(opset.items())
+    (read,) = (caches.readers.get(imports) or caches.reader(imports)).nodes((node,))
     types = input_types if type(input_types) is dict else _by_name(node, input_types)
-    data = _by_name(node, values) if values else {}
-    inputs = [caches.value(types.get(name), data.get(name)) if name else None for name in read.inputs]
-    key = (read.operator, *inputs)
-    return list(caches.results.get(key) or caches.infer(read, key))
+    data = (values if type(values) is dict else _by_name(node, values)) if values else _NOTHING
+    parts: list[Any] = [read[0]]
+    for name in read[1]:
+        type_ = types.get(name)
+        if type(type_) is TypeProto and name and name not in data:
+            parts.append(caches.values.get(type_.SerializeToString()) or caches.value(type_, None))
+        else:
+            parts.append(caches.value(type_, data.get(name)) if name else None)
+    key = tuple(parts)
+    return [*(caches.results.get(key) or caches.infer(read, key))]
 
 
 class _Caches:
@@ -62,11 +69,11 @@ class _Caches:
 
     def __init__(self) -> None:
         self.rules = CUSTOM.changes
-        self.uses = 0
+        self.room = _MAX_ENTRIES
         self.readers: dict[Imports, Reader] = {}
+        self.values: dict[object, Value] = {}
         self.results: dict[tuple[Any, ...], list[ValueType]] = {}
-        self._values: dict[object, Value] = {}
-        self._idle: Scope | None = None
+        self._bench: _Bench | None = None
 
     def reader(self, imports: Imports) -> Reader:
         return self.readers.setdefault(imports, Reader({canonical(domain): version for domain, version in imports}))
@@ -76,40 +83,59 @@ class _Caches:
         if key is not None and data is not None:
             is_small = type(data) is TensorProto and len(dims := data.dims) == 1 and dims[0] <= MAX_CONTENT
             key = (key, data.SerializeToString()) if is_small else None
-        found = self._values.get(key)
+        found = self.values.get(key)
         if found is None:
             found = UNKNOWN if type_ is None else _value(type_)
             found = found if data is None else _with_content(found, data)
             if key is not None:
-                self._values[key] = found
-                self.uses += 1
+                self.values[key] = found
+                self.room -= 1
         return found
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> list[ValueType]:
-        """A scope that has learned nothing serves the next call too, which saves what it has worked out."""
-        scope, self._idle = self._idle or Scope(Graph([], (), ()), Context()), None
-        context, operator = scope.context, node.operator
-        context.symbols.taken = {name for x in key[1:] if x for dim in _dims(x) for name in getattr(dim, "names", ())}
-        with context.entered():
-            inputs = [value and scope.settler.value(value) for value in key[1:]]
-            scope.values = {name: value for name, value in zip(node.inputs, inputs) if value}
-            outputs = scope.infer(node, (operator, *inputs))
-        for problem in scope.problems:
-            if problem.kind != "no-rule":
-                raise ShapeError(str(problem))
-        if elements := context.symbols.elements:
-            outputs = [map_sizes(x, lambda dim: dim if elements.isdisjoint(dim.names) else None) for x in outputs]
-        types = [to_type(value) for value in outputs]
-        self.uses += 1
-        if not scope.problems and not operator.has_graphs:
+        if node[0].has_graphs:
+            return _Bench(follows_data=True).infer(node, key)
+        bench, self._bench = self._bench or _Bench(), None
+        types = bench.infer(node, key)
+        self.room -= 1
+        if not bench.scope.problems:
             self.results[key] = types
-            if not (context.facts.version or context.symbols.origins or context.assumed or context.required):
-                self._idle = scope
+            if bench.is_blank():
+                self._bench = bench
         return types
 
 
-def _dims(value: Value) -> Iterable[object]:
-    return (*(value.dims or ()), *(value.content or ())) if type(value) is Tensor else sizes_in(value)
+class _Bench:
+    """A scope for one node. If that teaches it nothing it serves the next too, which saves what it has worked out."""
+
+    def __init__(self, taken: Iterable[str] = (), *, follows_data: bool = False) -> None:
+        """No made-up symbol gets a name in `taken`. Only the nodes of a subgraph gain from following unknown data."""
+        self._context = Context()
+        self._context.symbols.taken.update(taken)
+        self.scope = Scope(Graph([], (), ()), self._context)
+        self.scope.settler.follows_data = follows_data
+        self._run = self._context.runner()
+
+    def is_blank(self) -> bool:
+        context = self._context
+        return not (context.facts.version or context.symbols.origins or context.assumed or context.required)
+
+    def infer(self, node: Node, key: tuple[Any, ...]) -> list[ValueType]:
+        scope, symbols, inputs = self.scope, self._context.symbols, key[1:]
+        if not scope.settler.current.issuperset(inputs):
+            inputs = tuple([value and self._run(scope.settler.value, value) for value in inputs])
+        scope.values = dict(zip(node[1], inputs))
+        outputs = self._run(scope.infer, node, (node[0], *inputs))
+        if symbols.origins:
+            names = {name for value in key[1:] if value for dim in sizes_in(value) for name in dim.names}
+            if not names.isdisjoint(symbols.origins):
+                return _Bench(names, follows_data=scope.settler.follows_data).infer(node, key)
+        for problem in scope.problems:
+            if problem.kind != "no-rule":
+                raise ShapeError(str(problem))
+        if elements := symbols.elements:
+            outputs = [map_sizes(x, lambda dim: dim if elements.isdisjoint(dim.names) else None) for x in outputs]
+        return [*map(to_type, outputs)]
 
 
 class _PerThread(threading.local):

@@ -94,7 +94,7 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
     kind = proto.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
         tensor = getattr(proto, kind)
-        dims = tuple([_read_dim(dim) for dim in tensor.shape.dim[:]])
+        dims = tuple([size if (size := dim.dim_value) > 0 else _read_dim(dim) for dim in tensor.shape.dim[:]])
         return Tensor(tensor.elem_type, dims if dims or tensor.HasField("shape") else None, None, kind != "tensor_type")
     if kind and depth == MAX_CONTAINERS:
         raise ModelError(f"a declared type is nested more than {MAX_CONTAINERS} deep")
@@ -108,9 +108,10 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
 
 
 def _read_dim(dim: TensorShapeProto.Dimension) -> Size | None:
-    if (size := dim.dim_value) or dim.HasField("dim_value"):
-        return size if size >= 0 else None
-    return _named(text(dim.dim_param))
+    """One that is no positive integer."""
+    if name := dim.dim_param:
+        return _named(text(name))
+    return 0 if dim.HasField("dim_value") and not dim.dim_value else None
 
 
 _named = lru_cache(maxsize=256)(to_dim)

@@ -52,6 +52,9 @@ class Declarations:
         return [read_type(type_) for type_ in self._types.get(name, ())] or [UNKNOWN]
 
 
+_UNDECLARED = Declarations(None)
+
+
 class Reader:
     def __init__(
         self,
@@ -87,7 +90,7 @@ class Reader:
     def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
         """This loop is a third of the time of an analysis, so it reads no field that it can do without."""
         nodes: list[Node] = []
-        plans, constant, declarations = self._plans, self._constant_key, Declarations(graph)
+        plans, constant, declarations = self._plans, self._constant_key, Declarations(graph) if graph else _UNDECLARED
         for proto in protos:
             inputs, outputs = proto.input[_ALL], proto.output[_ALL]
             key = (proto.op_type, proto.domain, len(outputs))

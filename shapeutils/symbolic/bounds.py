@@ -57,6 +57,7 @@ class Bounds:
         self._atoms: dict[Atom, Interval] = {}
         self._intervals: dict[Dim, Interval] = {}
         self._lows: dict[Dim, Bound] = {}
+        self._searches: dict[Size, Bound] = {}
 
     def _narrow(self, dim: Dim, low: Bound, high: Bound) -> None:
         """Records `low <= dim <= high`."""
@@ -81,20 +82,26 @@ class Bounds:
             return size
         found = self._lows.get(size)
         if found is None:
-            if self._is_simple(size):
-                found = self._lows[size] = self._interval(size)[0]
-                return found
-            outer, self._steps = self._steps, _SEARCH_STEPS
-            found = self._lows[size] = self._search(size, 2)
-            self.effort[0] += (_SEARCH_STEPS - self._steps) * len(size._terms)
-            self._steps = outer
+            found = self._lows[size] = self._interval(size)[0] if self._is_simple(size) else self._searched(size, 1)
         return found
 
     def high(self, size: Size) -> Bound:
         """A proved upper bound."""
         if isinstance(size, int):
             return size
-        return self._interval(size)[1] if self._is_simple(size) else -self.low(-size)
+        return self._interval(size)[1] if self._is_simple(size) else -self._searched(size, -1)
+
+    def _searched(self, dim: Dim, sign: int) -> Bound:
+        """A lower bound of `sign*dim`. Formulas that differ by a constant or a factor share one search."""
+        k, core, const = primitive(dim)
+        key = core if sign * k > 0 else -core
+        found = self._searches.get(key)
+        if found is None:
+            outer, self._steps = self._steps, _SEARCH_STEPS
+            found = self._searches[key] = self._search(key, 2)
+            self.effort[0] += (_SEARCH_STEPS - self._steps) * len(core._terms)
+            self._steps = outer
+        return abs(k) * found + sign * const if isinstance(found, int) else found
 
     def _is_simple(self, dim: Dim) -> bool:
         """With one sign throughout nothing can cancel, so the interval is as good as it gets, short of a relation."""

@@ -16,18 +16,18 @@ _INT64_MAX = 2**63 - 1
 
 @rule("Slice")
 def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None) -> Output:
-    given = [t for t in (starts, ends, axes, steps) if t is not None]
-    hidden = next((t for t in given if not t.has_length), axes if axes and axes.ints is None else None)
-    named = axes.ints if axes else range(len(starts.sizes)) if starts.has_length else None
-    chosen = distinct_axes(range(x.rank) if named is None else named, x.rank)
     dims = list(x.shape)
-    if hidden is not None:
+    named = axes.ints if axes else range(len(starts.sizes)) if starts.has_length else None
+    chosen = distinct_axes(range(len(dims)) if named is None else named, len(dims))
+    open_ended = [t for t in (starts, ends, axes, steps) if t and t.content is None and not t.has_length]
+    if open_ended or named is None:
+        hidden = open_ended[0] if open_ended else axes
         return tuple([unknown(hidden, high=dim) if axis in chosen else dim for axis, dim in enumerate(dims)])
-    columns = chosen, starts.sizes, ends.sizes, steps.sizes if steps else (1,) * len(chosen)
-    if len({len(column) for column in columns}) > 1:
+    firsts, lasts, strides = starts.sizes, ends.sizes, steps.sizes if steps else (1,) * len(chosen)
+    if not len(chosen) == len(firsts) == len(lasts) == len(strides):
         raise ShapeError("starts, ends, axes and steps differ in length")
     indices = {}
-    for axis, start, end, step in zip(*columns):
+    for axis, start, end, step in zip(chosen, firsts, lasts, strides):
         if end in (INT32_MAX, _INT64_MAX) and low(step) < 0:
             # Going backwards, the spec stops at once at such an end, but the runtime goes all the way.
             dims[axis] = unknown("ambiguous", high=dims[axis])
@@ -43,8 +43,9 @@ def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, 
 
 @rule("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    axis = axis_index(axis, x.rank)
-    n, shape = x.shape[axis], x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
+    dims = x.shape
+    axis = axis_index(axis, len(dims))
+    n, shape = dims[axis], dims[:axis] + indices.shape + dims[axis + 1 :]
     positions = indices.ints
     if not (positions and isinstance(n, int) and -n <= min(positions) and max(positions) < n):
         require_in_range(indices, n)

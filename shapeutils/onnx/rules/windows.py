@@ -25,14 +25,14 @@ class Axis(NamedTuple):
 def window_axes(kernel: Sequence[Size], attributes: dict[str, Any]) -> list[Axis]:
     n = len(kernel)
     strides, dilations = attributes.get("strides") or (1,) * n, attributes.get("dilations") or (1,) * n
-    pads = attributes.get("pads") if attributes.get("auto_pad", "NOTSET") in ("NOTSET", "") else None
-    pads = pads or (0,) * (2 * n)
+    auto_pad = attributes.get("auto_pad") or "NOTSET"
+    pads = (auto_pad == "NOTSET" and attributes.get("pads")) or (0,) * (2 * n)
     if len(strides) != n or len(dilations) != n or len(pads) != 2 * n:
         raise ShapeError(f"strides, dilations or pads do not fit {n} spatial axes")
-    if min([*strides, *dilations], default=1) < 1:
+    if n and min(*strides, *dilations) < 1:
         raise ShapeError("strides and dilations must be positive")
-    if attributes.get("auto_pad", "") not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ShapeError(f"auto_pad cannot be {attributes['auto_pad']!r}")
+    if auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ShapeError(f"auto_pad cannot be {auto_pad!r}")
     return [
         Axis(window.extent(k, d), s, pads[i], pads[n + i], d > 1)
         for i, (k, s, d) in enumerate(zip(kernel, strides, dilations))
