@@ -171,14 +171,13 @@ class Checker:
 
         A loop of no trips, for one, gives a scan output of shape [0], whatever its rank would be.
         """
-        if not run.findings:
-            return None
-        position, actual, _ = min(run.findings, key=lambda finding: finding.position)
-        stated = innermost(self._claims[position].type).shape or ()
-        if not stated or not isinstance(stated[0], Dim) or [shape[:1] for shape in actual.shapes] != [(0,)]:
-            return None
-        zeros = dict.fromkeys(stated[0].names, 0) | dict(sizes)
-        return next((fact for fact in self._assumptions if is_broken(fact, zeros)), None)
+        for position, actual, _ in run.findings:
+            stated = innermost(self._claims[position].type).shape or ()
+            if stated and isinstance(stated[0], Dim) and [shape[:1] for shape in actual.shapes] == [(0,)]:
+                zeros = dict.fromkeys(stated[0].names, 0) | dict(sizes)
+                if broken := next((fact for fact in self._assumptions if is_broken(fact, zeros)), None):
+                    return broken
+        return None
 
 
 def _is_vague(type_: ValueType, known: set[str]) -> bool:

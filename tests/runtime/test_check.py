@@ -82,6 +82,20 @@ def test_no_trips_are_recognised_where_their_number_is_made_up():
     cross_check(model, [{"steps": ones(t), "x": ones(3), "c": np.array(True)} for t in (0, 2)]).raise_if_wrong()
 
 
+def test_no_trips_are_recognised_where_a_later_node_has_taught_an_earlier_value():
+    model = parse("""
+        g (float[n] x, float[m] w, bool c) => (float[?] early, float[?] y) <int64 one = {1}> {
+            early = Relu (x)
+            rows = Loop (one, c) <body = b (int64 i, bool go) => (bool on, float[] row) {
+                on = Identity (go)
+                row = Neg (x)
+            }>
+            y = MatMul (rows, w)
+        }""")
+    report = cross_check(model, [{"x": ones(3), "w": ones(n), "c": np.array(n > 0)} for n in (0, 3)])
+    assert (report.ok, len(report.runs), len(report.skipped)) == (True, 1, 1)
+
+
 STALE = """
     g (bool c, float[n, 3] x) => (int64[7] y) <float[n, 3] wide> {
         wide = Concat <axis = 1> (x, x)
