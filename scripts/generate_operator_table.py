@@ -29,7 +29,7 @@ def title(domain):
 
 def first_version(domain, op):
     """The first opset with both a schema and a rule."""
-    return max(OPERATORS[f"{domain}:{op}"][0][0], BUILT_IN.rules[domain, op][0].since)
+    return max(OPERATORS[domain, op][0].since, BUILT_IN.rules[domain, op][0].since)
 
 
 def table(heading, rows):
@@ -44,7 +44,7 @@ def text():
         rows = [(first_version(*key), key[1]) for key in keys]
         summary = f"{len(rows)} operator{'s' * (len(rows) > 1)}, up to opset {KNOWN_OPSETS[domain]}."
         parts += [f"## {title(domain)}\n\n{summary}\n", table("From opset", rows)]
-    missing = {tuple(name.split(":")) for name in OPERATORS} - set(BUILT_IN.rules)
+    missing = set(OPERATORS) - set(BUILT_IN.rules)
     if unexplained := missing ^ set(LEFT_OUT):
         raise ValueError(f"each operator needs either a rule or a reason in LEFT_OUT: {sorted(unexplained)}")
     rows = [(LEFT_OUT[domain, op], f"{title(domain)}.{op}") for domain, op in missing]

@@ -144,14 +144,15 @@ class Scope:
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> Sequence[Value]:
         """The outputs of a node whose result is not in the memo. `key` is its operator and then its input values."""
-        operator, context, settler = node.operator, self.context, self.settler
+        operator, context, settler = node[0], self.context, self.settler
+        facts, origins = context.facts, context.symbols.origins
         # A result with new symbols holds only for nodes that read the very same values.
         if settler.made_up and (shared := settler.made_up.get((operator, self, *node.inputs))):
             return shared
-        symbols, problems, count = len(context.symbols.origins), len(self.problems), len(node.outputs)
+        symbols, problems, count = len(origins), len(self.problems), len(node[2])
         inputs: Sequence[Value | None] = key[1:]
         try:
-            if (version := context.facts.version) and not settler.current.issuperset(inputs):
+            if (version := facts.version) and not settler.current.issuperset(inputs):
                 inputs = [value and settler.refresh(value) for value in inputs]
             context.site = make(Site, (self, node, inputs))
             results = operator.infer(inputs, self)
@@ -164,9 +165,9 @@ class Scope:
             results = settler.settle(operator.vague(inputs), count)
         while self._passes:
             self._passes.pop()._close(self)
-        if context.facts.version != version:
+        if facts.version != version:
             settler.forget_if_stale()
-        if len(context.symbols.origins) > symbols:
+        if len(origins) > symbols:
             if not operator.random and not operator.has_graphs:
                 settler.made_up[(operator, self, *node.inputs)] = results
         elif len(self.problems) == problems and not operator.has_graphs:

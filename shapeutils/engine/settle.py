@@ -156,7 +156,7 @@ class Settler:
         if dim is None:
             return unknown(None)
         facts = self._context.facts
-        size = facts.simplify(dim)
+        size = dim if type(dim) is int else facts.simplify(dim)
         if isinstance(size, int):
             if not 0 <= size <= _INT64_MAX:
                 raise Contradiction(f"an output dim would be {size}")

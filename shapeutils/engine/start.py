@@ -21,6 +21,8 @@ from shapeutils.symbolic.errors import Contradiction
 
 Overrides: TypeAlias = Mapping[str, Sequence[int | str | Dim | None] | None]
 
+_NO_WORD = re.compile(r"\W+", re.ASCII)
+
 
 @dataclass
 class Start:
@@ -67,9 +69,9 @@ def start(
         if name not in inputs:
             raise ShapeError(f"there is no input named {name!r}{nearest(name, inputs)}")
         inputs[name] = with_shape(name, inputs[name], shape)
-    taken = {name for value in inputs.values() for dim in sizes_in(value) for name in dim.names}
+    taken = {*_names_in(inputs.values())}
     inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
-    names = list(dict.fromkeys(n for value in inputs.values() for dim in sizes_in(value) for n in sorted(dim.names)))
+    names = _names_in(inputs.values())
     given = []
     for text in [assume] if isinstance(assume, str) else assume:
         for condition in parse_conditions(text):
@@ -81,6 +83,10 @@ def start(
                 raise ShapeError(f"the assumed fact {text!r} cannot hold")
             given.append(Constraint((condition,)))
     return Start(inputs, names, given, assume_nonempty, frozenset([n for n in inputs if inputs[n] is declared[n]]))
+
+
+def _names_in(values: Iterable[Value]) -> list[str]:
+    return [*dict.fromkeys([name for value in values for dim in sizes_in(value) for name in sorted(dim.names)])]
 
 
 def nearest(name: object, known: Iterable[str]) -> str:
@@ -124,11 +130,11 @@ def _named(name: str, value: Value, taken: set[str]) -> Value:
         return value
     if len(value.dims) > MAX_RANK:
         raise ShapeError(f"the input {name!r} has rank {len(value.dims)}, above the limit of {MAX_RANK}")
-    if any(isinstance(dim, int) and dim >= 2**63 for dim in value.dims):
+    if [dim for dim in value.dims if isinstance(dim, int) and dim >= 2**63]:
         raise ShapeError(f"the input {name!r} has a dim that does not fit 64 bits")
     if None not in value.dims:
         return value
-    stem = re.sub(r"\W+", "_", name.removesuffix(":0"), flags=re.ASCII).strip("_")
+    stem = _NO_WORD.sub("_", name.removesuffix(":0")).strip("_")
     stem = stem if stem[:1].isalpha() else f"input{stem}"
     dims = list(value.dims)
     for axis in [axis for axis, dim in enumerate(dims) if dim is None]:

@@ -64,7 +64,7 @@ class OnnxOperator(RuleOperator):
         if signature and not signature.outputs[0] <= outputs <= signature.outputs[1]:
             self.fault = f"it has {outputs} outputs, but takes {_span(signature.outputs)}"
         self.constants = {}
-        if not attributes.keys().isdisjoint(rule.inputs):
+        if attributes and not attributes.keys().isdisjoint(rule.inputs):
             self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
         self.graphs: dict[str, tuple[Graph, list[str]]] = {}
         # The numbers of inputs that go to the rule as they are.

@@ -24,11 +24,14 @@ class Signature(NamedTuple):
 
 _TABLE = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 KNOWN_OPSETS: Mapping[str, int] = _TABLE["opsets"]
-OPERATORS: Mapping[str, Sequence[Sequence[object]]] = _TABLE["operators"]
+OPERATORS: Mapping[tuple[str, ...], Sequence[Signature]] = {
+    tuple(name.split(":")): [*map(Signature._make, entries)] for name, entries in _TABLE.pop("operators").items()
+}
+"""By domain and operator, the oldest first."""
 
 
 def find_signature(domain: str, op: str, version: int) -> Signature | None:
-    for entry in reversed(_TABLE["operators"].get(f"{domain}:{op}", ())):
-        if entry[0] <= version:
-            return Signature(*entry)
+    for signature in reversed(OPERATORS.get((domain, op), ())):
+        if signature.since <= version:
+            return signature
     return None

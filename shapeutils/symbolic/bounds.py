@@ -132,7 +132,7 @@ class Bounds:
                 least, most = most, least
             low = -inf if low == -inf or type(least) is float else low + k * least
             high = inf if high == inf or type(most) is float else high + k * most
-        if self._ranges and (len(terms) > 1 or len(terms[0][0]) > 1):
+        if size.names <= self._linked if len(terms) > 1 else self._ranges and len(terms[0][0]) > 1:
             # A coefficient fits a float, so an infinity may be multiplied by it.
             k, core, _ = primitive(size)
             if known := self._ranges.get(core):
@@ -192,7 +192,9 @@ class Bounds:
         if dim._mixed:
             limits = self._limits
             atoms = [a for m, k in terms for a in m if len(m) > 1 or a.depth or (k < 0 and a in limits)]
-            for atom in sorted(dict.fromkeys(atoms), key=lambda atom: (atom not in limits, -atom.weight)):
+            if len(atoms) > 1:
+                atoms = sorted(dict.fromkeys(atoms), key=lambda atom: (atom not in limits, -atom.weight))
+            for atom in atoms:
                 low, high = self._interval(factor_of(dim, atom))
                 if low >= 0 or high <= 0:
                     yield from self._eliminate(dim, atom, low >= 0, facts_left)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from math import gcd, inf, lcm
 from typing import TypeAlias
@@ -45,7 +44,9 @@ class Facts(Simplifier):
     def fork(self) -> Facts:
         """A copy that can learn more without this one knowing."""
         self._shares_tables = True
-        return copy.copy(self)
+        other = object.__new__(Facts)
+        vars(other).update(vars(self))
+        return other
 
     def copy(self) -> Facts:
         """A fork that also declares its own symbols."""
@@ -70,7 +71,6 @@ class Facts(Simplifier):
 
         `limit` is an upper bound over older symbols.
         """
-        dim = symbol(name)
         self._ages[name] = (tier, len(self._ages))
         if (low, high) != (0, inf):
             self._declared[atom_of(name)] = (low, high)
@@ -78,7 +78,7 @@ class Facts(Simplifier):
             self._limits[atom_of(name)] = limit
         if high != inf or low < 0:
             self._capped.add(name)
-        return dim
+        return symbol(name)
 
     def decide(self, condition: Condition) -> bool | None:
         size = self.simplify(condition.size)

@@ -2,7 +2,7 @@
 
 import keyword
 import re
-import unicodedata
+from unicodedata import is_normalized
 
 _PLACEHOLDERS = frozenset({"", "?", "*", "none", "unk", "unknown", "-1"})
 _PLAIN = re.compile(r"[^\W\d][\w.:#@$]*( [\w.:#@$]+)*")
@@ -15,12 +15,12 @@ def is_placeholder(name: str) -> bool:
 
 def is_plain(name: str) -> bool:
     """Whether a name, such as `batch size` or `x:0`, can stand alone unquoted: no formula looks like it."""
-    return _PLAIN.fullmatch(name) is not None
+    return (name.isascii() and name.isidentifier()) or _PLAIN.fullmatch(name) is not None
 
 
 def spell(name: str) -> str:
     """A name as it stands inside a formula."""
     # Python's parser would normalise an identifier such as "ﬁ" to another name.
-    if name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name):
+    if name.isidentifier() and not keyword.iskeyword(name) and (name.isascii() or is_normalized("NFKC", name)):
         return name
     return repr(name)

@@ -10,7 +10,7 @@ from onnx import AttributeProto, TensorProto, defs, helper
 import shapeutils.onnx.rules  # noqa: F401  (registers them)
 from shapeutils import MapType, OptionalType, SequenceType, TensorType, analyze
 from shapeutils.onnx.registry import BUILT_IN
-from shapeutils.onnx.signatures import KNOWN_OPSETS, OPERATORS, Signature
+from shapeutils.onnx.signatures import KNOWN_OPSETS, OPERATORS
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SCHEMAS = [s for s in defs.get_all_schemas_with_history() if s.since_version <= KNOWN_OPSETS.get(s.domain, 0)]
@@ -35,7 +35,7 @@ def test_every_version_of_every_standard_operator_has_a_rule():
 def test_every_keyword_of_a_rule_is_an_attribute_of_an_operator_that_it_serves():
     offered = {}
     for (domain, op), rules in BUILT_IN.rules.items():
-        names = {name for entry in OPERATORS[f"{domain}:{op}"] for name in Signature(*entry).attributes}
+        names = {name for signature in OPERATORS[domain, op] for name in signature.attributes}
         for rule in rules:
             offered.setdefault(rule.function.__code__, (rule, {"opset", "outputs"}))[1].update(names)
     assert {code.co_name: extra for code, (rule, names) in offered.items() if (extra := rule.keywords - names)} == {}
