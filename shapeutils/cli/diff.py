@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from shapeutils.cli.options import add_model, open_subject
+from shapeutils.cli.options import add_model, open_subject, piped_model
 from shapeutils.cli.output import Output, Status
+from shapeutils.errors import ModelError
 from shapeutils.onnx.compare import compare
 
 _STYLES = {"equal": "green", "differs": "red", "undecided": "yellow"}
@@ -13,14 +14,16 @@ _STYLES = {"equal": "green", "differs": "red", "undecided": "yellow"}
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser, metavar="BEFORE")
-    parser.add_argument("after", metavar="AFTER", help="the rewritten model")
+    parser.add_argument("after", metavar="AFTER", help="the rewritten model, or - for standard input")
     parser.add_argument("--strict", action="store_true", help="take an undecided output for a finding too")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: Namespace, out: Output) -> Status:
+    if args.model == args.after == "-":
+        raise ModelError("only one of the two models can come from standard input")
     before = open_subject(args)
-    comparison = compare(before.source, args.after, **before.options)
+    comparison = compare(before.source, piped_model() if args.after == "-" else args.after, **before.options)
     if args.json:
         out.json({"ok": comparison.ok, "outputs": [vars(output) for output in comparison.outputs.values()]})
     else:

@@ -63,13 +63,14 @@ class Subject:
         return analyze(self.source, **self.options)
 
 
-def open_subject(args: Namespace) -> Subject:
-    if args.model != "-":
-        model, folder = load_model(args.model)
-    elif sys.stdin is None or sys.stdin.isatty():
+def piped_model() -> ModelProto:
+    if sys.stdin is None or sys.stdin.isatty():
         raise ModelError("- stands for standard input, but no model is piped in")
-    else:
-        model, folder = decode(sys.stdin.buffer.read(), "standard input"), None
+    return decode(sys.stdin.buffer.read(), "standard input")
+
+
+def open_subject(args: Namespace) -> Subject:
+    model, folder = (piped_model(), None) if args.model == "-" else load_model(args.model)
     inputs = parse_inputs(args.input, [text(value.name) for value in model.graph.input])
     # Only a path tells where external data is. A model with some is small, so reading it again costs little.
     source = args.model if folder and Path(args.model).is_file() and locations(model) else model

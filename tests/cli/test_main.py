@@ -115,3 +115,11 @@ def test_a_closed_pipe_is_no_error_message(write, tmp_path):
         assert process.stdout.readline() == b"Inputs\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_diff_reads_either_model_from_standard_input_but_not_both(cli):
+    name = "branches.onnxtxt"
+    data = Path(name).read_bytes()
+    assert cli("diff", name, "-", stdin=data) == cli("diff", "-", name, stdin=data) == cli("diff", name, name)
+    both = cli("diff", "-", "-", stdin=data)
+    assert (both.status, "only one of the two models" in both.err) == (2, True)
