@@ -1,6 +1,5 @@
 """Pins the public names and signatures: a program written against one release must work with the next."""
 
-import dataclasses
 import importlib
 import inspect
 import subprocess
@@ -31,8 +30,7 @@ def describe(path, thing):
         yield f"{path} < {', '.join(base.__name__ for base in thing.__bases__)}"
     else:
         yield path + ("" if thing.__name__ in ONLY_RETURNED else signature(thing))
-        fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-        for name in sorted({*vars(thing), *fields}):
+        for name in sorted({*vars(thing), *inspect.get_annotations(thing)}):
             member = vars(thing).get(name)
             if not name.startswith("_"):
                 yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")

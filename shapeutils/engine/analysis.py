@@ -27,6 +27,11 @@ from shapeutils.types import ValueType, map_dims
 class Analysis(Mapping[str, ValueType]):
     """Maps the name of each value to its type. Values in subgraphs are included where their name is unique."""
 
+    defaults: frozenset[str]
+    """The inputs that a run may leave out, since they have a default."""
+    given: list[Constraint]
+    """The facts from `assume=`."""
+
     def __init__(
         self,
         root: Scope,
@@ -39,10 +44,7 @@ class Analysis(Mapping[str, ValueType]):
         self._start = start
         self._write = write
         self._declared_outputs = declared_outputs
-        self.defaults = defaults
-        """The inputs that a run may leave out, since they have a default."""
-        self.given: list[Constraint] = start.given
-        """The facts from `assume=`."""
+        self.defaults, self.given = defaults, start.given
 
     def __getitem__(self, name: str) -> ValueType:
         return self._type(self._owner(name), name)

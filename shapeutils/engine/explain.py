@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from shapeutils.engine.findings import Problem, Unknown, describe, printable
 from shapeutils.engine.finish import Finisher
+from shapeutils.engine.observed import innermost
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Ratio, Tensor, sizes_in
 from shapeutils.symbolic import Dim, Size, symbol
-from shapeutils.types import MapType, TensorType, ValueType
+from shapeutils.types import ValueType
 
 _MAX_DEPTH = 16
 _WHY = {
@@ -58,9 +59,7 @@ class Explainer:
         self._inputs = inputs
 
     def explain(self, scope: Scope, name: str, type_: ValueType) -> Explanation:
-        inner = type_
-        while not isinstance(inner, TensorType):
-            inner = inner.value if isinstance(inner, MapType) else inner.element
+        inner = innermost(type_)
         if inner.shape is None:
             return Explanation(name, type_, (self._lost_rank(scope, name),))
         steps = [
@@ -98,7 +97,7 @@ class Explainer:
         node = scope.producers.get(name)
         if node is None or bare:
             return Step(f"{size}, from {self._leaf(scope, name, size)}")
-        text = f"{size}, from {describe(node.label, node.operator.op)}"
+        text = f"{size}, from {node.title}"
         if isinstance(size, int) or size in shown:
             return Step(text)
         if depth == _MAX_DEPTH:
@@ -120,7 +119,7 @@ class Explainer:
         if name in scope.graph.constants:
             return f"the constant {name!r}"
         node = scope.producers.get(name)
-        return describe(node.label, node.operator.op) if node else f"the input {name!r}"
+        return node.title if node else f"the input {name!r}"
 
     def _lost_rank(self, scope: Scope, name: str) -> Step:
         seen = set()
@@ -131,7 +130,7 @@ class Explainer:
             return Step(f"the rank is unknown: the input {name!r} declares none")
         problem = next((problem.message for problem in self._problems if problem.node == node.label), None)
         reason = printable(problem) if problem else "it may differ from run to run"
-        return Step(f"the rank is unknown from {describe(node.label, node.operator.op)}: {reason}")
+        return Step(f"the rank is unknown from {node.title}: {reason}")
 
 
 def _symbols(size: Dim) -> list[Size]:

@@ -12,8 +12,8 @@ from itertools import count
 from shapeutils.engine.joins import without_content
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.values import Opt, Seq, Tensor, Value, map_sizes, sizes_in, to_type
-from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.symbolic.names import is_placeholder, is_plain
 from shapeutils.types import TensorType, ValueType
 
@@ -46,7 +46,7 @@ class Finisher:
     def _simplified(self, size: Size) -> Size:
         try:
             return self._facts.simplify(size)
-        except ShapeError:  # a division by zero, in a branch that cannot run
+        except FormulaTooLarge:
             return size
 
     def renamed(self, size: Size) -> Size:

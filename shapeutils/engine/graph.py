@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shapeutils.engine.findings import describe
 from shapeutils.engine.values import UNKNOWN, Value
+from shapeutils.errors import ModelError
 
 if TYPE_CHECKING:
     from shapeutils.engine.scope import Scope
@@ -49,6 +51,10 @@ class Node(NamedTuple):
         return self.name or self.key
 
     @property
+    def title(self) -> str:
+        return describe(self.label, self.operator.op)
+
+    @property
     def key(self) -> str:
         return next(filter(None, self.outputs), "")
 
@@ -89,3 +95,30 @@ def sort(nodes: Sequence[Node]) -> list[Node]:
             else:
                 ordered.append(nodes[stack.pop()[0]])
     return ordered
+
+
+def strictly_sorted(nodes: Sequence[Node], given: Iterable[str]) -> list[Node]:
+    """The nodes in order. Raises unless each value is defined once, before it is read."""
+    ordered, defined = sort(nodes), {"", *given}
+    refuse_redefinitions(ordered, defined)
+    for node in ordered:
+        for name in node.inputs:
+            if name not in defined:
+                raise ModelError(f"{node.title}: {why_missing(name, {x for other in nodes for x in other.outputs})}")
+        defined.update(node.outputs)
+    return ordered
+
+
+def refuse_redefinitions(nodes: Iterable[Node], given: Iterable[str]) -> None:
+    defined = set(given)
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if name in defined:
+                raise ModelError(f"{node.title}: the value {name!r} is defined twice")
+            defined.add(name)
+
+
+def why_missing(name: str, computed: Container[str]) -> str:
+    """For an input that has no value when its node's turn comes, though the nodes are sorted."""
+    why = "depends on this node's output: the graph has a cycle" if name in computed else "is not defined"
+    return f"its input {name!r} {why}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -10,8 +9,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from shapeutils.engine.budget import Budget
-from shapeutils.engine.findings import Problem, ProblemKind, describe
-from shapeutils.engine.graph import Graph, Node, sort
+from shapeutils.engine.findings import Problem, ProblemKind
+from shapeutils.engine.graph import Graph, Node, refuse_redefinitions, sort, why_missing
 from shapeutils.engine.settle import Settler
 from shapeutils.engine.values import UNKNOWN, UnknownRank, Value, make, to_type
 from shapeutils.errors import ModelError, ShapeError
@@ -88,7 +87,7 @@ class Scope:
         finally:
             self.context.site = site
         if len(self.values) != len(given) + sum(map(len, map(_outputs, self.graph.nodes))):
-            self._check_definitions(given)
+            refuse_redefinitions(self.graph.nodes, given)
         for name in self.graph.outputs:
             if name not in self.values:
                 self.problems.append(Problem("invalid", name, "", "this graph output is not defined"))
@@ -126,21 +125,8 @@ class Scope:
         while (done := done + self._run_sorted(rest)) < len(nodes):
             node, done = nodes[done], done + 1
             missing = next(name for name in node.inputs if name and name not in self.values)
-            why = (
-                "depends on this node's output: the graph has a cycle"
-                if missing in self.producers
-                else "is not defined"
-            )
-            self.report("invalid", node, f"its input {missing!r} {why}")
+            self.report("invalid", node, why_missing(missing, self.producers))
             self.values.update({name: UNKNOWN for name in node.outputs if name})
-
-    def _check_definitions(self, given: set[str]) -> None:
-        seen = Counter(given)
-        for node in self.graph.nodes:
-            seen.update(node.outputs)
-            for name in node.outputs:
-                if name and seen[name] > 1:
-                    raise ModelError(f"{describe(node.label, node.operator.op)}: the value {name!r} is defined twice")
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> Sequence[Value]:
         """The outputs of a node whose result is not in the memo. `key` is its operator and then its input values."""
@@ -181,7 +167,7 @@ class Scope:
         settler.forget_if_stale()
         for _, scope in self.walk():
             for name, value in scope.values.items() if learned else ():
-                with suppress(ShapeError):  # a division by zero, in a branch that cannot run
+                with suppress(FormulaTooLarge):
                     scope.values[name] = settler.refresh(value)
             scope.context, scope.settler = outer.context, outer.settler
 

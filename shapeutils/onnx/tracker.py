@@ -13,8 +13,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
 from shapeutils.engine.analysis import Analysis
-from shapeutils.engine.findings import Problem, describe
-from shapeutils.engine.graph import Node, sort
+from shapeutils.engine.findings import Problem
+from shapeutils.engine.graph import Node, sort, strictly_sorted
 from shapeutils.engine.incremental import Incremental
 from shapeutils.engine.start import nearest, with_shape
 from shapeutils.engine.values import UNKNOWN, Tensor, from_type, to_type
@@ -36,6 +36,8 @@ class ShapeTracker(Analysis):
     that makes shapes clash is carried out and shows in `problems`, since the next edit may mend it.
     """
 
+    model: ModelProto
+
     def __init__(self, model: ModelProto, **options: Any) -> None:
         if not isinstance(model, ModelProto):
             raise ModelError(f"a ShapeTracker edits a ModelProto, not a {type(model).__name__}")
@@ -45,7 +47,7 @@ class ShapeTracker(Analysis):
 
     def _load(self) -> None:
         self._reader, graph, start, declared_outputs, defaults = prepare(self.model, **self._options)
-        self._in_file, graph.nodes = graph.nodes, _sorted(graph.nodes, {*graph.inputs, *graph.constants})
+        self._in_file, graph.nodes = graph.nodes, strictly_sorted(graph.nodes, {*graph.inputs, *graph.constants})
         self._is_sorted = all(a is b for a, b in zip(self._in_file, graph.nodes))
         self._outputs = set(graph.outputs)
         self._named = Counter(node.name for node in graph.nodes)
@@ -168,7 +170,6 @@ class ShapeTracker(Analysis):
         if last >= index or sort(nodes) != nodes or not self._is_sorted:
             self._rewrite(index, len(removed), protos, nodes)
             return
-        _sorted(nodes, {name for node in nodes for name in node.inputs if name not in new})
         with self._editing():
             engine.splice(index, len(removed), nodes)
         del self.model.graph.node[index : index + len(removed)]
@@ -183,31 +184,24 @@ class ShapeTracker(Analysis):
 
     def _check(self, removed: list[Node], nodes: list[Node]) -> None:
         values, gone = self._root.values, {name for node in removed for name in node.outputs}
-        new: set[str] = set()
         for node in nodes:
             if not node.key:
-                raise ModelError(f"{describe(node.name, node.operator.op)} has no output")
-            for name in filter(None, node.outputs):
-                if name in new or (name in values and name not in gone):
-                    raise ModelError(f"{describe(node.label, node.operator.op)}: the value {name!r} is defined twice")
-                new.add(name)
-        for node in nodes:
-            for name in node.inputs:
-                if name and name not in new and (name in gone or name not in values):
-                    raise ModelError(f"{describe(node.label, node.operator.op)}: its input {name!r} is not defined")
+                raise ModelError(f"{node.title} has no output")
+        named = {name for node in nodes for name in (*node.inputs, *node.outputs)}
+        strictly_sorted(nodes, [name for name in named - gone if name in values])
+        new = {name for node in nodes for name in node.outputs}
         for name in sorted(gone - new - {""}):
             if name in self._outputs:
                 raise ModelError(f"the graph output {name!r} would no longer be defined")
             for position in self._engine.readers(name):
-                reader = self._engine.graph.nodes[position]
-                raise ModelError(f"{describe(reader.label, reader.operator.op)} still reads {name!r}")
+                raise ModelError(f"{self._engine.graph.nodes[position].title} still reads {name!r}")
 
     def _rewrite(self, index: int, count: int, protos: list[NodeProto], nodes: list[Node]) -> None:
         """An edit after which the nodes must be put in order again. It infers the whole model."""
         graph, stored = self._engine.graph, self.model.graph.node
         in_file = graph.nodes if self._is_sorted else self._in_file
         proto_of = {id(node): proto for node, proto in zip([*in_file, *nodes], [*stored, *protos])}
-        edited = _sorted(
+        edited = strictly_sorted(
             [*graph.nodes[:index], *nodes, *graph.nodes[index + count :]], {*graph.inputs, *graph.constants}
         )
         before, after = [_copy(proto) for proto in stored], [_copy(proto_of[id(node)]) for node in edited]
@@ -223,22 +217,6 @@ class ShapeTracker(Analysis):
 
 
 _CACHED = [name for name, member in vars(Analysis).items() if isinstance(member, cached_property)]
-
-
-def _sorted(nodes: list[Node], given: set[str]) -> list[Node]:
-    """The nodes in order. Raises unless each value is defined once, before it is read."""
-    ordered, defined = sort(nodes), {"", *given}
-    for node in ordered:
-        for name in node.inputs:
-            if name not in defined:
-                cycle = any(name in other.outputs for other in nodes)
-                why = "depends on its own output: that is a cycle" if cycle else "is not defined"
-                raise ModelError(f"{describe(node.label, node.operator.op)}: its input {name!r} {why}")
-        for name in filter(None, node.outputs):
-            if name in defined:
-                raise ModelError(f"{describe(node.label, node.operator.op)}: the value {name!r} is defined twice")
-            defined.add(name)
-    return ordered
 
 
 def _copy(proto: _Proto) -> _Proto:

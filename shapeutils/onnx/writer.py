@@ -48,9 +48,9 @@ def _write(graph: GraphProto, scope: Scope, analysis: Analysis, encoder: Encoder
     for info in (*[info for info in graph.input if info.name not in settled], *graph.output):
         if (name := info.name) in values and (type_ := encoded(name)):
             value = values[name]
-            is_unranked = isinstance(value, Tensor) and value.dims is None
-            if is_unranked and is_main and name not in given and info.type.HasField("tensor_type"):
-                info.type.tensor_type.elem_type = value[0]  # onnx.checker wants a shape, so the declared one stays
+            is_output = is_main and name not in given
+            if is_output and isinstance(value, Tensor) and value.dims is None and info.type.HasField("tensor_type"):
+                info.type.tensor_type.elem_type = value.dtype  # onnx.checker wants a shape, so the declared one stays
             else:
                 _replace(info.type, type_)
     done = {"", *scope.graph.outputs}
