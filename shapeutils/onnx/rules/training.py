@@ -9,11 +9,15 @@ _DOMAIN = "ai.onnx.preview.training"
 
 
 @rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
-def loss(scores: Tensor, labels: Tensor, *, reduction: str = "mean") -> Outputs:
+def loss(scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduction: str = "mean") -> Outputs:
     if reduction not in ("none", "sum", "mean"):
         raise ShapeError(f"reduction cannot be {reduction!r}")
     if reduction != "none":
         return [(), scores.dims]
+    if weights is not None and weights.dims is None:
+        return [None, scores.dims]  # the runtime takes weights of any rank, and broadcasts the loss with them
+    if weights is not None:
+        weights.of_rank(1)
     return [labels.dims if scores.dims is None else labels.of_rank(scores.rank - 1), scores.dims]
 
 

@@ -19,6 +19,16 @@ def test_losses(reduction, dims):
     )
 
 
+def test_a_loss_gets_no_shape_from_weights_that_may_not_be_a_vector():
+    text = """(float[N, 3] x, int64[N] labels, float[%s] w) => (r) {
+        r = NegativeLogLikelihoodLoss<reduction = "none">(x, labels, w)
+    }"""
+    labels = {"labels": np.ones(2, np.int64)}
+    check(text % "3", "float32[N]", sizes=[{"N": 2}], feeds=labels)
+    check(text % "", "float32[...]", run=False)
+    assert "an input has rank 2, not 1" in problem(text % "3, 1")
+
+
 def test_an_optimizer_returns_its_tensors_and_their_states():
     text = """(float r, int64 t, float[N] a, double[3, 2] b) => ({0})
         {{ {0} = ai.onnx.preview.training.Adagrad(r, t, a, b, a, b, a, b) }}"""
