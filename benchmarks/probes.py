@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import ModelProto, helper
 
 import shapeutils
 from benchmarks import models, stress
-from benchmarks.builder import OPSET
 from benchmarks.contenders import TOOLS, load_schemas
 from benchmarks.measure import MB, peak_memory, timed
 
@@ -68,52 +67,6 @@ def external_weights(megabytes: int) -> int:
         if status := main(["infer", f"{folder}/model.onnx", "-o", f"{folder}/annotated.onnx"]):
             raise RuntimeError(f"exit status {status}")
         return _peak_resident() - before
-
-
-def _mix(n: int) -> list[tuple[NodeProto, list[list[int | str]], dict[str, TensorProto]]]:
-    """Nodes, each with the shapes of its float inputs and the values of its other inputs. `n` goes into every shape."""
-    x: list[int | str] = ["batch", n, 64]
-    image: list[int | str] = ["batch", 3, n, 32]
-
-    def case(op: str, shapes: list[Any], *values: list[int], **attributes: Any) -> Any:
-        names = [f"x{index}" for index in range(len(shapes) + len(values))]
-        data = {k: helper.make_tensor(k, TensorProto.INT64, [len(v)], v) for k, v in zip(names[len(shapes) :], values)}
-        return helper.make_node(op, names, ["y"], **attributes), shapes, data
-
-    return [
-        case("Relu", [x]),
-        case("Add", [x, [64]]),
-        case("MatMul", [x, [64, 16]]),
-        case("Transpose", [x], perm=[0, 2, 1]),
-        case("Concat", [x, x], axis=1),
-        case("Cast", [x], to=TensorProto.FLOAT16),
-        case("ReduceMean", [x], axes=[-1]),
-        case("Reshape", [x], [0, 0, 8, 8]),
-        case("Slice", [x], [1], [-1], [1]),
-        case("Gather", [x], [0, 2], axis=1),
-        case("Conv", [image, [8, 3, 3, 3]], pads=[1] * 4, strides=[2, 2]),
-        case("MaxPool", [image], kernel_shape=[2, 2], strides=[2, 2]),
-    ]
-
-
-def single_nodes(rounds: int, new_shapes: bool) -> tuple[float, float]:
-    """Seconds a call of `infer_node` and of onnx's `infer_node_outputs`, on the same protos."""
-    calls, infer_node = [], shapeutils.infer_node
-    for index in range(rounds):
-        for node, shapes, data in _mix(8 + index * new_shapes):
-            types = {k: helper.make_tensor_type_proto(TensorProto.FLOAT, s) for k, s in zip(node.input, shapes)}
-            types |= {k: helper.make_tensor_type_proto(v.data_type, v.dims) for k, v in data.items()}
-            calls.append((onnx.defs.get_schema(node.op_type, OPSET), node, types, data))
-
-    def ours() -> None:
-        for _, node, types, data in calls:
-            infer_node(node, types, opset=OPSET, values=data)
-
-    def theirs() -> None:
-        for call in calls:
-            onnx.shape_inference.infer_node_outputs(*call)
-
-    return timed(ours)[0] / len(calls), timed(theirs)[0] / len(calls)
 
 
 def merges(rounds: int) -> tuple[float, float]:

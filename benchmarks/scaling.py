@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from benchmarks import probes, stress
+from benchmarks import probes, single_nodes, stress
 from benchmarks.measure import MB, Failed, isolated, positive, print_header, print_rows
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -91,8 +91,10 @@ def external(settings: Settings) -> Iterator[Figure]:
 
 
 def infer_node(settings: Settings) -> Iterator[Figure]:
+    ours, theirs = settings.best(single_nodes.walked, single_nodes.annotated(settings.model))
+    yield ratio("`infer_node` against `infer_node_outputs`, a model's nodes in order", ours, theirs, 1, "µs")
     for new_shapes, what in (False, "repeated"), (True, "ever-new"):
-        ours, theirs = settings.best(probes.single_nodes, settings.size(500), new_shapes)
+        ours, theirs = settings.best(single_nodes.mixed, settings.size(500), new_shapes)
         yield ratio(f"`infer_node` against `infer_node_outputs`, {what} shapes", ours, theirs, 1, "µs")
 
 
@@ -143,7 +145,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 1 if a target is missed."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("--only", action="append", choices=ROWS, metavar="NAME", help=f"repeatable: {', '.join(ROWS)}")
-    parser.add_argument("--model", type=Path, metavar="PATH", help="for the tracker (default: the generated decoder)")
+    parser.add_argument(
+        "--model", type=Path, metavar="PATH", help="for infer-node and tracker (default: the generated decoder)"
+    )
     parser.add_argument("--repeat", type=positive, default=3, metavar="N", help="take the best of N (default: 3)")
     parser.add_argument("--shrink", type=positive, default=1, metavar="N", help="divide every size by N, for a trial")
     args = parser.parse_args(argv)

@@ -53,8 +53,8 @@ def infer_node(
     (read,) = (caches.readers.get(imports) or caches.reader(imports)).nodes((node,))
     types = input_types if type(input_types) is dict else _by_name(node, input_types)
     data = (values if type(values) is dict else _by_name(node, values)) if values else _NOTHING
-    parts: list[Any] = [read[0]]
-    for name in read[1]:
+    parts: list[Any] = [read.operator]
+    for name in read.inputs:
         type_ = types.get(name)
         if type(type_) is TypeProto and name and name not in data:
             parts.append(caches.values.get(type_.SerializeToString()) or caches.value(type_, None))
@@ -93,14 +93,16 @@ class _Caches:
         return found
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> list[ValueType]:
-        if node[0].has_graphs:
-            return _Bench(follows_data=True).infer(node, key)
-        bench, self._bench = self._bench or _Bench(), None
+        operator = node.operator
+        if operator.has_graphs or operator.random:  # it may run a subgraph, a function's body or a user's rule
+            bench = _Bench(follows_data=True)
+        else:
+            bench, self._bench = self._bench or _Bench(), None
         types = bench.infer(node, key)
         self.room -= 1
-        if not bench.scope.problems:
+        if not bench.scope.problems and not operator.has_graphs:
             self.results[key] = types
-            if bench.is_blank():
+            if not operator.random and bench.is_blank():
                 self._bench = bench
         return types
 
@@ -109,7 +111,7 @@ class _Bench:
     """A scope for one node. If that teaches it nothing it serves the next too, which saves what it has worked out."""
 
     def __init__(self, taken: Iterable[str] = (), *, follows_data: bool = False) -> None:
-        """No made-up symbol gets a name in `taken`. Only the nodes of a subgraph gain from following unknown data."""
+        """No made-up symbol gets a name in `taken`. A node on its own gains nothing from following unknown data."""
         self._context = Context()
         self._context.symbols.taken.update(taken)
         self.scope = Scope(Graph([], (), ()), self._context)
@@ -124,8 +126,8 @@ class _Bench:
         scope, symbols, inputs = self.scope, self._context.symbols, key[1:]
         if not scope.settler.current.issuperset(inputs):
             inputs = tuple([value and self._run(scope.settler.value, value) for value in inputs])
-        scope.values = dict(zip(node[1], inputs))
-        outputs = self._run(scope.infer, node, (node[0], *inputs))
+        scope.values = dict(zip(node.inputs, inputs))
+        outputs = self._run(scope.infer, node, (node.operator, *inputs))
         if symbols.origins:
             names = {name for value in key[1:] if value for dim in sizes_in(value) for name in dim.names}
             if not names.isdisjoint(symbols.origins):
