@@ -94,15 +94,17 @@ class _Caches:
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> list[ValueType]:
         operator = node.operator
-        if operator.has_graphs or operator.random:  # it may run a subgraph, a function's body or a user's rule
-            bench = _Bench(follows_data=True)
-        else:
+        # Unknown data is worth following only where it links several outputs, or the nodes of a body.
+        is_simple = len(node.outputs) == 1 and not operator.has_graphs and not operator.random
+        if is_simple:
             bench, self._bench = self._bench or _Bench(), None
+        else:
+            bench = _Bench(follows_data=True)
         types = bench.infer(node, key)
         self.room -= 1
         if not bench.scope.problems and not operator.has_graphs:
             self.results[key] = types
-            if not operator.random and bench.is_blank():
+            if is_simple and bench.is_blank():
                 self._bench = bench
         return types
 
@@ -111,7 +113,7 @@ class _Bench:
     """A scope for one node. If that teaches it nothing it serves the next too, which saves what it has worked out."""
 
     def __init__(self, taken: Iterable[str] = (), *, follows_data: bool = False) -> None:
-        """No made-up symbol gets a name in `taken`. A node on its own gains nothing from following unknown data."""
+        """No made-up symbol gets a name in `taken`."""
         self._context = Context()
         self._context.symbols.taken.update(taken)
         self.scope = Scope(Graph([], (), ()), self._context)

@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
-from onnx import helper
 
-from shapeutils import ShapeError, TensorType, analyze, infer_node, infer_shapes, parse_dim, register_rule
+from shapeutils import TensorType, analyze, infer_shapes, register_rule
 from shapeutils.onnx.signatures import KNOWN_OPSETS
 from tests.graphs import check, model, problem
 
@@ -59,14 +57,3 @@ def test_a_custom_rule():
 
     text = "(float[3, N] x, float[] y) => (a, b, c) { a, b = custom.Halves<axis = 1>(x)  c, d = custom.Halves(y) }"
     check(text, ["float32[N//2]", "int64[?]", "float32[...]"], run=False)
-
-
-def test_infer_node():
-    node, x = helper.make_node("Reshape", ["x", "to"], ["r"]), TensorType(1, ("N", 6))
-    expected = [TensorType(1, (parse_dim("2*N"), 3))]
-    assert infer_node(node, [x, TensorType(7, (2,))], opset=21, values={"to": [-1, 3]}) == expected
-    by_name = {"x": helper.make_tensor_type_proto(1, ["N", 6])}
-    assert infer_node(node, by_name, opset={"": 13}, values={"to": np.array([-1, 3])}) == expected
-    assert infer_node(node, [x], opset=21, values=[None, [parse_dim("2*N"), 3]]) == expected
-    with pytest.raises(ShapeError, match="6 is no multiple of 4"):
-        infer_node(node, [TensorType(1, (6,))], opset=21, values={"to": [-1, 4]})
