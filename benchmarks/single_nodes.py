@@ -78,7 +78,7 @@ def annotated(path: Path | None) -> ModelProto:
 
 
 def walked(model: ModelProto) -> tuple[float, float]:
-    """Each ai.onnx node of an annotated model in order, with the int64 constants that it reads, as a converter would."""
+    """The ai.onnx nodes of an annotated model in order, each with the int64 constants that it reads."""
     graph = model.graph
     types = {info.name: info.type for info in (*graph.input, *graph.value_info, *graph.output)}
     types |= {t.name: helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}

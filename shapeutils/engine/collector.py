@@ -14,12 +14,12 @@ def without_collector(function: Callable[_Parameters, _Result]) -> Callable[_Par
 
     @wraps(function)
     def paused(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        was_enabled = gc.isenabled()
+        if not gc.isenabled():  # by the caller, or by a call in another thread that will enable it again
+            return function(*args, **kwargs)
         gc.disable()
         try:
             return function(*args, **kwargs)
         finally:
-            if was_enabled:
-                gc.enable()
+            gc.enable()
 
     return paused

@@ -130,7 +130,7 @@ def _named(name: str, value: Value, taken: set[str]) -> Value:
         return value
     if len(value.dims) > MAX_RANK:
         raise ShapeError(f"the input {name!r} has rank {len(value.dims)}, above the limit of {MAX_RANK}")
-    if [dim for dim in value.dims if isinstance(dim, int) and dim >= 2**63]:
+    if any(isinstance(dim, int) and dim >= 2**63 for dim in value.dims):
         raise ShapeError(f"the input {name!r} has a dim that does not fit 64 bits")
     if None not in value.dims:
         return value

@@ -98,9 +98,9 @@ class Tensor(NamedTuple):
     def has_length(self) -> bool:
         """Whether it has a known, small number of elements, as a shape or a list of axes must to give a rank."""
         dims: Any = self[1]
-        return self[2] is not None or (
-            dims is not None and _INT.issuperset(map(type, dims)) and prod(dims) <= MAX_CONTENT
-        )
+        if self[2] is not None:
+            return True
+        return dims is not None and _INT.issuperset(map(type, dims)) and prod(dims) <= MAX_CONTENT
 
     def of_rank(self, rank: int) -> Shape:
         """The shape of an input that must have this rank."""

@@ -1,13 +1,15 @@
 """Reshaping: the number of elements stays."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from shapeutils.geometry.context import Shape, require, simplify
 from shapeutils.symbolic import Size, equal
 from shapeutils.symbolic.division import exact_quotient
 
-count: Callable[[Iterable[Size]], Size] = prod
+
+def count(shape: Sequence[Size]) -> Size:
+    return prod(shape)
 
 
 def divide_exactly(total: Size, parts: Size, what: str) -> Size:

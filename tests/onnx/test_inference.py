@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -194,3 +195,25 @@ def test_check_type():
 def test_a_mistyped_option():
     with pytest.raises(TypeError, match="no option 'asume'; did you mean 'assume'"):
         infer_shapes(model(MIXED), asume=[])
+
+
+@pytest.mark.parametrize("length", [1, 127, 128, 255, 256, 20_000])
+def test_names_of_any_length_are_written(length):
+    value, size = "é" * length, "n" * length
+    proto = model(f"(float[{size}, 300, 5000000000] x) => (float[] r) {{ a = Neg(x)  r = Relu(a) }}")
+    proto.graph.node[0].output[0] = proto.graph.node[1].input[0] = value
+    (info,) = infer_shapes(proto).graph.value_info
+    assert (info.name, dims(info)) == (value, [size, 300, 5_000_000_000])
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.parametrize("infer", [analyze, infer_shapes])
+def test_the_garbage_collector_is_left_as_it_was(infer, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        infer(model(MIXED))
+        with pytest.raises(ModelError):
+            infer(onnx.ModelProto())
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -9,7 +9,7 @@ from shapeutils.engine.contents import combined, selected
 from shapeutils.engine.rules import Output
 from shapeutils.engine.values import INDEX_DTYPES, Element, Ratio, Span, Tensor, Value
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.broadcast import broadcast as broadcast_shapes
+from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.context import Shape
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Dim
@@ -70,12 +70,12 @@ for _op, _function in {
 
 def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, dtype: int | None = None) -> Tensor:
     """Broadcasts the inputs, and applies `function` from left to right to the elements that are known."""
-    shape = broadcast_shapes(*[x.shape for x in inputs])
+    shape = broadcast(*[x.shape for x in inputs])
     if function is None:
         return Tensor(0, shape)
     if inputs[0].content is None or inputs[-1].content is None:
-        spanned = len(inputs) == 2 and function in _SPANS and inputs[0].dtype in INDEX_DTYPES
-        return Tensor(0, shape, span=_SPANS[function](*inputs) if spanned else None)
+        spanned = inputs[0].dtype in INDEX_DTYPES and len(inputs) == 2 and function in _SPANS
+        return Tensor(0, shape, span=_SPANS[function](*inputs)) if spanned else Tensor(0, shape)
     result = inputs[0].dtype if dtype is None else dtype
 
     def step(a: Element, b: Element) -> Element:
@@ -86,11 +86,8 @@ def _fold(inputs: tuple[Tensor, ...], function: Callable[..., Element] | None, d
 
 def _binary(function: Callable[..., Element] | None, dtype: int | None = None) -> Callable[..., Output]:
     def apply(a: Tensor, b: Tensor, *, opset: int, broadcast: int = 0) -> Output:
-        if opset < 7 and broadcast:  # only b broadcasts, and from any axis
-            return a.dims
-        if a.content is None and a.dtype not in INDEX_DTYPES:
-            return broadcast_shapes(a.shape, b.shape)
-        return _fold((a, b), function, dtype)
+        # Before opset 7, only b broadcasts, and from any axis.
+        return a.dims if opset < 7 and broadcast else _fold((a, b), function, dtype)
 
     return apply
 
@@ -153,7 +150,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 @rule("Where")
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    shape = broadcast_shapes(condition.shape, a.shape, b.shape)
+    shape = broadcast(condition.shape, a.shape, b.shape)
     return Tensor(0, shape, selected(condition, a, b, shape))
 
 
@@ -171,7 +168,7 @@ def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Ten
 @rule("PRelu")
 def prelu(x: Tensor, slope: Tensor, *, opset: int) -> Shape:
     # The spec lets only the slope broadcast, but the runtime stretches x too.
-    return x.shape if opset < 7 else broadcast_shapes(x.shape, slope.shape)
+    return x.shape if opset < 7 else broadcast(x.shape, slope.shape)
 
 
 def as_dtype(attribute: int | str) -> int:
