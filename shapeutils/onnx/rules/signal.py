@@ -1,5 +1,6 @@
 """Fourier transforms, and the windows and filter banks that go with them."""
 
+from shapeutils.engine.arithmetic import truncate_divide
 from shapeutils.engine.values import Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
@@ -59,4 +60,5 @@ def mel_weight_matrix(bands: Tensor, dft_length: Tensor, *, output_datatype: int
     length = dft_length.item
     if high(length) < 0:
         raise ShapeError(f"dft_length cannot be {length}")
-    return Tensor(as_dtype(output_datatype), (length // 2 + 1, bands.item))
+    half = truncate_divide(length, 2)  # the runtime takes a length of -1, and rounds toward zero
+    return Tensor(as_dtype(output_datatype), (None if half is None else half + 1, bands.item))

@@ -60,3 +60,11 @@ def test_mel_weight_matrix():
         float a = {{0}}, float b = {{4000}}> {{ y = MelWeightMatrix(bands, n, rate, a, b) }}"""
     check(text.format(17), "float32[9, 5]")
     assert "dft_length cannot be -1" in problem(text.format(-1))
+
+
+def test_a_mel_weight_matrix_rounds_a_length_that_may_be_negative_toward_zero():
+    text = """(float[N] x) => (y) <int64 one = {1}, int64 bands = {4}, int64 rate = {8000},
+        float a = {0}, float b = {9}> {
+        size = Size(x)  n = Sub(size, one)  y = MelWeightMatrix(bands, n, rate, a, b)
+    }"""
+    check(text, "float32[max((N + 1)//2, 1), 4]", sizes=[{"N": n} for n in (0, 1, 2, 9)])
