@@ -20,14 +20,14 @@ _PASS_STEPS = 10
 
 class Budget:
     def __init__(self, main: Graph) -> None:
-        self.limit = MAX_STEPS + STEPS_PER_MAIN_NODE * len(main.nodes)
+        self.limit = MAX_STEPS + STEPS_PER_MAIN_NODE * main.size
         self._spent = self._effort = 0
 
     def pay(self, scope: Scope) -> bool:
         """Whether there is enough left for a pass that is about to start, and for the proofs since the last one."""
         effort = scope.context.facts.effort[0]
         proofs = effort - self._effort if scope.depth > 1 else 0
-        steps = _PASS_STEPS + len(scope.graph.nodes) + proofs
+        steps = _PASS_STEPS + scope.graph.size + proofs
         self._spent += steps * FUNCTION_FACTOR if scope.in_function else steps
         self._effort = effort
         return self._spent <= self.limit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shapeutils.engine.findings import describe
 from shapeutils.engine.values import UNKNOWN, Value
@@ -59,6 +59,10 @@ class Node(NamedTuple):
         return next(filter(None, self.outputs), "")
 
 
+Row: TypeAlias = tuple[Operator, Sequence[str], Sequence[str], str]
+"""A node's fields as a plain tuple, which is far cheaper to make and take apart."""
+
+
 @dataclass(eq=False)
 class Graph:
     nodes: list[Node]
@@ -69,6 +73,14 @@ class Graph:
     """The types inside a function differ from call to call, so they are not kept."""
     notes: dict[Any, Any] = field(default_factory=dict)
     """What a reader passes on to its control-flow rules."""
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+    def rows(self) -> Iterable[Row]:
+        """The nodes, for one pass."""
+        return self.nodes
 
     def free_names(self) -> list[str]:
         """The values that it reads from the graphs around it."""

@@ -51,12 +51,17 @@ class _State:
         return _State(order, context, self.settler.copy(context))
 
 
+class _EditedScope(Scope):
+    def computed(self) -> Iterable[tuple[str, Value]]:
+        return [(name, self.values[name]) for node in self.graph.nodes for name in node.outputs if name]
+
+
 class Incremental:
     """The graph's nodes must be sorted, with every input defined."""
 
     def __init__(self, graph: Graph, start: Start) -> None:
         self.graph = graph
-        self.scope = Scope(graph, start.context())
+        self.scope: Scope = _EditedScope(graph, start.context())
         self._entries = [_Entry(node, (i + 1) * _GAP) for i, node in enumerate(graph.nodes)]
         self._writers = {name: entry for entry in self._entries for name in entry.node.outputs if name}
         self._readers: dict[str, set[_Entry]] = defaultdict(set)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from operator import itemgetter
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem, ProblemKind
-from shapeutils.engine.graph import Graph, Node, refuse_redefinitions, sort, why_missing
+from shapeutils.engine.graph import Graph, Node, Row, refuse_redefinitions, sort, why_missing
 from shapeutils.engine.settle import Settler
 from shapeutils.engine.values import UNKNOWN, UnknownRank, Value, make, to_type
 from shapeutils.errors import ModelError, ShapeError
@@ -18,7 +18,6 @@ from shapeutils.geometry.context import Context
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 
 MAX_NESTING = 48
-_outputs = itemgetter(2)
 
 GraphPath: TypeAlias = tuple[tuple[str, str], ...]
 """The (node's first output, attribute) pairs that lead to a subgraph."""
@@ -51,6 +50,7 @@ class Scope:
         self.loop_notes: dict[Graph, dict[str, Any]] | None = parent.loop_notes if parent else None
         """Inside a loop, what earlier passes found out about each loop body."""
         self.values: dict[str, Value] = {}
+        self._given = 0
         self.problems: list[Problem] = []
         self.children: dict[tuple[str, str], Scope] = {}
         """The final pass over each subgraph, by its node's first output and its attribute."""
@@ -61,6 +61,10 @@ class Scope:
     @cached_property
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.graph.nodes for name in node.outputs if name}
+
+    def computed(self) -> Iterable[tuple[str, Value]]:
+        """The outputs of the nodes, in their order."""
+        return islice(self.values.items(), self._given, None)
 
     @property
     def outputs(self) -> list[Value]:
@@ -80,26 +84,26 @@ class Scope:
             with self.context.entered():
                 self.values = {**(captured or {}), **self.graph.constants}
                 self.values.update({name: self.settler.value(value) for name, value in inputs.items()})
-                given = set(self.values)
-                done = self._run_sorted(self.graph.nodes)
-                if done < len(self.graph.nodes):
+                self._given = len(self.values)
+                done, defined = self._run_sorted(self.graph.rows())
+                if done < self.graph.size:
                     self._run_unsorted(done)
         finally:
             self.context.site = site
-        if len(self.values) != len(given) + sum(map(len, map(_outputs, self.graph.nodes))):
-            refuse_redefinitions(self.graph.nodes, given)
+        if done < self.graph.size or len(self.values) != self._given + defined:
+            refuse_redefinitions(self.graph.nodes, islice(self.values, self._given))
         for name in self.graph.outputs:
             if name not in self.values:
                 self.problems.append(Problem("invalid", name, "", "this graph output is not defined"))
 
-    def _run_sorted(self, nodes: Iterable[Node]) -> int:
-        """Stops at a node that reads a value not yet known, and returns how many came before. This is the hot loop."""
+    def _run_sorted(self, rows: Iterable[Row]) -> tuple[int, int]:
+        """The hot loop. It stops at a node that reads a value not yet known, and counts nodes and outputs so far."""
         values = cast("dict[str, Any]", self.values)
         value_of, recall = values.__getitem__, self.settler.memo.get
         values[""] = None
-        done = 0
-        for node in nodes:
-            operator, inputs, outputs, _ = node
+        done = further = 0
+        for row in rows:
+            operator, inputs, outputs, _ = row
             if inputs or not (results := operator.fixed):
                 try:
                     if len(inputs) == 2:
@@ -108,21 +112,22 @@ class Scope:
                         key = (operator, values[inputs[0]]) if len(inputs) == 1 else (operator, *map(value_of, inputs))
                 except KeyError:
                     break
-                results = recall(key) or self.infer(node, key)
+                results = recall(key) or self.infer(make(Node, row), key)
             if len(outputs) == 1 and (name := outputs[0]):
                 values[name] = results[0]
             else:
                 values.update(zip(outputs, results))
                 values[""] = None
+                further += sum(map(bool, outputs)) - 1
             done += 1
         del values[""]
-        return done
+        return done, done + further
 
     def _run_unsorted(self, done: int) -> None:
         nodes = self.graph.nodes
         nodes[done:] = sort(nodes[done:])
         rest = iter(nodes[done:])
-        while (done := done + self._run_sorted(rest)) < len(nodes):
+        while (done := done + self._run_sorted(rest)[0]) < len(nodes):
             node, done = nodes[done], done + 1
             missing = next(name for name in node.inputs if name and name not in self.values)
             self.report("invalid", node, why_missing(missing, self.producers))

@@ -37,7 +37,7 @@ class Prepared(NamedTuple):
         return Analysis(self.start.run(self.graph), self.start, self.declared_outputs, annotate, self.defaults)
 
 
-def prepare(model: ModelProto, folder: Path | None = None, /, **options: Any) -> Prepared:
+def prepare(model: ModelProto, folder: Path | None = None, streamed: bool = False, /, **options: Any) -> Prepared:
     if not model.HasField("graph"):
         raise ModelError("the model has no graph")
     opsets = versions(model.opset_import)
@@ -45,7 +45,7 @@ def prepare(model: ModelProto, folder: Path | None = None, /, **options: Any) ->
         opsets.setdefault("", 1)
     functions = {(canonical(f.domain), f.name, getattr(f, "overload", "")): f for f in model.functions}
     reader = Reader(opsets, functions, folder)
-    graph = reader.graph(model.graph)
+    graph = reader.graph(model.graph, streamed=streamed)
     begin, defaults = read_inputs(model.graph.input, graph.constants, model.ir_version, **options)
     for name in defaults:
         del graph.constants[name]
@@ -140,7 +140,7 @@ def _annotated(
     if model is source:
         model = ModelProto()
         model.CopyFrom(source)
-    prepared = prepare(model, folder, **options)
+    prepared = prepare(model, folder, True, **options)
     analysis = prepared.run()
     if check_type:
         check_dtypes(analysis, model.graph, prepared.reader.opsets)

@@ -13,7 +13,7 @@ from shapeutils.engine.contents import small
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.scope import Scope
 from shapeutils.engine.start import to_dim
-from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Tensor, Value, from_type, map_sizes, sizes_in, to_type
+from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Tensor, Value, from_type, make, map_sizes, sizes_in, to_type
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import Context
 from shapeutils.onnx.dtypes import to_numpy_dtype
@@ -50,18 +50,18 @@ def infer_node(
     if caches.room < 0 or caches.rules != CUSTOM.changes:
         caches = _thread.caches = _Caches()
     imports = ((node.domain, opset),) if isinstance(opset, int) else tuple(opset.items())
-    (read,) = (caches.readers.get(imports) or caches.reader(imports)).nodes((node,))
+    (row,) = (caches.readers.get(imports) or caches.reader(imports)).rows((node,))
     types = input_types if type(input_types) is dict else _by_name(node, input_types)
     data = (values if type(values) is dict else _by_name(node, values)) if values else _NOTHING
-    parts: list[Any] = [read.operator]
-    for name in read.inputs:
+    parts: list[Any] = [row[0]]
+    for name in row[1]:
         type_ = types.get(name)
         if type(type_) is TypeProto and name and name not in data:
             parts.append(caches.values.get(type_.SerializeToString()) or caches.value(type_, None))
         else:
             parts.append(caches.value(type_, data.get(name)) if name else None)
     key = tuple(parts)
-    return [*(caches.results.get(key) or caches.infer(read, key))]
+    return [*(caches.results.get(key) or caches.infer(make(Node, row), key))]
 
 
 class _Caches:

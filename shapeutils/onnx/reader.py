@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from onnx import AttributeProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto
 
-from shapeutils.engine.graph import Graph, Node, Operator
+from shapeutils.engine.graph import Graph, Node, Operator, Row
 from shapeutils.engine.scope import MAX_NESTING
 from shapeutils.engine.values import MAX_CONTENT, UNKNOWN, Value, make
 from shapeutils.errors import ModelError
@@ -23,6 +24,7 @@ _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
 _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
 _CONSTANT = ("Constant", "", 1)
 _CONSTANT_RULE = BUILT_IN.find("", "Constant", 1)
+_BATCH = 256
 _ALL = slice(None)
 _serialise = AttributeProto.SerializeToString
 
@@ -55,6 +57,28 @@ class Declarations:
 _UNDECLARED = Declarations(None)
 
 
+class _Streamed(Graph):
+    """Reads its nodes in batches as they are inferred, which stay in the CPU's cache. It lists them only if asked."""
+
+    def __init__(
+        self, reader: Reader, proto: GraphProto, inputs: list[str], outputs: list[str], constants: dict[str, Value]
+    ) -> None:
+        self._reader, self._proto = reader, proto
+        self.inputs, self.outputs, self.constants, self.notes = inputs, outputs, constants, {}
+
+    @cached_property
+    def nodes(self) -> list[Node]:  # type: ignore[override]
+        return self._reader.nodes(self._proto.node, self._proto)
+
+    @property
+    def size(self) -> int:
+        return len(self._proto.node)
+
+    def rows(self) -> Iterable[Row]:
+        protos, declarations = iter(self._proto.node), Declarations(self._proto)
+        return chain.from_iterable(iter(lambda: self._reader.rows(islice(protos, _BATCH), declarations), []))
+
+
 class Reader:
     def __init__(
         self,
@@ -81,16 +105,22 @@ class Reader:
             self._others[key]._others = self._others
         return self._others.get(key, self)
 
-    def graph(self, proto: GraphProto) -> Graph:
+    def graph(self, proto: GraphProto, *, streamed: bool = False) -> Graph:
+        """A streamed graph keeps none of its nodes, so `proto` must stay as it is for as long as that is used."""
         constants: dict[str, Value] = {t.name: read_tensor(t, self.folder) for t in proto.initializer}
         constants.update({t.values.name: read_sparse(t) for t in proto.sparse_initializer})
-        nodes = self.nodes(proto.node, proto)
-        return Graph(nodes, [info.name for info in proto.input], [info.name for info in proto.output], constants)
+        ends = [info.name for info in proto.input], [info.name for info in proto.output]
+        if streamed:
+            return _Streamed(self, proto, *ends, constants)
+        return Graph(self.nodes(proto.node, proto), *ends, constants)
 
     def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
-        """This loop is a third of the time of an analysis, so it reads no field that it can do without."""
-        nodes: list[Node] = []
-        plans, constant, declarations = self._plans, self._constant_key, Declarations(graph) if graph else _UNDECLARED
+        return [make(Node, row) for row in self.rows(protos, Declarations(graph))]
+
+    def rows(self, protos: Iterable[NodeProto], declarations: Declarations = _UNDECLARED) -> list[Row]:
+        """This loop is a fifth of the time of an analysis, so it reads no field that it can do without."""
+        rows: list[Row] = []
+        plans, constant = self._plans, self._constant_key
         for proto in protos:
             inputs, outputs = proto.input[_ALL], proto.output[_ALL]
             key = (proto.op_type, proto.domain, len(outputs))
@@ -104,8 +134,8 @@ class Reader:
                     operator = self._constant(attributes[0].t)
                 else:
                     operator = self._operator(proto, key, attributes, inputs, declarations)
-            nodes.append(make(Node, (operator, inputs, outputs, proto.name)))
-        return nodes
+            rows.append((operator, inputs, outputs, proto.name))
+        return rows
 
     def _plan(self, key: Key) -> Plan:
         """The operator if it takes no attributes; else a table for its bound forms, if its attributes are plain."""

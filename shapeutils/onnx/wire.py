@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from onnx import TypeProto
 
 from shapeutils.engine.finish import Finisher
-from shapeutils.engine.graph import Node
 from shapeutils.engine.values import Tensor, Value
 from shapeutils.onnx.protos import text, write_type
 from shapeutils.symbolic import Dim, Size
@@ -67,21 +66,18 @@ class Encoder:
             found = self._tensors[key] = _tensor(dtype, None if dims is None else map(self._dims.__getitem__, dims))
         return found
 
-    def value_info(self, nodes: Iterable[Node], values: Mapping[str, Value], skipped: Container[str]) -> bytes:
-        """A serialised GraphProto with just a value_info for each output of the nodes."""
+    def value_info(self, values: Iterable[tuple[str, Value]], skipped: Container[str]) -> bytes:
+        """A serialised GraphProto with just a value_info for each of the values."""
         chunks: list[bytes] = []
         fields: dict[int, bytes] = {}
-        for node in nodes:
-            for name in node[2]:
-                if name not in skipped:
-                    value = values[name]
-                    field = fields.get(id(value))
-                    if field is None:
-                        field = fields[id(value)] = (type_ := self.value(value)) and _FIELD_2[len(type_)] + type_
-                    if field:
-                        raw = (name if type(name) is str else text(name)).encode()
-                        head = _FIELD_1[len(raw)]
-                        chunks += (_VALUE_INFO[len(head) + len(raw) + len(field)], head, raw, field)
+        for name, value in values:
+            field = fields.get(id(value))
+            if field is None:
+                field = fields[id(value)] = (type_ := self.value(value)) and _FIELD_2[len(type_)] + type_
+            if field and name not in skipped:
+                raw = (name if type(name) is str else text(name)).encode()
+                head = _FIELD_1[len(raw)]
+                chunks += (_VALUE_INFO[len(head) + len(raw) + len(field)], head, raw, field)
         return b"".join(chunks)
 
     def _spell(self, dim: Dim) -> str:

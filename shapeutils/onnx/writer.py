@@ -29,7 +29,7 @@ def annotate(analysis: Analysis, model: ModelProto) -> None:
     if not isinstance(model, ModelProto):
         raise ModelError(f"annotate writes into a ModelProto, not a {type(model).__name__}")
     root = analysis._root
-    if len(model.graph.node) != len(root.graph.nodes) or [o.name for o in model.graph.output] != root.graph.outputs:
+    if len(model.graph.node) != root.graph.size or [o.name for o in model.graph.output] != root.graph.outputs:
         raise ModelError("this is not the model that was analysed: its nodes or outputs differ")
     encoder = Encoder(analysis._finisher, set(analysis._start.names))
     for graph, scope in subgraphs(model.graph, root):
@@ -53,7 +53,7 @@ def _write(graph: GraphProto, scope: Scope, analysis: Analysis, encoder: Encoder
                 info.type.tensor_type.elem_type = value.dtype  # onnx.checker wants a shape, so the declared one stays
             else:
                 _replace(info.type, type_)
-    done = {"", *scope.graph.outputs}
+    done = set(scope.graph.outputs)
     dropped = []
     for position, info in enumerate(graph.value_info):
         if (name := info.name) in values:
@@ -64,7 +64,7 @@ def _write(graph: GraphProto, scope: Scope, analysis: Analysis, encoder: Encoder
                 dropped.append(position)
     for position in reversed(dropped):
         del graph.value_info[position]
-    graph.MergeFromString(encoder.value_info(scope.graph.nodes, values, done))
+    graph.MergeFromString(encoder.value_info(scope.computed(), done))
 
 
 def _replace(old: TypeProto, encoded: bytes) -> None:
