@@ -85,11 +85,13 @@ class RuleOperator(Operator):
 
     def apply(self, inputs: Sequence[Value | None], attributes: Mapping[str, Any]) -> Sequence[Value]:
         rule = self.rule
-        if len(inputs) < rule.required or not (all(inputs) or all(inputs[: rule.required])):
+        if len(inputs) < rule.required or not all(inputs[: rule.required]):
             absent = [*inputs, None].index(None)
             raise ShapeError(f"its input {absent} ({rule.inputs[absent]}) is missing")
-        taken = inputs if len(inputs) <= rule.most else inputs[: rule.most]
-        result = rule.function(*taken, **attributes) if attributes else rule.function(*taken)
+        return self.typed(rule.function(*inputs[: rule.most], **attributes), inputs)
+
+    def typed(self, result: Any, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        """What a rule returned, as one value for each output."""
         if type(result) is not list:
             if len(self.dtypes) == 1:
                 return (_typed(result, self.dtypes[0], inputs),)

@@ -140,7 +140,7 @@ def _annotated(
     if model is source:
         model = ModelProto()
         model.CopyFrom(source)
-    prepared = prepare(model, folder, True, **options)
+    prepared = prepare(model, folder, not strict_mode, **options)
     analysis = prepared.run()
     if check_type:
         check_dtypes(analysis, model.graph, prepared.reader.opsets)

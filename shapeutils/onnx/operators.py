@@ -59,7 +59,7 @@ class OnnxOperator(RuleOperator):
         if len(sources) != outputs:
             sources = [sources[min(position, len(sources) - 1)] if sources else 0 for position in range(outputs)]
         super().__init__(op, rule, attributes, sources)
-        self.arity = signature.inputs if signature else (0, 2**31)
+        least, most = self.arity = signature.inputs if signature else (0, 2**31)
         self.fault = fault
         if signature and not signature.outputs[0] <= outputs <= signature.outputs[1]:
             self.fault = f"it has {outputs} outputs, but takes {_span(signature.outputs)}"
@@ -68,7 +68,9 @@ class OnnxOperator(RuleOperator):
             self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
         self.graphs: dict[str, tuple[Graph, list[str]]] = {}
         # The numbers of inputs that go to the rule as they are.
-        self._usual = range(0) if self.fault or self.constants else range(self.arity[0], self.arity[1] + 1)
+        self._usual = (
+            range(0) if self.fault or self.constants else range(max(least, rule.required), min(most, rule.most) + 1)
+        )
 
     def add_graph(self, name: str, graph: Graph) -> list[str]:
         """Returns the outer values that it reads, which the node must list after its inputs."""
@@ -79,8 +81,8 @@ class OnnxOperator(RuleOperator):
         return captured
 
     def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
-        if len(inputs) in self._usual:
-            return self.apply(inputs, self.attributes)
+        if len(inputs) in self._usual and all(inputs):
+            return self.typed(self.rule.function(*inputs, **self.attributes), inputs)
         if self.fault:
             raise ShapeError(self.fault)
         attributes: Mapping[str, Any] = self.attributes

@@ -58,7 +58,7 @@ _UNDECLARED = Declarations(None)
 
 
 class _Streamed(Graph):
-    """Reads its nodes in batches as they are inferred, which stay in the CPU's cache. It lists them only if asked."""
+    """Reads its nodes without their names, in batches that stay in the CPU's cache. It lists them only if asked."""
 
     def __init__(
         self, reader: Reader, proto: GraphProto, inputs: list[str], outputs: list[str], constants: dict[str, Value]
@@ -76,7 +76,9 @@ class _Streamed(Graph):
 
     def rows(self) -> Iterable[Row]:
         protos, declarations = iter(self._proto.node), Declarations(self._proto)
-        return chain.from_iterable(iter(lambda: self._reader.rows(islice(protos, _BATCH), declarations), []))
+        return chain.from_iterable(
+            iter(lambda: self._reader.rows(islice(protos, _BATCH), declarations, named=False), [])
+        )
 
 
 class Reader:
@@ -106,7 +108,7 @@ class Reader:
         return self._others.get(key, self)
 
     def graph(self, proto: GraphProto, *, streamed: bool = False) -> Graph:
-        """A streamed graph keeps none of its nodes, so `proto` must stay as it is for as long as that is used."""
+        """A streamed graph is for a caller that wants types alone, and leaves `proto` as it is until it has them."""
         constants: dict[str, Value] = {t.name: read_tensor(t, self.folder) for t in proto.initializer}
         constants.update({t.values.name: read_sparse(t) for t in proto.sparse_initializer})
         ends = [info.name for info in proto.input], [info.name for info in proto.output]
@@ -117,7 +119,9 @@ class Reader:
     def nodes(self, protos: Iterable[NodeProto], graph: GraphProto | None = None) -> list[Node]:
         return [make(Node, row) for row in self.rows(protos, Declarations(graph))]
 
-    def rows(self, protos: Iterable[NodeProto], declarations: Declarations = _UNDECLARED) -> list[Row]:
+    def rows(
+        self, protos: Iterable[NodeProto], declarations: Declarations = _UNDECLARED, *, named: bool = True
+    ) -> list[Row]:
         """This loop is a fifth of the time of an analysis, so it reads no field that it can do without."""
         rows: list[Row] = []
         plans, constant = self._plans, self._constant_key
@@ -134,12 +138,12 @@ class Reader:
                     operator = self._constant(attributes[0].t)
                 else:
                     operator = self._operator(proto, key, attributes, inputs, declarations)
-            rows.append((operator, inputs, outputs, proto.name))
+            rows.append((operator, inputs, outputs, proto.name if named else ""))
         return rows
 
     def _plan(self, key: Key) -> Plan:
         """The operator if it takes no attributes; else a table for its bound forms, if its attributes are plain."""
-        signature = self._definition(*key[:2]).signature
+        signature = self._definition(key[0], key[1]).signature
         plan: Plan = None, None
         if signature and not (self.functions and any(f[:2] == (canonical(key[1]), key[0]) for f in self.functions)):
             if not signature.attributes:
@@ -191,7 +195,7 @@ class Reader:
 
     def _bind(self, key: Key, attributes: Sequence[AttributeProto], inputs: list[str]) -> Operator:
         op, domain, outputs = key
-        rule, signature = self._definition(op, domain)[:2]
+        rule, signature, _, _ = self._definition(op, domain)
         assert rule
         values: dict[str, Any] = {}
         graphs, fault = [], ""

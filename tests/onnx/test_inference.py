@@ -217,3 +217,29 @@ def test_the_garbage_collector_is_left_as_it_was(infer, enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+def chain(count):
+    nodes = "  ".join(f"[n{i}] v{i + 1} = Concat<axis = 0>(v{i}, v0)" for i in range(count))
+    return model(f"(float[N] v0) => (float[] v{count}) {{ {nodes} }}")
+
+
+@pytest.mark.parametrize("moved", [None, 0, 255, 256, 598])
+def test_a_long_graph_is_annotated_as_it_is_analysed_whichever_node_comes_late(moved):
+    proto = chain(600)
+    if moved is not None:
+        proto.graph.node.append(proto.graph.node.pop(moved))
+    annotated = infer_shapes(proto)
+    assert dims(annotated.graph.output[0]) == ["601*N"]
+    analyze(proto).annotate(proto)
+    assert annotated == proto
+
+
+def test_the_errors_of_infer_shapes_name_the_node():
+    proto = chain(600)
+    proto.graph.node[400].attribute[0].i = 3
+    with pytest.raises(ShapeError, match=r"node 'n400' \(Concat\): axis 3"):
+        infer_shapes(proto, strict_mode=True)
+    proto.graph.node[599].output[0] = "v7"
+    with pytest.raises(ModelError, match=r"node 'n599' \(Concat\): the value 'v7' is defined twice"):
+        infer_shapes(proto)
