@@ -84,6 +84,7 @@ class Scope:
             with self.context.entered():
                 self.values = {**(captured or {}), **self.graph.constants}
                 self.values.update({name: self.settler.value(value) for name, value in inputs.items()})
+                self.values.pop("", None)  # the empty name is an absent input, whatever else claims it
                 self._given = len(self.values)
                 done, defined = self._run_sorted(self.graph.rows())
                 if done < self.graph.size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -75,10 +75,12 @@ class _Streamed(Graph):
         return len(self._proto.node)
 
     def rows(self) -> Iterable[Row]:
+        return chain.from_iterable(self._batches())
+
+    def _batches(self) -> Iterator[list[Row]]:
         protos, declarations = iter(self._proto.node), Declarations(self._proto)
-        return chain.from_iterable(
-            iter(lambda: self._reader.rows(islice(protos, _BATCH), declarations, named=False), [])
-        )
+        while batch := self._reader.rows(islice(protos, _BATCH), declarations, named=False):
+            yield batch
 
 
 class Reader:
