@@ -6,6 +6,7 @@ The long mode: `pytest tests/test_mutations.py -s --mutations 20000 --mutation-s
 import signal
 from collections import Counter
 from contextlib import suppress
+from copy import deepcopy
 from random import Random
 from traceback import extract_tb, format_exception
 
@@ -46,7 +47,10 @@ def use_analysis(model, valid, random):
 
 
 def use_infer_shapes(model, valid, random):
-    infer_shapes(infer_shapes(model).SerializeToString(), check_type=True, strict_mode=True)
+    annotated, copy = infer_shapes(model), deepcopy(model)
+    analyze(model).annotate(copy)
+    assert annotated.SerializeToString() == copy.SerializeToString()
+    infer_shapes(annotated.SerializeToString(), check_type=True, strict_mode=True)
 
 
 def use_infer_node(model, valid, random):
