@@ -256,6 +256,9 @@ def nonzero(size: Size) -> bool:
     verdict = context.facts.decide(key[0])
     if verdict is None and context.assume_nonempty and not is_data(size):
         context.assumed[key] = Claim(context.site, key)
+        # A later fact may rest on this assumption. If it replaced the symbol, the list would no longer say so.
+        for name in context.symbols.origins.keys() & key[0].names:
+            context.facts.pin(name)
         return True
     return bool(verdict)
 

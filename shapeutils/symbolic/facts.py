@@ -52,7 +52,7 @@ class Facts(Simplifier):
         """A fork that also declares its own symbols."""
         other = self.fork()
         other._ages, other._declared = dict(self._ages), dict(self._declared)
-        other._limits = dict(self._limits)
+        other._limits, other._pinned = dict(self._limits), set(self._pinned)
         other._forget()
         return other
 
@@ -79,6 +79,10 @@ class Facts(Simplifier):
         if high != inf or low < 0:
             self._capped.add(name)
         return symbol(name)
+
+    def pin(self, name: str) -> None:
+        """Keeps a symbol in formulas, whatever it turns out to equal."""
+        self._pinned.add(atom_of(name))
 
     def decide(self, condition: Condition) -> bool | None:
         size = self.simplify(condition.size)
@@ -251,7 +255,7 @@ class Facts(Simplifier):
     def _solutions(self, size: Dim) -> Iterator[tuple[Atom, Size]]:
         """The ways to read `size == 0` as `atom == value` that make formulas no worse."""
         for (atom, *others), k in parts(size)[0]:
-            if others or abs(k) != 1:
+            if others or abs(k) != 1 or atom in self._pinned:
                 continue
             factor, rest = isolate(size, atom)
             value = -k * rest

@@ -54,6 +54,7 @@ class Simplifier(Bounds):
         self._values: dict[Atom, Size] = {}
         self._multiples: dict[Size, tuple[int, int]] = {}  # p: (m, r) where p % m == r
         self._followed = 0
+        self._pinned: set[Atom] = set()  # the same in every scope
         super().__init__()
 
     def _forget(self) -> None:
@@ -126,7 +127,7 @@ class Simplifier(Bounds):
         if atom in self._values:
             return self._follow(atom)
         low, high = self._atom(atom)
-        if low == high:
+        if low == high and atom not in self._pinned:
             return int(low)
         if atom.kind == "symbol":
             return from_atom(atom)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from shapeutils import ShapeError, TensorType, analyze
@@ -57,3 +58,13 @@ def test_evaluate():
 def test_annotate_refuses_another_model():
     with pytest.raises(ShapeError, match="not the model that was analysed"):
         analyze(model(UNET)).annotate(model("(float[N] x) => (r) { r = Neg(x) }"))
+
+
+def test_an_assumption_about_a_made_up_size_stays_listed_though_it_fixes_that_size():
+    text = """(float[2, 6] x, bool[2] keep) => (rows) <int64[1] two = {2}, int64[3] rest = {2, 3, -1}, int64 last = {11},
+        int64[1] flat = {-1}> {
+        rows = Compress<axis = 0>(x, keep)  n = Shape<end = 1>(rows)  half = Div(n, two)
+        to = Concat<axis = 0>(half, rest)  r = Reshape(rows, to)  all = Reshape(r, flat)  one = Gather(all, last)
+    }"""
+    analysis = check(text, "float32[?, 6]", feeds={"keep": np.array([True, True])})
+    assert [str(fact) for fact in analysis.assumptions] == ["unk_0 >= 2"]
