@@ -133,6 +133,8 @@ def write_type(type_: ValueType, proto: TypeProto, spell: Callable[[Dim], str] =
     if isinstance(type_, MapType):
         proto.map_type.key_type = type_.key
         return write_type(type_.value, proto.map_type.value_type, spell)
+    if not 0 <= type_.dtype < 2**31:
+        return False
     tensor = proto.sparse_tensor_type if type_.sparse else proto.tensor_type
     tensor.elem_type = type_.dtype
     if type_.shape is not None:

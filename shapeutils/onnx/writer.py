@@ -48,9 +48,9 @@ def _write(graph: GraphProto, scope: Scope, analysis: Analysis, encoder: Encoder
     for info in (*[info for info in graph.input if info.name not in settled], *graph.output):
         if (name := info.name) in values and (type_ := encoded(name)):
             value = values[name]
-            is_output = is_main and name not in given
-            if is_output and isinstance(value, Tensor) and value.dims is None and info.type.HasField("tensor_type"):
-                info.type.tensor_type.elem_type = value.dtype  # onnx.checker wants a shape, so the declared one stays
+            is_declared = name not in given and info.type.HasField("tensor_type")
+            if isinstance(value, Tensor) and value.dims is None and is_declared and _needs_a_shape(name, scope):
+                info.type.tensor_type.elem_type = value.dtype
             else:
                 _replace(info.type, type_)
     done = set(scope.graph.outputs)
@@ -65,6 +65,14 @@ def _write(graph: GraphProto, scope: Scope, analysis: Analysis, encoder: Encoder
     for position in reversed(dropped):
         del graph.value_info[position]
     graph.MergeFromString(encoder.value_info(scope.computed(), done))
+
+
+def _needs_a_shape(name: str, scope: Scope) -> bool:
+    """Whether onnx.checker or the runtime refuses this input or output without one, so that a declared one stays."""
+    if scope.caller is None:
+        return True
+    op, graph = scope.caller.node.operator.op, scope.graph
+    return (op == "Loop" and name in graph.inputs[:2]) or (op == "Scan" and name in graph.outputs)
 
 
 def _replace(old: TypeProto, encoded: bytes) -> None:

@@ -243,3 +243,23 @@ def test_the_errors_of_infer_shapes_name_the_node():
     proto.graph.node[599].output[0] = "v7"
     with pytest.raises(ModelError, match=r"node 'n599' \(Concat\): the value 'v7' is defined twice"):
         infer_shapes(proto)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        """r = Loop(two, "", x) <body = g (int64 i, bool go, float[?, ?] s) => (bool[1] on, float[?, ?] t) {
+            on = Unsqueeze(yes, first)  t = Neg(s) }>""",
+        "r = Scan(x) <num_scan_inputs = 1, body = g (float[?] a) => (float b) { b = Squeeze(a) }>",
+    ],
+)
+def test_a_body_keeps_the_declared_shapes_that_the_runtime_insists_on(node):
+    constants = "int64 two = {2}, bool yes = {1}, int64[1] first = {0}"
+    proto = infer_shapes(model(f"(float[T, N] x) => (float[] r) <{constants}> {{ {node} }}"))
+    (result,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": np.ones((3, 1), np.float32)})
+    assert result.sum() == 3
+
+
+def test_a_dtype_that_no_file_can_hold_is_not_written():
+    proto = model("() => (int64 r) { s = SequenceEmpty<dtype = -1099511627776>()  r = SequenceLength(s) }")
+    assert not infer_shapes(proto).graph.value_info
