@@ -93,6 +93,7 @@ class _Comparer:
             if len(fact._options) == 1:
                 with suppress(ShapeError):
                     self._facts.learn(fact._options[0])
+        self._witnesses: dict[tuple[Condition, ...], dict[str, int] | None] = {}
         self._renames: dict[str, Size] = {}
         self._demands: list[tuple[str, tuple[Condition, ...]]] = []
         self._match_inputs()
@@ -148,12 +149,13 @@ class _Comparer:
         before = self._before
         if any(not c.names <= set(self._names) or self._facts.decide(c) is False for c in conditions):
             return None
-        assumed = [fact for fact in before.assumptions if fact.names <= set(self._names)]
-        with suppress(ShapeError):
-            return solve(
-                self._names, [*before.given, *before.requirements, *assumed, *[Constraint((c,)) for c in conditions]]
-            )
-        return None
+        if conditions not in self._witnesses:
+            assumed = [fact for fact in before.assumptions if fact.names <= set(self._names)]
+            demands = [*before.given, *before.requirements, *assumed, *[Constraint((c,)) for c in conditions]]
+            self._witnesses[conditions] = None
+            with suppress(ShapeError):
+                self._witnesses[conditions] = solve(self._names, demands)
+        return self._witnesses[conditions]
 
     def _refusal(self) -> tuple[str, dict[str, int]] | None:
         """Sizes that `before` takes and `after` does not."""

@@ -9,9 +9,10 @@ import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from math import gcd
-from typing import Final, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
@@ -80,6 +81,8 @@ class Dim:
 
     def evaluate(self, sizes: Mapping[str, Size]) -> Size:
         """The size with the given sizes put in: an int, or a Dim if some are missing."""
+        with suppress(TypeError, ZeroDivisionError):
+            return _number(self, sizes)
 
         def value(atom: Atom) -> Size:
             if atom.kind != "symbol":
@@ -325,6 +328,31 @@ def rebuild(dim: Dim, value: Callable[[Atom], Size]) -> Size:
             term = value(atom) * term
         total = term + total
     return total
+
+
+def _number(size: Size, sizes: Mapping[str, Any]) -> int:
+    """The value where each name has an integer. A search for sizes needs it hundreds of thousands of times."""
+    if isinstance(size, int):
+        return size
+    total = size._const
+    for monomial, k in size._terms:
+        for atom in monomial:
+            if atom.args:
+                k *= _ON_INTEGERS[atom.kind](*[_number(arg, sizes) for arg in atom.args])
+            else:
+                (name,) = atom.names
+                k *= operator.index(sizes.get(name))  # type: ignore[arg-type]
+        total += k
+    return total
+
+
+_ON_INTEGERS: Mapping[Kind, Callable[..., int]] = {
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "min": min,
+    "max": max,
+    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
+}
 
 
 def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
