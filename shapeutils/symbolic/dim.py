@@ -9,10 +9,9 @@ import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from math import gcd
-from typing import Any, Final, Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
@@ -81,17 +80,7 @@ class Dim:
 
     def evaluate(self, sizes: Mapping[str, Size]) -> Size:
         """The size with the given sizes put in: an int, or a Dim if some are missing."""
-        with suppress(TypeError, ZeroDivisionError):
-            return _number(self, sizes)
-
-        def value(atom: Atom) -> Size:
-            if atom.kind != "symbol":
-                return apply(atom.kind, [arg if isinstance(arg, int) else arg.evaluate(sizes) for arg in atom.args])
-            (name,) = atom.names
-            size = sizes.get(name)
-            return from_atom(atom) if size is None else size if isinstance(size, Dim) else operator.index(size)
-
-        return rebuild(self, value) if any(name in sizes for name in self.names) else self
+        return evaluation.evaluate(self, sizes)
 
     def __str__(self) -> str:
         name = self.name
@@ -330,31 +319,6 @@ def rebuild(dim: Dim, value: Callable[[Atom], Size]) -> Size:
     return total
 
 
-def _number(size: Size, sizes: Mapping[str, Any]) -> int:
-    """The value where each name has an integer. A search for sizes needs it hundreds of thousands of times."""
-    if isinstance(size, int):
-        return size
-    total = size._const
-    for monomial, k in size._terms:
-        for atom in monomial:
-            if atom.args:
-                k *= _ON_INTEGERS[atom.kind](*[_number(arg, sizes) for arg in atom.args])
-            else:
-                (name,) = atom.names
-                k *= operator.index(sizes.get(name))  # type: ignore[arg-type]
-        total += k
-    return total
-
-
-_ON_INTEGERS: Mapping[Kind, Callable[..., int]] = {
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "min": min,
-    "max": max,
-    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
-}
-
-
 def isolate(dim: Dim, atom: Atom) -> tuple[Size, Size]:
     """The factor and the rest in `dim == factor*atom + rest`."""
     return factor_of(dim, atom), intern(tuple([term for term in dim._terms if atom not in term[0]]), dim._const)
@@ -411,4 +375,4 @@ def apply(kind: Kind, args: list[Size]) -> Size:
 
 
 # These build on the normal form, and it on them: an atom is its text, and `//` is a method.
-from shapeutils.symbolic import division, printing  # noqa: E402
+from shapeutils.symbolic import division, evaluation, printing  # noqa: E402

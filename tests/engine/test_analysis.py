@@ -61,10 +61,10 @@ def test_annotate_refuses_another_model():
 
 
 def test_an_assumption_about_a_made_up_size_stays_listed_though_it_fixes_that_size():
-    text = """(float[2, 6] x, bool[2] keep) => (rows) <int64[1] two = {2}, int64[3] rest = {2, 3, -1}, int64 last = {11},
-        int64[1] flat = {-1}> {
+    text = """(float[2, 6] x, bool[K] keep) => (rows) <int64[1] two = {2}, int64[3] rest = {2, 3, -1},
+        int64 last = {5}, int64[1] flat = {-1}> {
         rows = Compress<axis = 0>(x, keep)  n = Shape<end = 1>(rows)  half = Div(n, two)
         to = Concat<axis = 0>(half, rest)  r = Reshape(rows, to)  all = Reshape(r, flat)  one = Gather(all, last)
     }"""
-    analysis = check(text, "float32[?, 6]", feeds={"keep": np.array([True, True])})
+    analysis = check(text, "float32[?, 6]", sizes=[{"K": 2}], feeds={"keep": np.array([True, True])})
     assert [str(fact) for fact in analysis.assumptions] == ["unk_0 >= 2"]

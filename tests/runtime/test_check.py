@@ -86,9 +86,10 @@ def test_no_trips_are_recognised_where_a_later_node_has_taught_an_earlier_value(
     model = parse("""
         g (float[n] x, float[m] w, bool c) => (float[?] early, float[?] y) <int64 one = {1}> {
             early = Relu (x)
-            rows = Loop (one, c) <body = b (int64 i, bool go) => (bool on, float[] row) {
+            last, rows = Loop (one, c, x) <body = b (int64 i, bool go, float[] s) => (bool on, float[] t, float[] row) {
                 on = Identity (go)
-                row = Neg (x)
+                t = Neg (s)
+                row = Neg (s)
             }>
             y = MatMul (rows, w)
         }""")
