@@ -84,7 +84,7 @@ def test_no_trips_are_recognised_where_their_number_is_made_up():
 
 def test_no_trips_are_recognised_where_a_later_node_has_taught_an_earlier_value():
     model = parse("""
-        g (float[n] x, float[m] w, bool c) => (float[?] early, float[?] y) <int64 one = {1}> {
+        g (float[m] w, float[n] x, bool c) => (float[?] early, float[?] y) <int64 one = {1}> {
             early = Relu (x)
             last, rows = Loop (one, c, x) <body = b (int64 i, bool go, float[] s) => (bool on, float[] t, float[] row) {
                 on = Identity (go)
