@@ -88,10 +88,10 @@ class Scope:
                 self._given = len(self.values)
                 done, defined = self._run_sorted(self.graph.rows())
                 if done < self.graph.size:
-                    self._run_unsorted(done)
+                    defined += self._run_unsorted(done)
         finally:
             self.context.site = site
-        if done < self.graph.size or len(self.values) != self._given + defined:
+        if len(self.values) != self._given + defined:
             refuse_redefinitions(self.graph.nodes, islice(self.values, self._given))
         for name in self.graph.outputs:
             if name not in self.values:
@@ -124,15 +124,21 @@ class Scope:
         del values[""]
         return done, done + further
 
-    def _run_unsorted(self, done: int) -> None:
-        nodes = self.graph.nodes
+    def _run_unsorted(self, done: int) -> int:
+        """Goes on from the first node that is out of order, and counts the outputs from there."""
+        nodes, defined = self.graph.nodes, 0
         nodes[done:] = sort(nodes[done:])
         rest = iter(nodes[done:])
-        while (done := done + self._run_sorted(rest)[0]) < len(nodes):
+        while True:
+            ran, outputs = self._run_sorted(rest)
+            done, defined = done + ran, defined + outputs
+            if done == len(nodes):
+                return defined
             node, done = nodes[done], done + 1
             missing = next(name for name in node.inputs if name and name not in self.values)
             self.report("invalid", node, why_missing(missing, self.producers))
             self.values.update({name: UNKNOWN for name in node.outputs if name})
+            defined += sum(map(bool, node.outputs))
 
     def infer(self, node: Node, key: tuple[Any, ...]) -> Sequence[Value]:
         """The outputs of a node whose result is not in the memo. `key` is its operator and then its input values."""
