@@ -133,11 +133,8 @@ def _truncated(size: Size, axis: Axis) -> Size:
     count = simplify(window.positions(padded, axis.extent, axis.stride))
     if axis.stride == 1 or low(padded - axis.extent) >= 0 or padded - axis.extent == -axis.stride:
         return count
-    return (
-        count
-        if nonzero(count if low(count) >= 0 else simplify(maximum(count, 0)))
-        else unknown("ambiguous", high=padded + 1)
-    )
+    clamped = count if low(count) >= 0 else simplify(maximum(count, 0))
+    return count if nonzero(clamped) else unknown("ambiguous", high=padded + 1)
 
 
 @rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
