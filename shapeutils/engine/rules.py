@@ -10,15 +10,12 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.values import Map, Opt, Seq, Tensor, Value, make
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.context import PartialShape
-
-if TYPE_CHECKING:
-    from shapeutils.engine.scope import Scope
 
 Ints: TypeAlias = Sequence[int]
 Output: TypeAlias = PartialShape | Value | None
@@ -79,9 +76,6 @@ class RuleOperator(Operator):
         self.attributes = attributes
         self.dtypes = dtypes
         self.random = rule.random
-
-    def infer(self, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
-        return self.apply(inputs, self.attributes)
 
     def apply(self, inputs: Sequence[Value | None], attributes: Mapping[str, Any]) -> Sequence[Value]:
         rule = self.rule

@@ -153,8 +153,7 @@ class Scope:
             if (version := facts.version) and not settler.current.issuperset(inputs):
                 inputs = [value and settler.refresh(value) for value in inputs]
             context.site = make(Site, (self, node, inputs))
-            results = operator.infer(inputs, self)
-            results = (settler.value(results[0]),) if count == 1 and results else settler.settle(results, count)
+            results = settler.settle(operator.infer(inputs, self), count)
         except ModelError:
             raise
         except Exception as error:

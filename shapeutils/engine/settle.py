@@ -111,6 +111,8 @@ class Settler:
         return known and (shape := small(dims)) is not None and len(content) == prod(shape)
 
     def settle(self, results: Sequence[Value], count: int) -> Sequence[Value]:
+        if count == 1 and results:
+            return (self.value(results[0]),)
         return [self.value(result) for result in results[:count]] + [UNKNOWN] * (count - len(results))
 
     def value(self, value: Value) -> Value:

@@ -28,7 +28,6 @@ Imports: TypeAlias = tuple[tuple[str, int], ...]
 
 _MAX_ENTRIES = 2000
 """The caches start afresh when they hold this many, which bounds their memory."""
-_NOTHING: Mapping[str, Any] = {}
 
 
 def infer_node(
@@ -52,15 +51,8 @@ def infer_node(
     imports = ((node.domain, opset),) if isinstance(opset, int) else tuple(opset.items())
     (row,) = (caches.readers.get(imports) or caches.reader(imports)).rows((node,))
     types = input_types if type(input_types) is dict else _by_name(node, input_types)
-    data = (values if type(values) is dict else _by_name(node, values)) if values else _NOTHING
-    parts: list[Any] = [row[0]]
-    for name in row[1]:
-        type_ = types.get(name)
-        if type(type_) is TypeProto and name and name not in data:
-            parts.append(caches.values.get(type_.SerializeToString()) or caches.value(type_, None))
-        else:
-            parts.append(caches.value(type_, data.get(name)) if name else None)
-    key = tuple(parts)
+    data = (values if type(values) is dict else _by_name(node, values)) if values else {}
+    key = (row[0], *[caches.value(types.get(name), data.get(name)) if name else None for name in row[1]])
     return [*(caches.results.get(key) or caches.infer(make(Node, row), key))]
 
 
@@ -71,7 +63,7 @@ class _Caches:
         self.rules = CUSTOM.changes
         self.room = _MAX_ENTRIES
         self.readers: dict[Imports, Reader] = {}
-        self.values: dict[object, Value] = {}
+        self._values: dict[object, Value] = {}
         self.results: dict[tuple[Any, ...], list[ValueType]] = {}
         self._bench: _Bench | None = None
 
@@ -83,12 +75,12 @@ class _Caches:
         if key is not None and data is not None:
             is_small = type(data) is TensorProto and len(dims := data.dims) == 1 and dims[0] <= MAX_CONTENT
             key = (key, data.SerializeToString()) if is_small else None
-        found = self.values.get(key)
+        found = self._values.get(key)
         if found is None:
             found = UNKNOWN if type_ is None else _value(type_)
             found = found if data is None else _with_content(found, data)
             if key is not None:
-                self.values[key] = found
+                self._values[key] = found
                 self.room -= 1
         return found
 

@@ -14,7 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helpe
 
 from shapeutils.engine.analysis import Analysis
 from shapeutils.engine.findings import Problem
-from shapeutils.engine.graph import Node, sort, strictly_sorted
+from shapeutils.engine.graph import Node, strictly_sorted
 from shapeutils.engine.incremental import Incremental
 from shapeutils.engine.start import nearest, with_shape
 from shapeutils.engine.values import UNKNOWN, Tensor, from_type, to_type
@@ -163,11 +163,11 @@ class ShapeTracker(Analysis):
         protos = [_copy(proto) for proto in given]
         nodes, engine = self._reader.nodes(protos, self.model.graph), self._engine
         removed = [] if index is None else [engine.graph.nodes[index]]
-        self._check(removed, nodes)
+        ordered = self._check(removed, nodes)
         new = {name for node in nodes for name in node.outputs}
         last = max([engine.position(name) for node in nodes for name in node.inputs if name not in new], default=-1)
         index = last + 1 if index is None else index
-        if last >= index or sort(nodes) != nodes or not self._is_sorted:
+        if last >= index or ordered != nodes or not self._is_sorted:
             self._rewrite(index, len(removed), protos, nodes)
             return
         with self._editing():
@@ -182,19 +182,21 @@ class ShapeTracker(Analysis):
         self._node_named.update({node.name: node for node in nodes})
         self._check_assumptions()
 
-    def _check(self, removed: list[Node], nodes: list[Node]) -> None:
+    def _check(self, removed: list[Node], nodes: list[Node]) -> list[Node]:
+        """Raises unless the edit leaves every value defined once. Returns the new nodes in order."""
         values, gone = self._root.values, {name for node in removed for name in node.outputs}
         for node in nodes:
             if not node.key:
                 raise ModelError(f"{node.title} has no output")
         named = {name for node in nodes for name in (*node.inputs, *node.outputs)}
-        strictly_sorted(nodes, [name for name in named - gone if name in values])
+        ordered = strictly_sorted(nodes, [name for name in named - gone if name in values])
         new = {name for node in nodes for name in node.outputs}
         for name in sorted(gone - new - {""}):
             if name in self._outputs:
                 raise ModelError(f"the graph output {name!r} would no longer be defined")
             for position in self._engine.readers(name):
                 raise ModelError(f"{self._engine.graph.nodes[position].title} still reads {name!r}")
+        return ordered
 
     def _rewrite(self, index: int, count: int, protos: list[NodeProto], nodes: list[Node]) -> None:
         """An edit after which the nodes must be put in order again. It infers the whole model."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
-from typing import Any
+from collections.abc import Container, Iterable
+from functools import cache
 
 from onnx import TypeProto
 
@@ -32,15 +32,6 @@ class _Heads(dict[int, bytes]):
 _NUMBER_1, _FIELD_1, _FIELD_2, _VALUE_INFO = map(_Heads, (0x08, 0x0A, 0x12, 0x6A))
 
 
-class _Cache(dict[Any, bytes]):
-    def __init__(self, compute: Callable[[Any], bytes]) -> None:
-        self._compute = compute
-
-    def __missing__(self, key: object) -> bytes:
-        found = self[key] = self._compute(key)
-        return found
-
-
 class Encoder:
     """Each method gives a serialised TypeProto, or nothing if the dtype is unknown."""
 
@@ -48,7 +39,7 @@ class Encoder:
         self._finisher = finisher
         self._input_names = input_names
         self._tensors: dict[object, bytes] = {}
-        self._dims = _Cache(self._final_dim)
+        self._dims = cache(self._final_dim)
 
     def type(self, type_: ValueType) -> bytes:
         if isinstance(type_, TensorType) and not type_.sparse:
@@ -63,7 +54,7 @@ class Encoder:
         dtype, dims = key = value[:2]
         found = self._tensors.get(key)
         if found is None:
-            found = self._tensors[key] = _tensor(dtype, None if dims is None else map(self._dims.__getitem__, dims))
+            found = self._tensors[key] = _tensor(dtype, None if dims is None else map(self._dims, dims))
         return found
 
     def value_info(self, values: Iterable[tuple[str, Value]], skipped: Container[str]) -> bytes:

@@ -11,6 +11,7 @@ import pytest
 from onnx import helper
 
 from shapeutils import ModelError, ShapeError, analyze, infer_shapes, infer_shapes_path, make_inputs
+from tests.extremes import chain
 from tests.graphs import check, model, problem
 
 MIXED = """(float[N, ?] x, bool c) => (float[?, ?] r, int64[2, found] at) {
@@ -219,14 +220,12 @@ def test_the_garbage_collector_is_left_as_it_was(infer, enabled):
         gc.enable()
 
 
-def chain(count):
-    nodes = "  ".join(f"[n{i}] v{i + 1} = Concat<axis = 0>(v{i}, v0)" for i in range(count))
-    return model(f"(float[N] v0) => (float[] v{count}) {{ {nodes} }}")
+GROW = "[n{i}] v{j} = Concat<axis = 0>(v{i}, v0)"
 
 
 @pytest.mark.parametrize("moved", [None, 0, 255, 256, 598])
 def test_a_long_graph_is_annotated_as_it_is_analysed_whichever_node_comes_late(moved):
-    proto = chain(600)
+    proto = chain(GROW, 600)
     if moved is not None:
         proto.graph.node.append(proto.graph.node.pop(moved))
     annotated = infer_shapes(proto)
@@ -236,7 +235,7 @@ def test_a_long_graph_is_annotated_as_it_is_analysed_whichever_node_comes_late(m
 
 
 def test_the_errors_of_infer_shapes_name_the_node():
-    proto = chain(600)
+    proto = chain(GROW, 600)
     proto.graph.node[400].attribute[0].i = 3
     with pytest.raises(ShapeError, match=r"node 'n400' \(Concat\): axis 3"):
         infer_shapes(proto, strict_mode=True)
