@@ -27,6 +27,8 @@ Message: TypeAlias = str | Callable[[], str]
 Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
 Assumption: TypeAlias = Literal["nonempty", "nonempty made-up", "small"]
 """The kinds: a size is not zero; the same for one with a made-up symbol; a size is small enough for a float."""
+Dispute: TypeAlias = Literal["refuses", "misinfers", "miscounts"]
+"""What the runtime does: it refuses the model, infers a wrong output, or infers one from fixed sizes only."""
 
 
 class Origin(NamedTuple):
@@ -57,8 +59,8 @@ class Symbols:
     elements: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)
     """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
-    disputed: set[object] = field(default_factory=set)
-    """The operators for which `disputed` was called."""
+    disputed: set[tuple[object, Dispute]] = field(default_factory=set)
+    """The operators for which `disputed` was called, and why."""
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
@@ -250,10 +252,10 @@ def invalid_if(is_invalid: object, message: str) -> None:
         current().site.scope.report("invalid", message)
 
 
-def disputed() -> None:
+def disputed(how: Dispute) -> None:
     """Notes that the runtime would get this node wrong while it loads the model, if it knew the input's shape."""
     context = current()
-    context.symbols.disputed.add(context.site.node.operator)
+    context.symbols.disputed.add((context.site.node.operator, how))
 
 
 def _open_options(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:

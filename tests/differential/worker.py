@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import multiprocessing
+import resource
 import signal
 from collections import Counter
 
@@ -11,10 +12,13 @@ from tests.differential.judge import judge
 
 HANG_SECONDS = 30
 """Of CPU time, so that a busy machine makes no hang."""
+MOST_BYTES = 2**31
+"""A mutant may ask for a vast tensor. Its run must fail, since no deadline stops a kernel that is filling one."""
 
 
 def _serve(connection, folder):
     faulthandler.register(signal.SIGPROF, chain=True)  # shows where it hangs, and then the signal ends the process
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     gc.freeze()  # or each collection would go through all that the imports made
     gc.set_threshold(50_000)
     while True:

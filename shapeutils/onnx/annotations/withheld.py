@@ -5,6 +5,7 @@
 - After no trips, it makes up the shape of a Loop's scan output from what it knows of the body's.
 - For a Squeeze with empty axes, it infers another rank than its kernel gives, which misleads the nodes that follow.
 - It refuses to load some nodes that run on an empty tensor, such as a Concat whose empty operand does not fit.
+- It refuses a Resize if it knows the rank of the input, but not the length of `sizes`.
 - It can miscount the windows of a pool over a known size, and keeps its own count.
 - It may fail to inline an If within an If, once it knows both conditions.
 """
@@ -17,6 +18,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
+from shapeutils.geometry.context import Dispute
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 
@@ -42,21 +44,25 @@ def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
     return [site for site in taken.values() if site.scope in taken]
 
 
-def _disputed_inputs(scopes: list[Scope], result: Result, operators: Container[object]) -> Iterator[tuple[Scope, str]]:
+def _disputed_inputs(
+    scopes: list[Scope], result: Result, disputed: Container[tuple[object, Dispute]]
+) -> Iterator[tuple[Scope, str]]:
     read = {name for scope in scopes for node in scope.graph.nodes for name in node.inputs}
     for scope in scopes:
         for node in scope.graph.nodes:
-            if node.operator in operators and _misleads(node, scope, result, len(scopes) > 1 or node.key in read):
+            operator, is_read = node.operator, len(scopes) > 1 or node.key in read
+            if (
+                # ConcatFromSequence shares Concat's rule, but the runtime sees only one item's type.
+                ((operator, "refuses") in disputed and operator.op != "ConcatFromSequence")
+                or (is_read and (operator, "misinfers") in disputed)
+                or (is_read and (operator, "miscounts") in disputed and _has_a_fixed_size(node, scope, result))
+            ):
                 yield from ((scope, name) for name in node.inputs)
 
 
-def _misleads(node: Node, scope: Scope, result: Result, is_read: bool) -> bool:
-    if node.operator.op == "ConcatFromSequence":  # it shares Concat's rule, but the runtime sees only one item's type
-        return False
-    if node.operator.op not in _POOLS:
-        return is_read or node.operator.op != "Squeeze"
-    dims = getattr(result.proved_type(scope, node.inputs[0]), "shape", None) or ()
-    return dims[1:2] == (0,) or (is_read and any(isinstance(dim, int) for dim in dims[2:]))
+def _has_a_fixed_size(pool: Node, scope: Scope, result: Result) -> bool:
+    dims = getattr(result.proved_type(scope, pool.inputs[0]), "shape", None) or ()
+    return any(isinstance(dim, int) for dim in dims[2:])
 
 
 def _sensitive(scope: Scope, result: Result, opset: int) -> Iterable[str]:

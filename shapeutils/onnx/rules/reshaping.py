@@ -101,7 +101,7 @@ def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
         # Empty axes are no axes to the spec, but all axes to the runtime.
         if unit_axes(x.shape) == []:
             return x
-        disputed()
+        disputed("misinfers")
         return None
     if axes.ints is None:
         # The runtime lets an axis be named twice, so only a single one is sure to go.

@@ -7,7 +7,7 @@ from fractions import Fraction
 from shapeutils.engine.rules import Ints
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import distinct_axes
-from shapeutils.geometry.context import Shape, low, unknown
+from shapeutils.geometry.context import Shape, disputed, low, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size
 from shapeutils.symbolic.errors import Malformed
@@ -38,6 +38,8 @@ def resize(
         raise ShapeError("it needs scales or sizes")
     dims = list(x.of_rank(len(factors.as_sizes())) if x.dims is None and not axes else x.shape)
     chosen = distinct_axes(axes, len(dims)) or range(len(dims))
+    if sizes is not None and not (sizes.dims and type(sizes.dims[0]) is int):
+        disputed("refuses")
     old = [dims[axis] for axis in chosen]
     if factors.content is None:
         new: Sequence[Size] = [unknown(factors) for _ in chosen]

@@ -211,7 +211,7 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
         _check_pads(attributes)
     batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
     if channels == 0:
-        disputed()
+        disputed("refuses")
     size_of = _same_pooled if _is_same(attributes) else _pooled
     if ceil_mode == 1 and attributes.get("auto_pad") == "VALID":
         size_of = _valid_ceiled
@@ -222,7 +222,7 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
 def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     # The runtime works out the SAME pads as if there were no dilation.
     if axis.dilated and axis.extent != 1:
-        disputed()
+        disputed("miscounts")
         return unknown("ambiguous", high=size)
     return window.same_positions(size, axis.stride)
 
@@ -232,7 +232,7 @@ def _valid_ceiled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     dropped, kept = window.positions(size, axis.extent, axis.stride), _pooled(size, axis, ceil_mode)
     if simplify(kept - dropped) == 0:
         return kept
-    disputed()
+    disputed("miscounts")
     return unknown("ambiguous", high=kept)
 
 
@@ -242,7 +242,7 @@ def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
         room = size + axis.before + minimum(axis.after - axis.extent + axis.stride - 1, -1)
         windows = room // axis.stride + 1
         if windows != ceil_div(size + axis.before + axis.after - axis.extent, axis.stride) + 1:
-            disputed()
+            disputed("miscounts")
         return windows
     return _truncated(size, axis)
 

@@ -134,6 +134,8 @@ def channel_norm(b: Builder, op: str) -> list[Value]:
         x = b.nonempty(x, 2)
     weights = [b.operand(x.shape[1:2], low=1) for _ in range(4 if op == "BatchNormalization" else 2)]
     training = b.has(op, "training_mode") and b.chance()
+    if training:  # the runtime overwrites the running mean and variance, so they must be no constants
+        weights[2:] = [b.input(x.shape[1:2], low=1) for _ in range(2)]
     groups = b.pick(1, max(in_run(x.shape[1], 0), 1))
     return b.add_many(op, 3 if training else 1, x, *weights, training_mode=int(training), num_groups=groups)
 

@@ -218,6 +218,19 @@ def test_the_shapes_that_decide_an_if_within_an_if_are_withheld():
     assert session.run(None, {"x": np.ones((2, 3), np.float32)})[0].shape == (2, 3)
 
 
+@pytest.mark.parametrize(("sizes", "scales"), [("given", '""'), ("squeezed", '""'), ("given", "none")])
+def test_a_resize_to_sizes_of_an_open_length_still_loads(sizes, scales):
+    """Before opset 16, the runtime does not know the rank of a GreaterOrEqual."""
+    proto = model(
+        f"""(float[N, 3] x, int64[K] given, int64[A, B] rows, float[S] none) => (y) {{
+        mask = GreaterOrEqual (x, x)  image = Cast <to = 1> (mask)  squeezed = Squeeze (rows)
+        y = Resize (image, "", {scales}, {sizes}) }}""",
+        opset=13,
+    )
+    feeds = {"x": ones(2, 3), "given": np.array([4, 5]), "rows": np.array([[4, 5]]), "none": ones(0)}
+    assert run(proto, **feeds)[0].shape == run(infer_shapes(proto), **feeds)[0].shape == (4, 5)
+
+
 def test_the_shapes_before_a_window_of_length_zero_are_withheld():
     proto = model("""(float[N] x) => (y) <int64[1] zero = {0}> {
         end = Shape (x)  none = Slice (x, end, zero)  length = Size (none)  y = HannWindow (length) }""")
