@@ -6,7 +6,8 @@
 - For a Squeeze with empty axes, it infers another rank than its kernel gives, which misleads the nodes that follow.
 - It refuses to load some nodes that run on an empty tensor, such as a Concat whose empty operand does not fit.
 - It refuses a Resize if it knows the rank of the input, but not the length of `sizes`.
-- It can miscount the windows of a pool over a known size, and keeps its own count.
+- Over a known size it can miscount the windows of a pool or a ConvTranspose, and keeps its own count.
+- In a subgraph of a function, it refuses any shape that differs from what it infers.
 - It may fail to inline an If within an If, once it knows both conditions.
 """
 
@@ -19,8 +20,6 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
 from shapeutils.geometry.context import Dispute
-
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
@@ -60,8 +59,8 @@ def _disputed_inputs(
                 yield from ((scope, name) for name in node.inputs)
 
 
-def _has_a_fixed_size(pool: Node, scope: Scope, result: Result) -> bool:
-    dims = getattr(result.proved_type(scope, pool.inputs[0]), "shape", None) or ()
+def _has_a_fixed_size(node: Node, scope: Scope, result: Result) -> bool:
+    dims = getattr(result.proved_type(scope, node.inputs[0]), "shape", None) or ()
     return any(isinstance(dim, int) for dim in dims[2:])
 
 
@@ -71,7 +70,8 @@ def _sensitive(scope: Scope, result: Result, opset: int) -> Iterable[str]:
     op = "" if graph.is_function else site.node.operator.op
     if (scope.when is False and scope.fails) or (op == "If" and opset < 11 and _branches_differ(site, result)):
         return scope.values
-    if op and scope.in_function and any(node.operator.op in _POOLS for node in graph.nodes):
+    disputed = {operator for operator, _ in result.root.context.symbols.disputed} if op and scope.in_function else ()
+    if disputed and any(node.operator in disputed for node in graph.nodes):
         return scope.values
     if op == "Loop":
         scans = list(zip(site.node.outputs, graph.outputs[1:]))[len(graph.inputs) - 2 :]

@@ -81,18 +81,20 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 
 def _float_range(first: Element, last: Element, step: Element, dtype: int) -> Size | None:
+    """The spec does not say in which precision the difference and the quotient are rounded."""
     if isinstance(first, float) and isinstance(last, float) and isinstance(step, float):
         if not step:
             raise ShapeError("the step is 0")
-        # The spec does not say in which precision the difference and the quotient are rounded.
         spans = [span for span in (last - first, fit(last - first, dtype)) if isinstance(span, float)]
         quotients = [q for span in spans for q in (span / step, fit(span / step, dtype)) if isinstance(q, float)]
         if not all(map(math.isfinite, quotients)):
             return unknown("ambiguous")
         lengths = {max(math.ceil(quotient), 0) for quotient in quotients}
         return lengths.pop() if len(lengths) == 1 else unknown("ambiguous", min(lengths), max(lengths))
-    # The runtime rounds the difference before it divides.
-    distance, stride = to_ratio(fit(subtract(last, first), dtype)), to_ratio(step)
+    difference = subtract(last, first)
+    if isinstance(difference, float) and fit(difference, dtype) != difference:
+        return unknown("ambiguous")
+    distance, stride = to_ratio(fit(difference, dtype)), to_ratio(step)
     if not (distance and stride and distance.exact and stride.exact):
         return unknown("ambiguous")
     return range_length(0, distance.numerator * stride.denominator, stride.numerator * distance.denominator)

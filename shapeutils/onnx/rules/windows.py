@@ -184,6 +184,8 @@ def transposed_shape(x: Tensor, w: Tensor, bias: Tensor | None, attributes: dict
         for size, axis, wanted in zip(sizes, axes, given[-len(sizes) :]):
             # The output has no room for one more window than the input has elements.
             runtime_requires_any(at_least(window.transposed(size + 1, axis.extent, axis.stride), wanted + 1))
+            if low(wanted - size) < 0:  # onnx gives up halfway through the shape
+                disputed("miscounts")
         return batch, filters, *given[-len(sizes) :]
     spatial, extras = [], attributes.get("output_padding") or (0,) * len(axes)
     if len(extras) != len(axes) or min(extras) < 0:

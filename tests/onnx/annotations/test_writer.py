@@ -205,6 +205,16 @@ def test_the_shapes_around_a_ceiled_pool_in_the_subgraph_of_a_function_are_withh
     assert session.run(None, {"x": np.ones((1, 1, 3), np.float32), "c": np.array(True)})[0].shape == (1, 1, 1)
 
 
+def test_the_shapes_around_a_shrinking_conv_transpose_in_the_subgraph_of_a_function_are_withheld():
+    """onnx infers rank 2 for it."""
+    proto = model(f"""(float[N, 1, 7] x, float[1, 1, 1] w, bool c) => (y) {{ y = custom.F(x, w, c) }}
+        {FUNCTION} F (a, k, c) => (b) {{ b = If(c) <
+            then_branch = t () => (p) {{ p = ConvTranspose <output_shape = [1]> (a, k) }},
+            else_branch = e () => (q) {{ q = ConvTranspose <output_shape = [2]> (a, k) }}> }}""")
+    feeds = {"x": ones(2, 1, 7), "w": ones(1, 1, 1), "c": np.array(True)}
+    assert run(proto, **feeds)[0].shape == run(infer_shapes(proto), **feeds)[0].shape == (2, 1, 1)
+
+
 def test_the_shapes_that_decide_an_if_within_an_if_are_withheld():
     proto = model("""(float[N, M] x) => (y) <int64[2] to = {1, -1}, int64 zero = {0}, int64 two = {2}> {
         count = Shape (x)  ones = Div (count, count)  target = Mul (to, ones)  row = Reshape (x, target)

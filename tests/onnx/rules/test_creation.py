@@ -56,3 +56,11 @@ def test_a_range_in_steps_of_one_row():
         all = Size(x)  s = Shape(x)  row = Gather(s, one)  r = Range(zero, all, row)
     }"""
     check(text, "int64[N]", sizes=[{"N": 0, "M": 2}, {"N": 3, "M": 1}, {"N": 2, "M": 5}])
+
+
+def test_a_float_range_whose_bounds_differ_by_a_rounded_amount_is_ambiguous():
+    """2.4 + 0.6 is 3 in float32, and just above it in float64."""
+    text = """(float[N] x) => (r) <float first = {-0.6}, float last = {2.4}> {
+        n = Size(x)  step = Cast<to = 1>(n)  r = Range(first, last, step) }"""
+    (unknown,) = check(text, "float32[?]", sizes=[{"N": 1}, {"N": 3}]).unknowns
+    assert unknown.cause == "ambiguous"
