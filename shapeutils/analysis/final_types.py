@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 
 from shapeutils.engine.scope import Scope
 from shapeutils.symbolic import Dim, Size, symbol
@@ -125,12 +125,11 @@ class FinalTypes:
     def _name_symbols(
         self, root: Scope, declared_outputs: Mapping[str, Value], annotated: Sequence[tuple[Value, Value]]
     ) -> None:
-        used: set[str] = set()
-        for _, scope in root.walk():
-            # Most values are the very same object as another, which is quicker to see than that they are equal.
-            values = dict(zip(map(id, scope.values.values()), scope.values.values())).values()
-            for dim in {dim for value in {*map(_bare, values)} for dim in sizes_in(value)}:
-                used |= getattr(self._simplified(dim), "names", set())
+        # Most values are the very same object as another, which is quicker to see than that they are equal.
+        values = {id(value): value for _, scope in root.walk() for value in scope.values.values()}.values()
+        shapes = {value.dims or () if type(value) is Tensor else (*sizes_in(_bare(value)),) for value in values}
+        sizes = [self._simplified(dim) for dim in {*chain.from_iterable(shapes)} if isinstance(dim, Dim)]
+        used = {name for size in sizes if isinstance(size, Dim) for name in size.names}
         made_up = [name for name, origin in self._symbols.origins.items() if origin.is_size]
         taken = {*self._symbols.taken, *_kept_names(root, declared_outputs)}
         outputs = [(root.values[name], declared) for name, declared in declared_outputs.items() if name in root.values]

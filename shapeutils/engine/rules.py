@@ -23,6 +23,7 @@ Outputs: TypeAlias = list[Output]
 DtypeSource: TypeAlias = int | Sequence[int]
 """An output's dtype, or the positions of the inputs that have it."""
 
+_CONTAINERS = frozenset({Seq, Opt, Map})
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -115,17 +116,18 @@ class RuleOperator(Operator):
 
 
 def _typed(output: Any, source: Any, inputs: Sequence[Value | None]) -> Any:
-    kind = type(output)
-    if output[0] if kind is Tensor else kind in (Seq, Opt, Map):
+    if type(output) is Tensor:
+        dtype, dims, content, sparse, span = output
+        if dtype:
+            return output
+    elif type(output) in _CONTAINERS:
         return output
-    dtype = 0
+    else:
+        dtype, dims, content, sparse, span = 0, output, None, False, None
     if isinstance(source, int):
         dtype = source
     else:
         for position in source:
-            if position < len(inputs) and type(x := inputs[position]) is Tensor and (dtype := x[0]):
+            if position < len(inputs) and type(x := inputs[position]) is Tensor and (dtype := x.dtype):
                 break
-    if kind is Tensor:
-        _, dims, content, sparse, span = output
-        return make(Tensor, (dtype, dims, content, sparse, span))
-    return make(Tensor, (dtype, output, None, False, None))
+    return make(Tensor, (dtype, dims, content, sparse, span))

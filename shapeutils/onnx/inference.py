@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,11 +43,22 @@ class Prepared(NamedTuple):
 
     def run(self) -> Analysis:
         root, source = self.start.run(self.graph), self.reader.source
+        if source.needs_weights(root):
+            return self.with_weights().run()
         annotated = named_by_the_file(root, source.model.graph)
         result = Result(root, self.start, self.declared_outputs, self.defaults, annotated)
         if source.validates and (root.children or root.calls):
             result.problems.extend(name_clashes(source.model))
         return Analysis(result, annotate)
+
+    def with_weights(self) -> Prepared:
+        """The model read once more, with its small weights."""
+        source = replace(self.reader.source, reads_weights=True)
+        reader, main = Reader(self.reader.opsets, source), source.model.graph
+        constants = {name: x for name, x in source.constants(main).items() if name not in self.defaults}
+        graph = reader.graph(main, constants)
+        graph.inputs = list(self.start.inputs)
+        return self._replace(reader=reader, graph=graph)
 
 
 def prepare(model: ModelProto, folder: Path | None = None, /, **options: Unpack[Options]) -> Prepared:

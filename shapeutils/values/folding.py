@@ -13,7 +13,7 @@ from shapeutils.geometry.broadcast import broadcast
 from shapeutils.types import DType
 from shapeutils.values import arithmetic, ramps, spans
 from shapeutils.values.contents import combined, from_lanes, lanes, selected
-from shapeutils.values.model import INDEX_DTYPES, INFERRED, MAX_CONTENT, Element, Tensor
+from shapeutils.values.model import INDEX_DTYPES, INFERRED, MAX_CONTENT, Element, Tensor, make
 
 Operation: TypeAlias = Callable[..., Element]
 """A function of `arithmetic`, or one like it. It is never given an unknown element."""
@@ -52,21 +52,20 @@ def folded(operation: Operation | None, inputs: Sequence[Tensor], dtype: int = I
     `dtype` is that of the result, where it differs from the first input's. With no operation only the shape is known.
     """
     shape = broadcast(*[x.shape for x in inputs])
-    if operation is None:
-        return Tensor(dtype, shape)
-    if inputs[0].content is not None and inputs[-1].content is not None:
-        result = dtype or inputs[0].dtype
+    first = inputs[0]
+    if operation and first.content is not None and inputs[-1].content is not None:
+        result = dtype or first.dtype
         step = fitted(_WRAPPING.get(operation, operation) if result == DType.INT64 else operation, result)
         if (content := combined(inputs, shape, lambda *row: reduce(step, row))) is not None:
             return Tensor(dtype, shape, content)
-    if inputs[0].dtype in _ORDERLESS and len(inputs) == 2:
+    if operation and first.dtype in _ORDERLESS and len(inputs) == 2:
         a, b = inputs
         span = spans.combined(operation, a, b)
         if span and operation in (arithmetic.add, arithmetic.subtract):
             rising, offset = (b, a) if operation is arithmetic.add and a.span is None else (a, b)
             span = ramps.shifted(rising, offset, span, shape)
         return Tensor(dtype, shape, span=span)
-    return Tensor(dtype, shape)
+    return make(Tensor, (dtype, shape, None, False, None))  # type: ignore[no-any-return]
 
 
 def chosen(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:

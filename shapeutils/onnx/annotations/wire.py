@@ -77,8 +77,8 @@ class Encoder:
                 field = fields[id(value)] = (type_ := self.value(value)) and _FIELD_2[len(type_)] + type_
             if field and name not in skipped:
                 raw = (name if type(name) is str else text(name)).encode()
-                head = _FIELD_1[len(raw)]
-                chunks += (_VALUE_INFO[len(head) + len(raw) + len(field)], head, raw, field)
+                entry = _FIELD_1[len(raw)] + raw + field
+                chunks.append(_VALUE_INFO[len(entry)] + entry)
         return b"".join(chunks)
 
     def _final_dim(self, size: Size | None) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnx import AttributeProto
 
@@ -44,14 +44,6 @@ def decode(attribute: AttributeProto, kind: int) -> Any:
     return _DECODERS[kind](attribute) if kind in _DECODERS else None
 
 
-class Faults(NamedTuple):
-    """Why no runtime loads a node, whatever its inputs are."""
-
-    fatal: str = ""
-    harmless: str = ""
-    """One that leaves the shapes of its outputs known."""
-
-
 def attributes_read(domain: str, op: str, rule: Rule) -> frozenset[str]:
     """The attributes, in any version of an operator, on which the rule's result may depend."""
     names = attributes_in_any_version(domain, op)
@@ -60,11 +52,14 @@ def attributes_read(domain: str, op: str, rule: Rule) -> frozenset[str]:
 
 def check_attributes(
     attributes: Sequence[AttributeProto], domain: str, op: str, definition: Definition
-) -> tuple[Sequence[AttributeProto], Faults]:
-    """The attributes that fit the signature, and what is wrong with the others."""
+) -> tuple[Sequence[AttributeProto], str, str]:
+    """The attributes that fit the signature, and two reasons why no runtime loads the node, each of which may be empty.
+
+    The first is fatal. The second is harmless: it leaves the shapes of the outputs known.
+    """
     rule, signature = definition.rule, definition.signature
     if rule is None or signature is None:
-        return attributes, Faults()
+        return attributes, "", ""
     usable, fatal, harmless = [], "", ""
     for attribute in attributes:
         name, kind = attribute.name, attribute_type(attribute)
@@ -88,4 +83,4 @@ def check_attributes(
             harmless = fault
     if signature.required and (absent := {*signature.required} - {attribute.name for attribute in attributes}):
         fatal = f"its attribute {min(absent)!r} is missing"
-    return usable, Faults(fatal, harmless)
+    return usable, fatal, harmless

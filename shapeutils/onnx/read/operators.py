@@ -10,7 +10,6 @@ from shapeutils.engine.control.bodies import Body
 from shapeutils.engine.graph import Graph, Host, Operator
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
 from shapeutils.errors import ModelError, ShapeError
-from shapeutils.onnx.read.attributes import Faults
 from shapeutils.onnx.read.signatures import Signature
 from shapeutils.onnx.read.type_constraints import type_fault
 from shapeutils.symbolic.errors import Malformed
@@ -35,10 +34,11 @@ class OnnxOperator(RuleOperator):
         signature: Signature | None,
         attributes: dict[str, Any],
         outputs: int,
-        faults: Faults,
-        *,
+        fault: str,
+        harmless: str,
         checks_types: bool,
     ) -> None:
+        """`fault` and `harmless` say why no runtime loads the node. A harmless one leaves its outputs known."""
         sources: Sequence[DtypeSource] = signature.dtypes if signature else [(0,)]
         if len(sources) != outputs:
             sources = [sources[min(position, len(sources) - 1)] if sources else 0 for position in range(outputs)]
@@ -46,7 +46,7 @@ class OnnxOperator(RuleOperator):
         least, most = self.arity = signature.inputs if signature else (0, 2**31)
         if op in _EXPERIMENTAL:
             self.arity = least, 2**31
-        self.fault, self._harmless = faults
+        self.fault, self._harmless = fault, harmless
         self._signature, self._checks_types = signature, checks_types
         self._type_faults: dict[tuple[object, ...], str] = {}
         if signature and not signature.outputs[0] <= outputs <= signature.outputs[1]:

@@ -50,14 +50,14 @@ _FORMATS: dict[int, tuple[str, str | None]] = {
 _LIMITS = dict.fromkeys(_FORMATS, _MAX_OTHER_ELEMENTS) | dict.fromkeys([*INDEX_DTYPES, DType.BOOL], MAX_CONTENT)
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None = None, is_searched: Callable[[], bool] = bool) -> Tensor:
-    """`is_searched` tells whether a size may depend on a tensor that would otherwise be taken for a weight."""
+def read_tensor(tensor: TensorProto, folder: Path | None = None, wants_a_weight: Callable[[], bool] = bool) -> Tensor:
+    """`wants_a_weight` is asked about a tensor that is small enough to track, but is taken for a weight."""
     dtype, dims = tensor.data_type, tuple(tensor.dims[:])
     if dims and (len(dims) > MAX_RANK or min(dims) < 0):
         _check_rank(tensor.name, len(dims))
         raise ModelError(f"the tensor {tensor.name!r} has a negative dim: {list(dims)}")
     count = prod(dims)
-    is_small = count <= _LIMITS.get(dtype, -1) or (count <= MAX_CONTENT and dtype in _LIMITS and is_searched())
+    is_small = count <= _LIMITS.get(dtype, -1) or (count <= MAX_CONTENT and dtype in _LIMITS and wants_a_weight())
     is_read = is_small and (count or len(dims) == 1)
     content = _content(tensor, dtype, count, folder) if is_read else None
     return make(Tensor, (dtype, dims, content, False, None))  # type: ignore[no-any-return]

@@ -13,7 +13,7 @@ from shapeutils.engine.graph import Graph, Node, Operator, Row
 from shapeutils.engine.scope import MAX_NESTING
 from shapeutils.engine.trust import trusting
 from shapeutils.errors import ModelError
-from shapeutils.onnx.read.attributes import Faults, attribute_type, attributes_read, check_attributes, decode
+from shapeutils.onnx.read.attributes import attribute_type, attributes_read, check_attributes, decode
 from shapeutils.onnx.read.declared import Declarations, GraphOrFunction
 from shapeutils.onnx.read.definitions import Definition, define
 from shapeutils.onnx.read.fallback import Fallback
@@ -131,9 +131,9 @@ class Reader:
     def _plan(self, key: Key) -> Plan:
         """The operator if no attribute needs a look; else a table for its bound forms, if its attributes are plain."""
         op, domain = key[0], canonical(key[1])
-        rule, signature, *_ = self._definition(*key[:2])
+        rule, signature, _, _, _ = self._definition(op, domain)
         plan: Plan = None, None
-        if rule and signature and not any(function[:2] == (domain, op) for function in self.source.functions):
+        if rule and signature and (domain, op) not in self.source.function_names:
             if not (signature.attributes or self.source.validates or attributes_read(domain, op, rule)):
                 plan = self._bind(key, (), []), None
             elif _LARGE.isdisjoint(signature.attributes.values()):
@@ -155,10 +155,12 @@ class Reader:
         if function:
             call = (key, overload, *map(_serialise, attributes))
             if call not in self._operators:
-                self._operators[call] = FunctionCall(self, function, proto, self._import_fault(key[1]))
+                self._operators[call] = FunctionCall(self, function, proto, self._import_fault(canonical(key[1])))
             return self._operators[call]
         if rule is None:
-            return Fallback(self, proto, missing, [*map(declarations.of, proto.output)], self._import_fault(key[1]))
+            return Fallback(
+                self, proto, missing, [*map(declarations.of, proto.output)], self._import_fault(canonical(key[1]))
+            )
         tensors = {a.name: self.source.tensor(a.t) for a in attributes if a.type == _TENSOR}
         # Tensors that were not read may differ, so their nodes share nothing.
         if any([a.type in (_GRAPH, 0) for a in attributes]) or any([t.content is None for t in tensors.values()]):
@@ -191,18 +193,17 @@ class Reader:
         )
 
     def _import_fault(self, domain: str) -> str:
-        if canonical(domain) in self._imported or not self.source.needs_imports:
+        if domain in self._imported or not self.source.needs_imports:
             return ""
         return (
             f"{'its function' if self._outer else 'the model'} imports no opset for the domain {domain or 'ai.onnx'!r}"
         )
 
     def _bind(self, key: Key, attributes: Sequence[AttributeProto], inputs: list[str]) -> Operator:
-        op, domain, outputs = key
-        definition = self._definition(op, domain)
-        rule, signature, validates = definition.rule, definition.signature, self.source.validates
+        op, domain, outputs = key[0], canonical(key[1]), key[2]
+        rule, signature, _, _, version = definition = self._definition(op, domain)
         assert rule
-        usable, (fatal, harmless) = check_attributes(attributes, canonical(domain), op, definition)
+        usable, fatal, harmless = check_attributes(attributes, domain, op, definition)
         values: dict[str, Any] = {}
         graphs = []
         for attribute in usable:
@@ -214,9 +215,10 @@ class Reader:
         if "outputs" in rule.keywords:
             values["outputs"] = outputs
         if "opset" in rule.keywords:
-            values["opset"] = definition.version
-        faults = Faults(fatal, self._import_fault(domain) or (harmless if validates else ""))
-        operator = OnnxOperator(op, rule, signature, values, outputs, faults, checks_types=validates)
+            values["opset"] = version
+        validates = self.source.validates
+        harmless = self._import_fault(domain) or (harmless if validates else "")
+        operator = OnnxOperator(op, rule, signature, values, outputs, fatal, harmless, validates)
         for attribute in graphs:
             if attribute.name not in operator.graphs:
                 inputs += operator.add_graph(attribute.name, self._subgraph(attribute.g))

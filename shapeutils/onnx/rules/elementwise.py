@@ -61,12 +61,17 @@ for _op, _function in {
     rule(_op)(_unary(_function))
 
 
-def _binary(operation: Operation | None, dtype: int = INFERRED) -> Callable[..., Output]:
-    def apply(a: Tensor, b: Tensor, *, opset: int, broadcast: int = 0) -> Output:
-        # Before opset 7, only b broadcasts, and from any axis.
-        return a.dims if opset < 7 and broadcast else folded(operation, (a, b), dtype)
+def _binary(operation: Operation | None, dtype: int = INFERRED) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda a, b: folded(operation, (a, b), dtype)
 
-    return apply
+
+def _register_binary(op: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @rule(op)
+    def one_way(a: Tensor, b: Tensor, *, broadcast: int = 0) -> Output:
+        """Before opset 7, only b broadcasts, and from any axis."""
+        return a.dims if broadcast else function(a, b)
+
+    rule(op, since=7)(function)
 
 
 def _power(base: Element, exponent: Element) -> Element:
@@ -89,7 +94,7 @@ for _op, _operation in {
     "Pow": _power,
     **dict.fromkeys(["BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat"]),
 }.items():
-    rule(_op)(_binary(_operation))
+    _register_binary(_op, _binary(_operation))
 
 for _op, _operation in {
     "And": arithmetic.logical_and,
@@ -101,7 +106,7 @@ for _op, _operation in {
     "Less": arithmetic.is_less,
     "LessOrEqual": arithmetic.is_at_most,
 }.items():
-    rule(_op)(_binary(_operation, DType.BOOL))
+    _register_binary(_op, _binary(_operation, DType.BOOL))
 
 
 def _variadic(operation: Operation | None) -> Callable[..., Tensor]:
@@ -125,14 +130,14 @@ def _list_divisors(a: Tensor, b: Tensor) -> None:
             runtime_requires_any(unequal(divisor, 0), *[equal(dim, 0) for dim in a.shape])
 
 
-@rule("Div")
-def div(a: Tensor, b: Tensor, *, opset: int, broadcast: int = 0) -> Output:
-    if opset < 7 and broadcast:
-        return a.dims
+def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in arithmetic.INT_RANGES:
         return folded(arithmetic.true_divide, (a, b))
     _list_divisors(a, b)
     return folded(arithmetic.truncate_divide, (a, b))
+
+
+_register_binary("Div", div)
 
 
 @rule("Mod")

@@ -40,12 +40,18 @@ class Follower:
         self.model, self.inputs, self.names = model, inputs, names
         with collector_paused(len(model.graph.node)):
             prepared = self._prepare_again() if options is None else prepare(model, **options)
-            self._reader = prepared.reader
-            self._start: tuple[Start, frozenset[str]] | None = prepared.start, prepared.defaults
-            self._main = main = Block(model.graph, nodes=prepared.graph.nodes)
+        self._begin(prepared)
+        if self._tracking and prepared.reader.source.needs_weights(self._tracking.engine.scope):
+            self._begin(prepared.with_weights())
+
+    def _begin(self, prepared: Prepared) -> None:
+        self._reader = prepared.reader
+        self._start: tuple[Start, frozenset[str]] | None = prepared.start, prepared.defaults
+        with collector_paused(prepared.graph.size):
+            self._main = main = Block(self.model.graph, nodes=prepared.graph.nodes)
             if missing := [name for name in main.outputs if not main.defines(name)]:
                 raise ModelError(f"the graph output {min(missing)!r} is not defined")
-            self.journal = Journal(Lookup(main), names)
+            self.journal = Journal(Lookup(main), self.names)
             self._graph = WiredGraph(main.entries, main.outputs, prepared.graph.constants)
         with collector_paused(len(main.entries) + len(self.journal.lookup.inner)):
             self._tracking: Tracking | None = self._track()
