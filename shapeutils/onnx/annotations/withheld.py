@@ -6,7 +6,7 @@
 - For a Squeeze with empty axes, it infers another rank than its kernel gives, which misleads the nodes that follow.
 - It refuses to load some nodes that run on an empty tensor, such as a Concat whose empty operand does not fit.
 - It refuses a Resize if it knows the rank of the input, but not the length of `sizes`.
-- Over a known size it can miscount the windows of a pool or a ConvTranspose, and keeps its own count.
+- Over a known size it can miscount the windows of a pool or a convolution, and keeps its own count.
 - In a subgraph of a function, it refuses any shape that differs from what it infers.
 - It may fail to inline an If within an If, once it knows both conditions.
 """

@@ -2,7 +2,7 @@
 
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import require
+from shapeutils.geometry.context import disputed, require
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import has_rank
 from shapeutils.symbolic import at_least
@@ -19,6 +19,8 @@ def loss(scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduc
         # The runtime gathers one score for each label, and so takes fewer labels than there are samples.
         for samples, given in zip(scores.shape[:1] + scores.shape[2:], labels.of_rank(scores.rank - 1)):
             require(at_least(samples, given), f"there are {given} labels for {samples} samples")
+            if type(samples) is type(given) is int and samples != given:
+                disputed("refuses")
     if reduction != "none":
         return [(), scores.dims]
     if weights is not None and not has_rank(weights, 1):

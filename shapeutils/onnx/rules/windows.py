@@ -105,6 +105,8 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) ->
     (batch, channels, *sizes), weight, axes = _operands(x, w, attributes)
     filters = _filters(channels, weight, bias, attributes.get("group", 1))
     if _is_same(attributes):
+        if 0 in sizes:
+            disputed("miscounts")
         return batch, filters, *map(_same_convolved, sizes, axes)
     spatial = [window.fitting_positions(n + (a.before + a.after), a.extent, a.stride) for n, a in zip(sizes, axes)]
     return batch, filters, *spatial
@@ -218,6 +220,8 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
     if ceil_mode == 1 and attributes.get("auto_pad") == "VALID":
         size_of = _valid_ceiled
     shape = (batch, channels, *[size_of(n, a, ceil_mode) for n, a in zip(sizes, window_axes(kernel_shape, attributes))])
+    if 0 in shape[2:]:
+        disputed("miscounts")
     return [shape, shape]
 
 
@@ -226,6 +230,8 @@ def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     if axis.dilated and axis.extent != 1:
         disputed("miscounts")
         return unknown("ambiguous", high=size)
+    if ceil_mode == 1 and low(axis.extent - axis.stride) < 0:
+        disputed("miscounts")
     return window.same_positions(size, axis.stride)
 
 

@@ -205,14 +205,32 @@ def test_the_shapes_around_a_ceiled_pool_in_the_subgraph_of_a_function_are_withh
     assert session.run(None, {"x": np.ones((1, 1, 3), np.float32), "c": np.array(True)})[0].shape == (1, 1, 1)
 
 
-def test_the_shapes_around_a_shrinking_conv_transpose_in_the_subgraph_of_a_function_are_withheld():
-    """onnx infers rank 2 for it."""
-    proto = model(f"""(float[N, 1, 7] x, float[1, 1, 1] w, bool c) => (y) {{ y = custom.F(x, w, c) }}
+@pytest.mark.parametrize(
+    ("node", "size"),
+    [
+        ("ConvTranspose <output_shape = [1]> (a, k)", 7),
+        ('Conv <auto_pad = "SAME_UPPER", strides = [3]> (a, k)', 0),
+        ('MaxPool <auto_pad = "SAME_LOWER", kernel_shape = [2], strides = [4], ceil_mode = 1> (a)', 4),
+        ('LpPool <auto_pad = "SAME_LOWER", kernel_shape = [1], strides = [2]> (a)', 0),
+    ],
+)
+def test_the_shapes_around_miscounted_windows_in_the_subgraph_of_a_function_are_withheld(node, size):
+    proto = model(f"""(float[N, 1, {size}] x, float[1, 1, 2] w, bool c) => (y) {{ y = custom.F(x, w, c) }}
         {FUNCTION} F (a, k, c) => (b) {{ b = If(c) <
-            then_branch = t () => (p) {{ p = ConvTranspose <output_shape = [1]> (a, k) }},
-            else_branch = e () => (q) {{ q = ConvTranspose <output_shape = [2]> (a, k) }}> }}""")
-    feeds = {"x": ones(2, 1, 7), "w": ones(1, 1, 1), "c": np.array(True)}
-    assert run(proto, **feeds)[0].shape == run(infer_shapes(proto), **feeds)[0].shape == (2, 1, 1)
+            then_branch = t () => (p) {{ p = {node} }}, else_branch = e () => (q) {{ q = {node} }}> }}""")
+    written = infer_shapes(proto)
+    assert declared(written.functions[0].node[0].attribute[0].g)["p"] == "FLOAT"
+    onnxruntime.InferenceSession(written.SerializeToString())
+
+
+def test_the_shapes_before_a_loss_with_too_few_labels_are_withheld():
+    proto = model(
+        """(float[3, 2] x, int64[2] labels) => (y) {
+        mask = GreaterOrEqual (x, x)  scores = Cast <to = 1> (mask)
+        y = NegativeLogLikelihoodLoss (scores, labels) }""",
+        opset=13,
+    )
+    assert run(infer_shapes(proto), x=ones(3, 2), labels=np.array([0, 1]))[0] == -1
 
 
 def test_the_shapes_that_decide_an_if_within_an_if_are_withheld():
