@@ -81,9 +81,10 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
     inputs = dict(declared)
     for name, shape in by_name("inputs", options.get("inputs"), "input", inputs).items():
         inputs[name] = with_shape(name, inputs[name], shape)
-    taken = {*_names_in(inputs.values())}
-    inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
     names = _names_in(inputs.values())
+    taken = {*names}
+    inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
+    names = _names_in(inputs.values()) if len(taken) > len(names) else names
     sizes = {n: fixed_size(n, size) for n, size in by_name("sizes", options.get("sizes"), "input dim", names).items()}
     inputs = _with_sizes(inputs, sizes)
     filled: dict[str, Size] = {}
@@ -166,7 +167,7 @@ def _named(name: str, value: Value, taken: set[str]) -> Value:
         return value
     if len(value.dims) > MAX_RANK:
         raise ShapeError(f"the input {name!r} has rank {len(value.dims)}, above the limit of {MAX_RANK}")
-    if any(isinstance(dim, int) and dim >= 2**63 for dim in value.dims):
+    if any([isinstance(dim, int) and dim >= 2**63 for dim in value.dims]):
         raise ShapeError(f"the input {name!r} has a dim that does not fit 64 bits")
     if None not in value.dims:
         return value

@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar
 
 from shapeutils.engine.graph import Operator
@@ -102,14 +103,10 @@ class RuleOperator(Operator):
 
     def typed(self, result: Any, inputs: Sequence[Value | None]) -> Sequence[Value]:
         """What a rule returned, as one value for each output."""
-        if type(result) is not list:
-            if len(self.dtypes) == 1:
-                return (_typed(result, self.dtypes[0], inputs),)
-            result = [result]
-        outputs = [_typed(output, source, inputs) for output, source in zip(result, self.dtypes)]
-        for source in self.dtypes[len(outputs) :]:
-            outputs.append(_typed(None, source, inputs))
-        return outputs
+        if type(result) is not list and len(self.dtypes) == 1:
+            return (result if type(result) is Tensor and result.dtype else _typed(result, self.dtypes[0], inputs),)
+        results = result if type(result) is list else [result]
+        return [_typed(output, source, inputs) for source, output in zip(self.dtypes, chain(results, repeat(None)))]
 
     def vague(self, inputs: Sequence[Value | None]) -> Sequence[Value]:
         return self.typed(self.rule.unranked(inputs, self.attributes), inputs)

@@ -71,7 +71,8 @@ def folded(operation: Operation | None, inputs: Sequence[Tensor], dtype: int = I
 def chosen(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """The elements of `a` where the condition holds, and else those of `b`. All three broadcast."""
     shape = broadcast(condition.shape, a.shape, b.shape)
-    return Tensor(INFERRED, shape, selected(condition, a, b, shape), span=spans.chosen(condition, a, b))
+    content = selected(condition, a, b, shape)
+    return Tensor(INFERRED, shape, content, span=None if content else spans.chosen(condition, a, b))
 
 
 def converted(x: Tensor, dtype: int) -> Tensor:
