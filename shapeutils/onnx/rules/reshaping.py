@@ -36,6 +36,8 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     constants = [size for size in target if type(size) is int and size < 0]
     if constants not in ([], [-1]):
         raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
+    if keeps_zeros and constants and 0 in target:
+        disputed("refuses")
     dims: list[Size | None] = []
     for axis, size in enumerate(target):
         if type(size) is int and size:

@@ -259,6 +259,13 @@ def test_a_resize_to_sizes_of_an_open_length_still_loads(sizes, scales):
     assert run(proto, **feeds)[0].shape == run(infer_shapes(proto), **feeds)[0].shape == (4, 5)
 
 
+def test_the_shapes_before_a_target_with_a_minus_one_and_a_kept_zero_are_withheld():
+    proto = model("""(float[N, 0] x) => (y) <int64[1] rest = {-1}> {
+        hits = NonZero (x)  none = Shape <start = 1> (hits)  target = Concat <axis = 0> (rest, none)
+        y = Reshape <allowzero = 1> (hits, target) }""")
+    assert run(infer_shapes(proto), x=ones(3, 0))[0].shape == run(proto, x=ones(3, 0))[0].shape
+
+
 def test_the_shapes_before_a_window_of_length_zero_are_withheld():
     proto = model("""(float[N] x) => (y) <int64[1] zero = {0}> {
         end = Shape (x)  none = Slice (x, end, zero)  length = Size (none)  y = HannWindow (length) }""")
