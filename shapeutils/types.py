@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from shapeutils.symbolic import Dim, Size, is_placeholder, symbol
+
+_SIZES = frozenset({int, Dim})
 
 
 class DType(IntEnum):
@@ -73,7 +75,9 @@ class TensorType:
 
     def __init__(self, dtype: int, shape: Iterable[Size | str | None] | None, sparse: bool = False) -> None:
         """A string in `shape` is the name of a dim."""
-        dims = None if shape is None else tuple([_named(dim) if isinstance(dim, str) else dim for dim in shape])
+        dims: Any = None if shape is None else tuple(shape)
+        if dims and not _SIZES.issuperset(map(type, dims)):
+            dims = tuple([_named(dim) if isinstance(dim, str) else dim for dim in dims])
         object.__setattr__(self, "dtype", dtype)
         object.__setattr__(self, "shape", dims)
         object.__setattr__(self, "sparse", sparse)

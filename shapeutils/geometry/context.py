@@ -7,11 +7,11 @@ variable, so that no rule has to pass it along.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 from shapeutils.symbolic import Condition, Dim, Facts, Size, equal, unequal
 from shapeutils.symbolic.bounds import Bound
@@ -29,6 +29,7 @@ Assumption: TypeAlias = Literal["nonempty", "nonempty made-up", "small"]
 """The kinds: a size is not zero; the same for one with a made-up symbol; a size is small enough for a float."""
 Dispute: TypeAlias = Literal["refuses", "misinfers", "miscounts"]
 """What the runtime does: it refuses the model, infers a wrong output, or infers one from fixed sizes only."""
+_Result = TypeVar("_Result")
 
 
 class Origin(NamedTuple):
@@ -132,11 +133,13 @@ class Context:
         """Makes this the current context for the length of a `with` block."""
         return _Entered(self)
 
-    def runner(self) -> Callable[..., Any]:
-        """`run(function, *args)` makes a call with this as the current context, far faster than `entered`."""
-        variables = copy_context()
-        variables.run(_current.set, self)
-        return variables.run
+    def run(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """Makes a call with this as the current context, which is quicker than `entered`."""
+        token = _current.set(self)
+        try:
+            return function(*args)
+        finally:
+            _current.reset(token)
 
 
 def _are_contradictory(facts: Facts, conditions: Iterable[Condition]) -> bool:

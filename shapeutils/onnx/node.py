@@ -97,14 +97,13 @@ class _Caches:
 
     def _in_shared_scope(self, node: Node, inputs: Sequence[Value | None]) -> Inferred:
         scope, self._scope = self._scope or _new_scope(node), None  # a custom rule may call `infer_node` meanwhile
-        outputs = _infer(scope, node, inputs)
         context = scope.context
+        outputs = context.run(_infer, scope, node, inputs)
         made_up = context.symbols.origins
         if not (made_up or context.facts.version or context.assumed or context.required or scope.problems):
             self._scope = scope
-        elif not names_in(inputs).isdisjoint(made_up):
-            return infer_alone(node, inputs)
-        return _checked(scope, outputs)
+            return outputs, ()
+        return _checked(scope, outputs) if names_in(inputs).isdisjoint(made_up) else infer_alone(node, inputs)
 
 
 _thread = threading.local()
@@ -122,7 +121,7 @@ def infer_alone(node: Node, inputs: Sequence[Value | None]) -> Inferred:
     """Infers a node in a scope of its own, and raises its first problem."""
     scope = _new_scope(node)
     scope.context.symbols.taken.update(names_in(inputs))
-    return _checked(scope, _infer(scope, node, inputs))
+    return _checked(scope, scope.context.run(_infer, scope, node, inputs))
 
 
 def _follows_data(node: Node) -> bool:
@@ -137,11 +136,11 @@ def _new_scope(node: Node) -> Scope:
 
 
 def _infer(scope: Scope, node: Node, inputs: Sequence[Value | None]) -> Sequence[Value]:
-    with scope.context.entered():
-        if not scope.normalizer.current.issuperset(inputs):
-            inputs = [value and scope.normalize(value) for value in inputs]
-        scope.values = {name: value for name, value in zip(node.inputs, inputs) if value}
-        return scope.infer(node, (node.operator, *inputs))
+    """It needs the scope's context as the current one."""
+    if not scope.normalizer.current.issuperset(inputs):
+        inputs = [value and scope.normalize(value) for value in inputs]
+    scope.values = {name: value for name, value in zip(node.inputs, inputs) if value}
+    return scope.infer(node, (node.operator, *inputs))
 
 
 def _checked(scope: Scope, outputs: Sequence[Value]) -> Inferred:

@@ -88,15 +88,14 @@ class OnnxOperator(RuleOperator):
         return outputs
 
     def _type_fault(self, inputs: Sequence[Value | None]) -> str:
-        explicit = inputs[: len(inputs) - self.captures]
+        explicit = inputs[: -self.captures] if self.captures else inputs
         key = tuple([value[0] if type(value) is Tensor and value[0] else value for value in explicit])
-        if key not in self._type_faults:
+        if (fault := self._type_faults.get(key)) is None:
             names = [f" ({name})" for name in self.rule.inputs]
             titles = [f"input {position}{name}" for position, name in zip(range(len(key)), chain(names, repeat("")))]
-            self._type_faults[key] = (
-                type_fault(self._signature.parameters(), explicit, titles) if self._signature else ""
-            )
-        return self._type_faults[key]
+            fault = type_fault(self._signature.parameters(), explicit, titles) if self._signature else ""
+            self._type_faults[key] = fault
+        return fault
 
     def _infer_unusual(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
         if self.fault:
