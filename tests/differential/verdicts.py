@@ -6,7 +6,7 @@ from shapeutils import ShapeError, analyze, compare, make_inputs
 from shapeutils.onnx.runtime.session import LoadError
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.mutants import mutant
-from tests.differential.runs import checked_runs
+from tests.differential.runs import checked_runs, plain_outputs
 
 _SECONDS = 2  # a mutant's loop may never end
 _LARGEST_WITNESS = 40
@@ -44,10 +44,17 @@ def _check_equal(case, after, comparison, runs, tally):
     for old, new in [(old, new) for old in runs for new in new_runs if old.feeds is new.feeds]:
         for name in [name for name, output in comparison.outputs.items() if output.verdict == "equal"]:
             tally["verdicts of equal"] += 1
-            if _seen(old, name) != _seen(new, name):
+            if _seen(old, name) != _seen(new, name) and not _rests_on_unset_elements(case.model, old.feeds):
                 text = f"{name} is {_seen(old, name)}, then {_seen(new, name)}\nwith {feeds_text(old.feeds)}"
                 return Fault("equal, but the runs differ", text)
     return None
+
+
+def _rests_on_unset_elements(model, feeds):
+    """Whether the original's own shapes change with what lies in fresh memory: zeros, or other bytes."""
+    results = [plain_outputs(model, feeds, filler) for filler in (0xFF, 0xBF)]
+    shapes = [[getattr(output, "shape", None) for output in r] for r in results if not isinstance(r, Exception)]
+    return len(shapes) == 2 and shapes[0] != shapes[1]
 
 
 def _passes_the_checker(after, before):
