@@ -29,7 +29,8 @@ _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAP
 _CONSTANT = ("Constant", "", 1)
 _CONSTANT_RULE = BUILT_IN.find("", "Constant", 1)
 _UNDECLARED = Declarations(None, None)
-_BATCH = 256
+_BATCH = 64
+"""Few enough rows to stay in the CPU's cache, and to be freed before they set off the cycle collector."""
 _ALL = slice(None)
 _serialise = AttributeProto.SerializeToString
 
@@ -43,7 +44,7 @@ def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 
 class _Streamed(Graph):
-    """Reads its nodes without their names, in batches that stay in the CPU's cache. It lists them only if asked."""
+    """Reads its nodes without their names, in batches. It lists them only if asked."""
 
     def __init__(
         self, reader: Reader, proto: GraphProto, inputs: list[str], outputs: list[str], constants: dict[str, Value]
