@@ -142,8 +142,27 @@ def test_tensors_that_were_not_read_share_no_size(op, inputs):
     assert analysis["y"] != analysis["z"]
 
 
-def test_a_long_float_constant_is_read_where_a_size_depends_on_it():
-    check(f"() => (r) <float[20] k = {{{'0, 1, ' * 9}0, 0}}> {{ r = NonZero(k) }}", "int64[1, 9]")
+WEIGHTS = f"float[20] k = {{{'0, 1, ' * 9}0, 0}}"
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        "r = NonZero(k)",
+        "r = If(c) <then_branch = t () => (p) { p = NonZero(k) }, else_branch = e () => (q) { q = NonZero(k) }>",
+    ],
+)
+def test_a_long_float_constant_is_read_where_a_size_depends_on_it(search):
+    proto = model(f"(bool c, int64[1] open) => (r, s) <{WEIGHTS}, int64[1] open = {{3}}> {{ {search}  s = Neg(open) }}")
+    analysis = analyze(proto)
+    assert analysis.shape("r") == ShapeTracker(proto).shape("r") == (1, 9)
+    assert analysis.contents("s") != (-3,)
+    assert [dim.dim_value for dim in infer_shapes(proto).graph.output[0].type.tensor_type.shape.dim] == [1, 9]
+
+
+def test_a_long_float_constant_is_not_read_for_a_search_of_data():
+    analysis = analyze(model(f"(float[N] x) => (r, s) <{WEIGHTS}> {{ r = NonZero(x)  s = Neg(k) }}"))
+    assert analysis.contents("s") is None
 
 
 def test_a_subgraph_needs_no_import_if_infer_node_is_given_one_version():
