@@ -6,6 +6,7 @@ variable, so that no rule has to pass it along.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from copy import copy
@@ -27,8 +28,9 @@ Message: TypeAlias = str | Callable[[], str]
 Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
 Assumption: TypeAlias = Literal["nonempty", "nonempty made-up", "small"]
 """The kinds: a size is not zero; the same for one with a made-up symbol; a size is small enough for a float."""
-Dispute: TypeAlias = Literal["refuses", "misinfers", "miscounts"]
-"""What the runtime does: it refuses the model, infers a wrong output, or infers one from fixed sizes only."""
+Dispute: TypeAlias = Literal["fails", "misinfers", "miscounts"]
+"""What the runtime does: it refuses or breaks the node, infers a wrong shape, or infers one from fixed sizes only."""
+_MAX_ASSUMED_WEIGHT = 16
 _Result = TypeVar("_Result")
 
 
@@ -108,7 +110,20 @@ class Context:
                 Facts(), [condition, *relations]
             ):
                 broken.append(condition)
-        return frozenset(map(self.kind_of, broken))
+        return frozenset(map(self.kind_of, broken or self._ruled_out_by_a_choice(assumed)))
+
+    def _ruled_out_by_a_choice(self, assumed: list[Condition]) -> list[Condition]:
+        """Such as `n >= 3` by `n == 1 or n == 2`, which is required but no fact."""
+        by_names: defaultdict[frozenset[str], list[Condition]] = defaultdict(list)
+        for condition in assumed:
+            by_names[condition.names].append(condition)
+        return [
+            condition
+            for options in (self.required if assumed else ())
+            if len(options) > 1 and all(option.names == options[0].names for option in options)
+            for condition in by_names.get(options[0].names, ())
+            if all(_are_contradictory(Facts(), [option, condition]) for option in options)
+        ]
 
     def kind_of(self, assumption: Condition) -> Assumption:
         if assumption.relation == ">=":
@@ -307,7 +322,13 @@ def nonzero(size: Size) -> bool:
     context = current()
     if context.facts.low(size) > 0 or ((size, "!="),) in context.assumed:
         return True
-    return _assume(Condition(size, "!="), is_ordinarily_positive)
+    return _assume(Condition(size, "!="), _is_ordinary_size)
+
+
+def _is_ordinary_size(size: Size) -> bool:
+    """A long formula of cases may be one that no run meets, and it is too hard to prove that, or to read."""
+    is_tangled = isinstance(size, Dim) and not is_plain_form(size) and weight(size) > _MAX_ASSUMED_WEIGHT
+    return not is_tangled and is_ordinarily_positive(size)
 
 
 def small_enough(margin: Size) -> bool:

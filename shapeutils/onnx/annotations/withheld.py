@@ -3,39 +3,52 @@
 - It infers every branch when it loads a model. One that cannot run may pass only because its shapes are not known.
 - Before opset 11 it takes an If's branches to give equal shapes, and merges what it knows of the two.
 - After no trips, it makes up the shape of a Loop's scan output from what it knows of the body's.
-- For a Squeeze with empty axes, it infers another rank than its kernel gives, which misleads the nodes that follow.
-- It refuses to load some nodes that run on an empty tensor, such as a Concat whose empty operand does not fit.
-- It refuses a Resize if it knows the rank of the input, but not the length of `sizes`.
-- Over a known size it can miscount the windows of a pool or a convolution, and keeps its own count.
-- In a subgraph of a function, it refuses any shape that differs from what it infers.
 - It may fail to inline an If within an If, once it knows both conditions.
+- It infers some nodes otherwise than their kernels run them, and then refuses or misleads the nodes that follow. Rules
+  mark those as `disputed`. So is a node with an ambiguous size of a fixed bound, since the runtime infers the spec's.
+- In a function, it refuses any shape that differs from what it infers.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from math import inf
 
 from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
 from shapeutils.geometry.context import Dispute
+from shapeutils.symbolic import symbol
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     """The values in those places, and all that they are computed from."""
     withheld: defaultdict[Scope, set[str]] = defaultdict(set)
     scopes = result.root.with_inner()
+    disputed = _disputes(result)
     pending = [(scope, name) for scope in scopes[1:] for name in _sensitive(scope, result, opset)]
     pending += [(site.scope, site.node.inputs[0]) for site in _nested_known_ifs(scopes)]
-    if disputed := result.root.context.symbols.disputed:
-        pending += _disputed_inputs(scopes, result, disputed)
+    if disputed:
+        pending += _around_disputes(scopes, result, disputed)
     while pending:
         scope, name = pending.pop()
         if name in scope.values and name not in withheld[scope]:
             withheld[scope].add(name)
             pending += _sources(scope, name, result)
+    # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
+    for scope in filter(_open_scans, scopes[1:]):
+        withheld[scope].update([name for name, _ in scope.computed()])
     return withheld
+
+
+def _disputes(result: Result) -> set[tuple[object, Dispute]]:
+    context = result.root.context
+    return context.symbols.disputed | {
+        (origin.site.node.operator, "misinfers")
+        for name, origin in context.symbols.origins.items()
+        if origin.reason == "ambiguous" and origin.is_size and context.facts.high(symbol(name)) < inf
+    }
 
 
 def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
@@ -43,16 +56,19 @@ def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
     return [site for site in taken.values() if site.scope in taken]
 
 
-def _disputed_inputs(
-    scopes: list[Scope], result: Result, disputed: Container[tuple[object, Dispute]]
+def _around_disputes(
+    scopes: list[Scope], result: Result, disputed: set[tuple[object, Dispute]]
 ) -> Iterator[tuple[Scope, str]]:
+    operators = {operator for operator, _ in disputed}
     read = {name for scope in scopes for node in scope.graph.nodes for name in node.inputs}
     for scope in scopes:
-        for node in scope.graph.nodes:
+        for node in [node for node in scope.graph.nodes if node.operator in operators]:
+            if scope.in_function:
+                yield from ((inner, name) for inner in scope.with_inner() for name in inner.values)
             operator, is_read = node.operator, len(scopes) > 1 or node.key in read
             if (
                 # ConcatFromSequence shares Concat's rule, but the runtime sees only one item's type.
-                ((operator, "refuses") in disputed and operator.op != "ConcatFromSequence")
+                ((operator, "fails") in disputed and operator.op != "ConcatFromSequence")
                 or (is_read and (operator, "misinfers") in disputed)
                 or (is_read and (operator, "miscounts") in disputed and _has_a_fixed_size(node, scope, result))
             ):
@@ -70,15 +86,16 @@ def _sensitive(scope: Scope, result: Result, opset: int) -> Iterable[str]:
     op = "" if graph.is_function else site.node.operator.op
     if (scope.when is False and scope.fails) or (op == "If" and opset < 11 and _branches_differ(site, result)):
         return scope.values
-    disputed = {operator for operator, _ in result.root.context.symbols.disputed} if op and scope.in_function else ()
-    if disputed and any(node.operator in disputed for node in graph.nodes):
-        return scope.values
-    if op == "Loop":
-        scans = list(zip(site.node.outputs, graph.outputs[1:]))[len(graph.inputs) - 2 :]
-        return [
-            inner for outer, inner in scans if outer and _is_ranked(scope, inner) and not _is_ranked(site.scope, outer)
-        ]
-    return ()
+    return _open_scans(scope)
+
+
+def _open_scans(scope: Scope) -> list[str]:
+    """The scan outputs of a Loop's body that have a rank inside it and none outside, since there may be no trip."""
+    site, graph = scope.caller, scope.graph
+    if site is None or graph.is_function or site.node.operator.op != "Loop":
+        return []
+    scans = list(zip(site.node.outputs, graph.outputs[1:]))[len(graph.inputs) - 2 :]
+    return [inner for outer, inner in scans if outer and _is_ranked(scope, inner) and not _is_ranked(site.scope, outer)]
 
 
 def _is_ranked(scope: Scope, name: str) -> bool:

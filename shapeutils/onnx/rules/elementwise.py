@@ -7,7 +7,7 @@ from functools import reduce
 from shapeutils.engine.rules import Output
 from shapeutils.geometry import context
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, runtime_requires_any
+from shapeutils.geometry.context import Shape, disputed, runtime_requires_any
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_choice, require_single
 from shapeutils.symbolic import Dim, equal, unequal
@@ -134,6 +134,8 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in arithmetic.INT_RANGES:
         return folded(arithmetic.true_divide, (a, b))
     _list_divisors(a, b)
+    if a.content == (1,) and b.ints is None:  # the optimiser turns (1/b)*c into c/b, for integers too
+        disputed("fails")
     return folded(arithmetic.truncate_divide, (a, b))
 
 
@@ -170,7 +172,10 @@ def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Ten
 @rule("PRelu")
 def prelu(x: Tensor, slope: Tensor, *, opset: int) -> Shape:
     # The spec lets only the slope broadcast, but the runtime stretches x too.
-    return x.shape if opset < 7 else broadcast(x.shape, slope.shape)
+    shape = x.shape if opset < 7 else broadcast(x.shape, slope.shape)
+    if len(shape) > x.rank or any([old == 1 != new for old, new in zip(x.shape, shape)]):
+        disputed("misinfers")
+    return shape
 
 
 def as_dtype(attribute: int | str) -> int:

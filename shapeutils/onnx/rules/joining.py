@@ -60,7 +60,7 @@ def _with_extra_axes(shapes: Sequence[Shape], axis: int) -> PartialShape:
             if _is_filled(shape):
                 raise ShapeError(failure)
             require_any(*[equal(dim, 0) for dim in shape], failure=failure)
-    disputed("refuses")
+    disputed("fails")
     usual = [shape for shape in shapes if len(shape) == rank]
     length = total([shape[axis] for shape in shapes])
     if not any(map(_is_filled, usual)):
@@ -87,7 +87,7 @@ def _is_filled(shape: Shape) -> bool:
 
 def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
     if len({shape[position] for shape in shapes if type(shape[position]) is int}) > 1:
-        disputed("refuses")
+        disputed("fails")
     # No caller can see to it that a made-up size is not zero, so such an operand comes last, and proves nothing.
     doubtful = {shape: None for shape in shapes if any(is_made_up(dim) and low(dim) < 1 for dim in shape)}
     filled = [shape for shape in shapes if shape not in doubtful and _is_filled(shape)]

@@ -36,8 +36,8 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     constants = [size for size in target if type(size) is int and size < 0]
     if constants not in ([], [-1]):
         raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
-    if keeps_zeros and constants and 0 in target:
-        disputed("refuses")
+    if 0 in target and _may_divide_by_zero(x, target, keeps_zeros):
+        disputed("fails")
     dims: list[Size | None] = []
     for axis, size in enumerate(target):
         if type(size) is int and size:
@@ -56,6 +56,14 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(x.shape, known, bool(constants), keeps_zeros):
         dims[dims.index(None)] = missing_dim(x.shape, known)
     return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
+
+
+def _may_divide_by_zero(x: Tensor, target: Shape, keeps_zeros: bool) -> bool:
+    """Whether the runtime may come to a -1 beside a dim of 0, where its optimiser puts -1 for a computed element."""
+    if 0 in (x.dims or ()) or (keeps_zeros and -1 in target):
+        return True
+    is_fused = not keeps_zeros and -1 not in target and sum([type(size) is not int for size in target]) == 1
+    return is_fused and not all([nonzero(dim) for dim, size in zip(x.dims or (), target) if size == 0])
 
 
 def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:
@@ -132,6 +140,8 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
         if low(size) < 0:
             require(at_least(size, 0), f"the target dim {size} is negative")
     dims = broadcast(x.shape, target)
+    if 0 in target and dims != x.dims:  # the optimiser drops the node as if the 0 were a 1
+        disputed("fails")
     return Tensor(INFERRED, dims, repeated(x, dims), span=ramps.repeated(x, dims))
 
 

@@ -39,7 +39,7 @@ def resize(
     dims = list(x.of_rank(len(factors.as_sizes())) if x.dims is None and not axes else x.shape)
     chosen = distinct_axes(axes, len(dims)) or range(len(dims))
     if sizes is not None and not (sizes.dims and type(sizes.dims[0]) is int):
-        disputed("refuses")
+        disputed("fails")
     old = [dims[axis] for axis in chosen]
     if factors.content is None:
         new: Sequence[Size] = [unknown(factors) for _ in chosen]

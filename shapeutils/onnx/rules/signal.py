@@ -62,7 +62,7 @@ def stft(
 @rule("BlackmanWindow", "HammingWindow", "HannWindow")
 def cosine_window(size: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tensor:
     if (length := size.as_size()) == 0:
-        disputed("refuses")
+        disputed("fails")
     return Tensor(as_dtype(output_datatype), (length,))
 
 

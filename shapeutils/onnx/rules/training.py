@@ -20,7 +20,7 @@ def loss(scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduc
         for samples, given in zip(scores.shape[:1] + scores.shape[2:], labels.of_rank(scores.rank - 1)):
             require(at_least(samples, given), f"there are {given} labels for {samples} samples")
             if type(samples) is type(given) is int and samples != given:
-                disputed("refuses")
+                disputed("fails")
     if reduction != "none":
         return [(), scores.dims]
     if weights is not None and not has_rank(weights, 1):

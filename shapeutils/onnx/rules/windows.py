@@ -199,6 +199,8 @@ def transposed_shape(x: Tensor, w: Tensor, bias: Tensor | None, attributes: dict
             require(at_least(spatial[-1], 1), f"the pads leave nothing of an output of {full}")
         elif low(full - size * axis.stride) >= 0:
             spatial.append(size * axis.stride)
+            if extra:
+                disputed("miscounts")
         else:
             # SAME promises size*stride, but the runtime never pads by a negative amount.
             spatial.append(unknown("ambiguous", high=size * axis.stride))
@@ -215,7 +217,7 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
         _check_pads(attributes)
     batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
     if channels == 0:
-        disputed("refuses")
+        disputed("fails")
     size_of = _same_pooled if _is_same(attributes) else _pooled
     if ceil_mode == 1 and attributes.get("auto_pad") == "VALID":
         size_of = _valid_ceiled

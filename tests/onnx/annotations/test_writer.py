@@ -209,6 +209,7 @@ def test_the_shapes_around_a_ceiled_pool_in_the_subgraph_of_a_function_are_withh
     ("node", "size"),
     [
         ("ConvTranspose <output_shape = [1]> (a, k)", 7),
+        ('ConvTranspose <auto_pad = "SAME_LOWER", strides = [2], output_padding = [1]> (a, k)', 2),
         ('Conv <auto_pad = "SAME_UPPER", strides = [3]> (a, k)', 0),
         ('MaxPool <auto_pad = "SAME_LOWER", kernel_shape = [2], strides = [4], ceil_mode = 1> (a)', 4),
         ('LpPool <auto_pad = "SAME_LOWER", kernel_shape = [1], strides = [2]> (a)', 0),
@@ -264,6 +265,47 @@ def test_the_shapes_before_a_target_with_a_minus_one_and_a_kept_zero_are_withhel
         hits = NonZero (x)  none = Shape <start = 1> (hits)  target = Concat <axis = 0> (rest, none)
         y = Reshape <allowzero = 1> (hits, target) }""")
     assert run(infer_shapes(proto), x=ones(3, 0))[0].shape == run(proto, x=ones(3, 0))[0].shape
+
+
+@pytest.mark.parametrize(
+    ("shape", "nodes"),
+    [
+        ((1,), "y = Expand (hidden, zero)"),
+        ((1, 2), "wide = PRelu (hidden, square)  flat = Squeeze (wide)  y = Shape (flat)"),
+        ((2,), "back = Slice (hidden, minus, endless, zero, minus)  y = Shape (back)"),
+        ((1,), "n = Shape (hidden)  none = Div (n, three)  y = Mul (none, three)"),
+    ],
+)
+def test_the_shapes_are_withheld_with_which_the_runtime_would_compute_another_result(shape, nodes):
+    """Before opset 16, the runtime does not know the rank of a GreaterOrEqual."""
+    proto = model(
+        f"""(float{list(shape)} x, float[2, 2] square, int64[1] three) => (y)
+        <int64[1] zero = {{0}}, int64[1] minus = {{-1}}, int64[1] endless = {{2147483647}}> {{
+        mask = GreaterOrEqual (x, x)  hidden = Cast <to = 1> (mask)  {nodes} }}""",
+        opset=13,
+    )
+    feeds = {"x": ones(*shape), "square": ones(2, 2), "three": np.array([3])}
+    np.testing.assert_array_equal(run(infer_shapes(proto), **feeds)[0], run(proto, **feeds)[0], strict=True)
+
+
+def test_a_literal_zero_beside_one_computed_element_does_not_fail_an_empty_tensor_unannounced():
+    proto = model(
+        """(float[N, K] x) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}> {
+        mask = GreaterOrEqual (x, x)  shape = Shape (mask)  last = Slice (shape, one, two)
+        target = Concat <axis = 0> (zero, last)  y = Reshape (x, target) }""",
+        opset=13,
+    )
+    assert [*map(str, analyze(proto).assumptions)] == ["N >= 1"]
+    assert run(infer_shapes(proto, assume_nonempty=False), x=ones(0, 2))[0].shape == (0, 2)
+
+
+def test_no_shape_reaches_the_scan_output_of_no_trips_through_an_equal_node():
+    proto = model("""(int64 trips, int64[1] start) => (last, scan) { last, scan = Loop (trips, "", start) <
+        body = b (int64 i, bool go, int64[] s) => (bool[] on, int64[] next, float[] row) {
+            on = Identity (go)  a = Cast <to = 1> (s)  twin = Cast <to = 1> (s)
+            row = Neg (a)  next = Cast <to = 7> (twin) }> }""")
+    written, feeds = infer_shapes(proto, assume_nonempty=False), {"trips": np.array(0), "start": np.array([1])}
+    assert run(written, **feeds)[1].shape == run(proto, **feeds)[1].shape
 
 
 def test_the_shapes_before_a_window_of_length_zero_are_withheld():
