@@ -110,19 +110,20 @@ class Context:
                 Facts(), [condition, *relations]
             ):
                 broken.append(condition)
-        return frozenset(map(self.kind_of, broken or self._ruled_out_by_a_choice(assumed)))
+        return frozenset(map(self.kind_of, broken or self._ruled_out_by_one_clause(assumed)))
 
-    def _ruled_out_by_a_choice(self, assumed: list[Condition]) -> list[Condition]:
-        """Such as `n >= 3` by `n == 1 or n == 2`, which is required but no fact."""
+    def _ruled_out_by_one_clause(self, assumed: list[Condition]) -> list[Condition]:
+        """What the facts do not show: `n == 1 or n == 2` is no fact, and `n//2 == n` has replaced `n//2` in them."""
         by_names: defaultdict[frozenset[str], list[Condition]] = defaultdict(list)
         for condition in assumed:
             by_names[condition.names].append(condition)
         return [
             condition
             for options in (self.required if assumed else ())
-            if len(options) > 1 and all(option.names == options[0].names for option in options)
+            if options[0].relation == "==" or len(options) > 1
+            if all(option.names == options[0].names for option in options)
             for condition in by_names.get(options[0].names, ())
-            if all(_are_contradictory(Facts(), [option, condition]) for option in options)
+            if all(_are_contradictory(Facts(), [condition, option]) for option in options)
         ]
 
     def kind_of(self, assumption: Condition) -> Assumption:

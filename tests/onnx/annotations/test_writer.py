@@ -270,8 +270,8 @@ def test_the_shapes_before_a_target_with_a_minus_one_and_a_kept_zero_are_withhel
 @pytest.mark.parametrize(
     ("shape", "nodes"),
     [
-        ((1,), "y = Expand (hidden, zero)"),
-        ((1, 2), "wide = PRelu (hidden, square)  flat = Squeeze (wide)  y = Shape (flat)"),
+        ((1,), "none = Expand (hidden, zero)  y = Neg (none)"),
+        ((1, 2), "wide = PRelu (hidden, square)  flat = Squeeze (wide)  dims = Shape (flat)  y = Neg (dims)"),
         ((2,), "back = Slice (hidden, minus, endless, zero, minus)  y = Shape (back)"),
         ((1,), "n = Shape (hidden)  none = Div (n, three)  y = Mul (none, three)"),
     ],
