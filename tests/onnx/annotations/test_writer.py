@@ -279,7 +279,7 @@ def test_the_shapes_before_a_target_with_a_minus_one_and_a_kept_zero_are_withhel
 def test_the_shapes_are_withheld_with_which_the_runtime_would_compute_another_result(shape, nodes):
     """Before opset 16, the runtime does not know the rank of a GreaterOrEqual."""
     proto = model(
-        f"""(float{list(shape)} x, float[2, 2] square, int64[1] three) => (y)
+        f"""(float{list(shape)} x, float[S, 2] square, int64[1] three) => (y)
         <int64[1] zero = {{0}}, int64[1] minus = {{-1}}, int64[1] endless = {{2147483647}}> {{
         mask = GreaterOrEqual (x, x)  hidden = Cast <to = 1> (mask)  {nodes} }}""",
         opset=13,

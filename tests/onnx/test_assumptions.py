@@ -1,0 +1,32 @@
+"""An assumption is one that ordinary inputs meet."""
+
+import pytest
+
+from shapeutils import analyze
+from tests.graphs import model
+
+CONSTANTS = "<int64[1] zero = {0}, int64[1] two = {2}, int64[1] end = {9223372036854775807}>"
+TAIL = "start = Neg(k)  tail = Slice(other, start, end)"
+"""`other[-k:]`, which assumes that k is not zero."""
+
+
+def assumptions(nodes):
+    text = f"(float[N] x, float[M] other, float[2] pair) => (tail) {CONSTANTS} {{ n = Shape(x)  {nodes} }}"
+    return [*map(str, analyze(model(text)).assumptions)]
+
+
+@pytest.mark.parametrize(
+    ("size", "assumed", "demand"),
+    [
+        ("four = Add(two, two)  k = Div(n, four)", "N >= 4", "both = Add(x, pair)"),
+        ("k = Div(n, two)", "N >= 2", "half = Slice(x, zero, k)  dot = MatMul(half, x)"),
+    ],
+)
+def test_nothing_is_assumed_that_a_requirement_rules_out(size, assumed, demand):
+    assert assumptions(f"{size}  {TAIL}") == [assumed]
+    assert assumptions(f"{size}  {TAIL}  {demand}") == []
+
+
+def test_nothing_is_assumed_of_a_long_formula_of_cases():
+    steps = "m = Shape(other)  a = Min(n, m)  b = Max(n, m)  c = Mul(a, b)  d = Add(c, a)  e = Mul(d, b)  k = Add(e, d)"
+    assert assumptions(f"{steps}  {TAIL}") == []
