@@ -28,8 +28,9 @@ Message: TypeAlias = str | Callable[[], str]
 Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
 Assumption: TypeAlias = Literal["nonempty", "nonempty made-up", "small"]
 """The kinds: a size is not zero; the same for one with a made-up symbol; a size is small enough for a float."""
-Dispute: TypeAlias = Literal["fails", "misinfers", "miscounts"]
-"""What the runtime does: it refuses or breaks the node, infers a wrong shape, or infers one from fixed sizes only."""
+Dispute: TypeAlias = Literal["fails", "misinfers", "miscounts", "miscasts"]
+"""What the runtime does with a node: it refuses or breaks it; it infers a wrong shape; it does so from fixed sizes
+only; or it takes the output for a copy of the input, which matters if a Cast makes an integer of it again."""
 _MAX_ASSUMED_WEIGHT = 16
 _Result = TypeVar("_Result")
 

@@ -25,6 +25,7 @@ from shapeutils.geometry.choice import select
 from shapeutils.geometry.context import Assumption, Context, current, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
 from shapeutils.symbolic.dim import atom_of, isolate
+from shapeutils.symbolic.errors import Contradiction
 from shapeutils.symbolic.simplify import spread
 from shapeutils.values.model import INDEX_DTYPES, UNKNOWN, Chunks, Element, Opt, Seq, Tensor, Value, map_sizes, vector
 
@@ -139,8 +140,9 @@ def _fixed_point(
     refuted: frozenset[Assumption] = guesses.notes.get("refuted", frozenset())
     # A division that the limit or the first condition holds was made outside.
     given = [*initial, vector([limit, entry])]
+    entered = [None if limit is None else at_least(limit, 1), entry]
     while True:
-        context = body.fork(None if limit is None else at_least(limit, 1), entry)
+        context = body.fork(*entered)
         context.may_assume -= refuted
         mark = len(context.symbols.origins)
         with context.entered():
@@ -148,7 +150,13 @@ def _fixed_point(
             trip = context.make_up("data", 0, most, is_size=False)
             context.symbols.counters |= trip.names
             carried = [guesses.at(value, (i,), trip, inside=True) for i, value in enumerate(initial)]
-            scope, following = run(trip, carried, context)
+            try:
+                scope, following = run(trip, carried, context)
+            except Contradiction:
+                if not entered:
+                    raise
+                entered = []  # no run makes a trip, which the facts showed too late for `fork`
+                continue
         is_local = born_since(context, mark)
         check = _Widening(guesses, context.facts, is_local, partial(body.exported, is_local=is_local, inputs=given))
         for i, values in enumerate(zip(carried, following, strict=True)):

@@ -12,7 +12,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from math import inf
 
 from shapeutils.analysis.result import Result
@@ -20,13 +20,17 @@ from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
 from shapeutils.geometry.context import Dispute
 from shapeutils.symbolic import symbol
+from shapeutils.values.model import INDEX_DTYPES, Tensor
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     """The values in those places, and all that they are computed from."""
     withheld: defaultdict[Scope, set[str]] = defaultdict(set)
     scopes = result.root.with_inner()
-    disputed = _disputes(result)
+    ambiguous = _fixed_ambiguous_sizes(result)
+    disputed = {*result.root.context.symbols.disputed}
+    for site in ambiguous.values():
+        disputed.add((site.node.operator, "misinfers"))
     pending = [(scope, name) for scope in scopes[1:] for name in _sensitive(scope, result, opset)]
     pending += [(site.scope, site.node.inputs[0]) for site in _nested_known_ifs(scopes)]
     if disputed:
@@ -39,16 +43,28 @@ def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
     for scope in filter(_open_scans, scopes[1:]):
         withheld[scope].update([name for name, _ in scope.computed()])
+    for scope in scopes if ambiguous else ():
+        if names := [*_completed(scope, result, ambiguous.keys())]:
+            withheld[scope].update(names)
     return withheld
 
 
-def _disputes(result: Result) -> set[tuple[object, Dispute]]:
+def _fixed_ambiguous_sizes(result: Result) -> dict[str, Site]:
     context = result.root.context
-    return context.symbols.disputed | {
-        (origin.site.node.operator, "misinfers")
+    return {
+        name: origin.site
         for name, origin in context.symbols.origins.items()
         if origin.reason == "ambiguous" and origin.is_size and context.facts.high(symbol(name)) < inf
     }
+
+
+def _completed(scope: Scope, result: Result, ambiguous: Set[str]) -> Iterator[str]:
+    """The values that are read, and whose shape the runtime would take for a constant, with its own ambiguous sizes."""
+    read, simplify = {name for node in scope.graph.nodes for name in node.inputs}, result.root.context.facts.simplify
+    for name, value in scope.computed():
+        sizes = [simplify(dim) for dim in getattr(value, "dims", None) or () if dim is not None and name in read]
+        if (names := {name for size in sizes for name in getattr(size, "names", ())}) and names <= ambiguous:
+            yield name
 
 
 def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
@@ -61,18 +77,34 @@ def _around_disputes(
 ) -> Iterator[tuple[Scope, str]]:
     operators = {operator for operator, _ in disputed}
     read = {name for scope in scopes for node in scope.graph.nodes for name in node.inputs}
+    cast = {
+        name for scope in scopes for node in scope.graph.nodes if node.operator.op == "Cast" for name in node.inputs
+    }
     for scope in scopes:
         for node in [node for node in scope.graph.nodes if node.operator in operators]:
-            if scope.in_function:
-                yield from ((inner, name) for inner in scope.with_inner() for name in inner.values)
             operator, is_read = node.operator, len(scopes) > 1 or node.key in read
+            if scope.in_function and (operator, "miscasts") not in disputed:
+                yield from _in_and_from_a_function(scope)
             if (
                 # ConcatFromSequence shares Concat's rule, but the runtime sees only one item's type.
                 ((operator, "fails") in disputed and operator.op != "ConcatFromSequence")
                 or (is_read and (operator, "misinfers") in disputed)
                 or (is_read and (operator, "miscounts") in disputed and _has_a_fixed_size(node, scope, result))
+                or (node.key in cast and (operator, "miscasts") in disputed and _has_contents(node, scope))
             ):
                 yield from ((scope, name) for name in node.inputs)
+
+
+def _in_and_from_a_function(scope: Scope) -> Iterator[tuple[Scope, str]]:
+    yield from ((inner, name) for inner in scope.with_inner() for name in inner.values)
+    while scope.in_function and (site := scope.caller):
+        yield from ((site.scope, name) for name in site.node.outputs)
+        scope = site.scope
+
+
+def _has_contents(node: Node, scope: Scope) -> bool:
+    x = scope.values.get(node.inputs[0])
+    return isinstance(x, Tensor) and bool(x.content) and x.dtype in INDEX_DTYPES
 
 
 def _has_a_fixed_size(node: Node, scope: Scope, result: Result) -> bool:

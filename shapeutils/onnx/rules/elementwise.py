@@ -15,7 +15,7 @@ from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
 from shapeutils.values import arithmetic
 from shapeutils.values.folding import Operation, chosen, converted, folded, mapped
-from shapeutils.values.model import INFERRED, Element, Ratio, Tensor, Value
+from shapeutils.values.model import INDEX_DTYPES, INFERRED, Element, Ratio, Tensor, Value
 
 _MAX_EXPONENT = 8
 _TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOAT64}
@@ -193,6 +193,8 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
 @rule("Cast")
 def cast(x: Tensor, *, to: int | str, saturate: int = 1) -> Tensor:
     dtype = as_dtype(to)
+    if dtype == DType.BOOL and x.content and x.dtype in INDEX_DTYPES:
+        disputed("miscasts")
     # `saturate` is for float8 alone. With another dtype the runtime may leave the output unwritten.
     return converted(x, dtype) if saturate == 1 else Tensor(dtype, x.dims)
 

@@ -63,7 +63,7 @@ def _may_divide_by_zero(x: Tensor, target: Shape, keeps_zeros: bool) -> bool:
     if 0 in (x.dims or ()) or (keeps_zeros and -1 in target):
         return True
     is_fused = not keeps_zeros and -1 not in target and sum([type(size) is not int for size in target]) == 1
-    return is_fused and not all([nonzero(dim) for dim, size in zip(x.dims or (), target) if size == 0])
+    return is_fused and not (x.dims and all([nonzero(dim) for dim, size in zip(x.shape, target) if size == 0]))
 
 
 def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:

@@ -288,6 +288,20 @@ def test_the_shapes_are_withheld_with_which_the_runtime_would_compute_another_re
     np.testing.assert_array_equal(run(infer_shapes(proto), **feeds)[0], run(proto, **feeds)[0], strict=True)
 
 
+def test_no_shape_is_completed_around_the_rows_that_the_runtime_infers_for_the_indices_of_a_scalar():
+    """It infers no row, and its kernel gives one. The Reshape proves that there is one column."""
+    proto = model("""(float x) => (y, single) <int64[1] zero = {0}, int64[0] none = {}> {
+        hits = NonZero (x)  real = Cast <to = 1> (hits)  dims = Shape (real)  y = Neg (dims)
+        row = ReduceSum <keepdims = 0> (real, zero)  single = Reshape (row, none) }""")
+    assert run(infer_shapes(proto), x=ones())[0].tolist() == run(proto, x=ones())[0].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize(("reader", "written"), [("Cast <to = 7>", "FLOAT"), ("Not", "FLOAT, 2")])
+def test_a_size_is_withheld_that_the_runtime_would_follow_through_a_bool(reader, written):
+    proto = model(f"(float[2] x) => (y) {{ a = Neg (x)  n = Shape (a)  c = Cast <to = 9> (n)  y = {reader} (c) }}")
+    assert declared(infer_shapes(proto).graph)["a"] == written
+
+
 def test_a_literal_zero_beside_one_computed_element_does_not_fail_an_empty_tensor_unannounced():
     proto = model(
         """(float[N, K] x) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}> {

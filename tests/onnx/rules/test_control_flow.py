@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.graphs import check, problem
+from shapeutils import analyze
+from tests.graphs import check, model, problem
 
 SIZES = [{"N": n} for n in (1, 2, 5)]
 
@@ -211,3 +212,14 @@ def test_a_model_that_refutes_an_assumption_is_inferred_without_it():
         r = MatMul(w, x)
     }"""
     assert not check(text, ["float32[...]", "float32[3]"]).assumptions
+
+
+def test_a_loop_whose_trip_no_sizes_allow_is_no_problem():
+    """The MatMul proves that D is 0, though no fact says so. A trip needs an odd D."""
+    proto = model("""(float[D] x, float[K] k, float[1] one, float[3] start, float[4] next) => (dot, r)
+        <int64 six = {6}, int64 four = {4}> {
+        all = Concat<axis = 0>(x, x, k)  dot = MatMul(all, one)
+        d = Size(x)  many = Mul(d, six)  trips = Mod(many, four)
+        r = Loop(trips, "", start) <body = b (int64 i, bool go, float[] s) => (bool[] on, float[] t) {
+            on = Identity(go)  t = Identity(next) }> }""")
+    assert analyze(proto).problems == []
