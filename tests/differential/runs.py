@@ -1,6 +1,10 @@
-"""Runs of a case in onnxruntime: with every value in view, or for the outputs alone."""
+"""Runs of a case in onnxruntime: with every value in view, or for the outputs alone.
+
+A run for the outputs gets a copy of the feeds, since BatchNormalization in training mode overwrites its statistics.
+"""
 
 import ctypes
+from copy import deepcopy
 from typing import NamedTuple
 
 import onnxruntime
@@ -54,7 +58,9 @@ def outputs(model, sets):
     session = _or_error(
         onnxruntime.InferenceSession, model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
     )
-    return [session if isinstance(session, Exception) else _or_error(session.run, None, feeds) for feeds in sets]
+    if isinstance(session, Exception):
+        return [session] * len(sets)
+    return [_or_error(session.run, None, deepcopy(feeds)) for feeds in sets]
 
 
 def plain_outputs(model, feeds, filler):
@@ -62,7 +68,7 @@ def plain_outputs(model, feeds, filler):
     mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
     mallopt(_M_PERTURB, filler)
     try:
-        return _or_error(lambda: run(load(model), feeds))
+        return _or_error(lambda: run(load(model), deepcopy(feeds)))
     finally:
         mallopt(_M_PERTURB, 0)
 

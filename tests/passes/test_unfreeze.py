@@ -1,5 +1,6 @@
 """Each frozen model is unfrozen and run: at other sizes it must give what runs of the frozen one give."""
 
+from copy import deepcopy
 from random import Random
 
 import numpy as np
@@ -14,9 +15,10 @@ from tests.graphs import model
 
 
 def run(proto, feeds):
+    """It copies the feeds, since BatchNormalization in training mode overwrites its statistics."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feeds)
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, deepcopy(feeds))
 
 
 def with_weights(text, **shapes):
