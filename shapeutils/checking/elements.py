@@ -74,7 +74,10 @@ def wrong_element(stated: Contents, actual: Observed, sizes: Mapping[str, int], 
 
 
 def overflows(stated: Contents, actual: Observed, sizes: Mapping[str, int]) -> bool:
-    """Whether a formula is too large for 32 or 64 bits, and the real element is what it wraps around to."""
+    """Whether a formula is too large for 32 or 64 bits, and the real element is what it wraps around to.
+
+    A reduction may stop at the dtype's limit instead.
+    """
     bits = _WIDE_BITS.get(innermost(actual.type).dtype)
     for element, real in zip(stated, actual.elements or ()):
         if bits and isinstance(element, Dim):
@@ -82,6 +85,8 @@ def overflows(stated: Contents, actual: Observed, sizes: Mapping[str, int]) -> b
                 exact = evaluate(element, sizes)
             except ShapeError:  # a division by zero
                 continue
-            if isinstance(exact, int) and not -(2**bits) <= exact < 2**bits and (exact - real) % 2**bits == 0:
-                return True
+            if isinstance(exact, int):
+                clamped = max(-(2**bits), min(exact, 2**bits - 1))
+                if clamped != exact and (real == clamped or (exact - real) % 2**bits == 0):
+                    return True
     return False

@@ -84,6 +84,14 @@ def test_an_overflow_is_outside_the_promise():
     assert cross_check(model, {"k": [2**63 - 1]}).ok
 
 
+@pytest.mark.parametrize("k", [2**62, -(2**62)])
+def test_so_is_a_reduction_that_stops_at_the_limit(k):
+    model = parse("""g (int64[1] k) => (int64[1] y) <int64[1] three = {3}> {
+        both = Concat <axis = 0> (k, three)  y = ReduceProd (both) }""")
+    assert analyze(model).contents("y")
+    assert cross_check(model, {"k": [k]}).ok
+
+
 def test_a_watcher_gets_the_symbols_of_each_trip():
     model = parse("""
         g (float[n] x) => (float[?] y) <int64 two = {2}> {
