@@ -4,37 +4,26 @@
 - Before opset 11 it takes an If's branches to give equal shapes, and merges what it knows of the two.
 - After no trips, it makes up the shape of a Loop's scan output from what it knows of the body's.
 - It may fail to inline an If within an If, once it knows both conditions.
-- It infers some nodes otherwise than their kernels run them, and then refuses or misleads the nodes that follow. Rules
-  mark those as `disputed`. So is a node with an ambiguous size of a fixed bound, since the runtime infers the spec's.
-- In a function, it refuses any shape that differs from what it infers.
+- It infers some nodes otherwise than their kernels run them: see `disputes`.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
-from math import inf
+from collections.abc import Iterable, Iterator, Mapping
 
 from shapeutils.analysis.result import Result
-from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
-from shapeutils.geometry.context import Dispute
-from shapeutils.symbolic import symbol
-from shapeutils.values.model import INDEX_DTYPES, Tensor
+from shapeutils.onnx.annotations.disputes import around_disputes, completed_by_the_runtime
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     """The values in those places, and all that they are computed from."""
     withheld: defaultdict[Scope, set[str]] = defaultdict(set)
     scopes = result.root.with_inner()
-    ambiguous = _fixed_ambiguous_sizes(result)
-    disputed = {*result.root.context.symbols.disputed}
-    for site in ambiguous.values():
-        disputed.add((site.node.operator, "misinfers"))
     pending = [(scope, name) for scope in scopes[1:] for name in _sensitive(scope, result, opset)]
     pending += [(site.scope, site.node.inputs[0]) for site in _nested_known_ifs(scopes)]
-    if disputed:
-        pending += _around_disputes(scopes, result, disputed)
+    pending += around_disputes(scopes, result)
     while pending:
         scope, name = pending.pop()
         if name in scope.values and name not in withheld[scope]:
@@ -43,73 +32,14 @@ def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
     for scope in filter(_open_scans, scopes[1:]):
         withheld[scope].update([name for name, _ in scope.computed()])
-    for scope in scopes if ambiguous else ():
-        if names := [*_completed(scope, result, ambiguous.keys())]:
-            withheld[scope].update(names)
+    for scope, name in completed_by_the_runtime(scopes, result):
+        withheld[scope].add(name)
     return withheld
-
-
-def _fixed_ambiguous_sizes(result: Result) -> dict[str, Site]:
-    context = result.root.context
-    return {
-        name: origin.site
-        for name, origin in context.symbols.origins.items()
-        if origin.reason == "ambiguous" and origin.is_size and context.facts.high(symbol(name)) < inf
-    }
-
-
-def _completed(scope: Scope, result: Result, ambiguous: Set[str]) -> Iterator[str]:
-    """The values that are read, and whose shape the runtime would take for a constant, with its own ambiguous sizes."""
-    read, simplify = {name for node in scope.graph.nodes for name in node.inputs}, result.root.context.facts.simplify
-    for name, value in scope.computed():
-        sizes = [simplify(dim) for dim in getattr(value, "dims", None) or () if dim is not None and name in read]
-        if (names := {name for size in sizes for name in getattr(size, "names", ())}) and names <= ambiguous:
-            yield name
 
 
 def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
     taken = {s: s.caller for s in scopes if s.when is True and s.caller and s.caller.node.operator.op == "If"}
     return [site for site in taken.values() if site.scope in taken]
-
-
-def _around_disputes(
-    scopes: list[Scope], result: Result, disputed: set[tuple[object, Dispute]]
-) -> Iterator[tuple[Scope, str]]:
-    operators = {operator for operator, _ in disputed}
-    read = {name for scope in scopes for node in scope.graph.nodes for name in node.inputs}
-    cast = {
-        name for scope in scopes for node in scope.graph.nodes if node.operator.op == "Cast" for name in node.inputs
-    }
-    for scope in scopes:
-        for node in [node for node in scope.graph.nodes if node.operator in operators]:
-            operator, is_read = node.operator, len(scopes) > 1 or node.key in read
-            if scope.in_function and (operator, "miscasts") not in disputed:
-                yield from _in_and_from_a_function(scope)
-            if (
-                # ConcatFromSequence shares Concat's rule, but the runtime sees only one item's type.
-                ((operator, "fails") in disputed and operator.op != "ConcatFromSequence")
-                or (is_read and (operator, "misinfers") in disputed)
-                or (is_read and (operator, "miscounts") in disputed and _has_a_fixed_size(node, scope, result))
-                or (node.key in cast and (operator, "miscasts") in disputed and _has_contents(node, scope))
-            ):
-                yield from ((scope, name) for name in node.inputs)
-
-
-def _in_and_from_a_function(scope: Scope) -> Iterator[tuple[Scope, str]]:
-    yield from ((inner, name) for inner in scope.with_inner() for name in inner.values)
-    while scope.in_function and (site := scope.caller):
-        yield from ((site.scope, name) for name in site.node.outputs)
-        scope = site.scope
-
-
-def _has_contents(node: Node, scope: Scope) -> bool:
-    x = scope.values.get(node.inputs[0])
-    return isinstance(x, Tensor) and bool(x.content) and x.dtype in INDEX_DTYPES
-
-
-def _has_a_fixed_size(node: Node, scope: Scope, result: Result) -> bool:
-    dims = getattr(result.proved_type(scope, node.inputs[0]), "shape", None) or ()
-    return any(isinstance(dim, int) for dim in dims[2:])
 
 
 def _sensitive(scope: Scope, result: Result, opset: int) -> Iterable[str]:
