@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import isclose
 from typing import TypeAlias
 
 from shapeutils.analysis.analysis import Analysis, result_of
@@ -76,7 +77,7 @@ def wrong_element(stated: Contents, actual: Observed, sizes: Mapping[str, int], 
 def overflows(stated: Contents, actual: Observed, sizes: Mapping[str, int]) -> bool:
     """Whether a formula is too large for 32 or 64 bits, and the real element is what it wraps around to.
 
-    A reduction may stop at the dtype's limit instead.
+    A reduction adds up in float64, so it rounds above 2**53, and stops at the dtype's limit.
     """
     bits = _WIDE_BITS.get(innermost(actual.type).dtype)
     for element, real in zip(stated, actual.elements or ()):
@@ -85,8 +86,13 @@ def overflows(stated: Contents, actual: Observed, sizes: Mapping[str, int]) -> b
                 exact = evaluate(element, sizes)
             except ShapeError:  # a division by zero
                 continue
-            if isinstance(exact, int):
-                clamped = max(-(2**bits), min(exact, 2**bits - 1))
-                if clamped != exact and (real == clamped or (exact - real) % 2**bits == 0):
-                    return True
+            if isinstance(exact, int) and exact != real and _overflows_to(exact, real, 2**bits):
+                return True
     return False
+
+
+def _overflows_to(exact: int, real: float, limit: int) -> bool:
+    clamped = max(-limit, min(exact, limit - 1))
+    if clamped != exact and (real == clamped or (exact - real) % limit == 0):
+        return True
+    return abs(exact) > 2**53 and isclose(real, clamped, rel_tol=2**-50)

@@ -12,7 +12,7 @@ from math import inf
 from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
-from shapeutils.symbolic import symbol
+from shapeutils.symbolic import Dim, symbol
 from shapeutils.values.model import INDEX_DTYPES, Tensor
 
 
@@ -51,6 +51,16 @@ def completed_by_the_runtime(scopes: list[Scope], result: Result) -> Iterator[tu
         for name, value in scope.computed():
             sizes = [simplify(dim) for dim in getattr(value, "dims", None) or () if dim is not None and name in read]
             if (names := {name for size in sizes for name in getattr(size, "names", ())}) and names <= ambiguous:
+                yield scope, name
+
+
+def emptied_by_a_later_node(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
+    """The values with a dim that a later node proves to be 0. Many disputes are about a 0, and no rule saw this one."""
+    facts = result.root.context.facts
+    zeros = {name for fact in facts.learned_since(None) for name in fact.names if facts.simplify(symbol(name)) == 0}
+    for scope in scopes if zeros else ():
+        for name, value in scope.computed():
+            if any(isinstance(dim, Dim) and dim.names & zeros for dim in getattr(value, "dims", None) or ()):
                 yield scope, name
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from shapeutils.analysis.result import Result
 from shapeutils.engine.scope import Scope, Site
-from shapeutils.onnx.annotations.disputes import around_disputes, completed_by_the_runtime
+from shapeutils.onnx.annotations.disputes import around_disputes, completed_by_the_runtime, emptied_by_a_later_node
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
@@ -32,7 +32,7 @@ def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
     for scope in filter(_open_scans, scopes[1:]):
         withheld[scope].update([name for name, _ in scope.computed()])
-    for scope, name in completed_by_the_runtime(scopes, result):
+    for scope, name in (*completed_by_the_runtime(scopes, result), *emptied_by_a_later_node(scopes, result)):
         withheld[scope].add(name)
     return withheld
 

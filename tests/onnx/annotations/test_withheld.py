@@ -216,6 +216,12 @@ def test_the_shapes_before_a_window_of_length_zero_are_withheld():
     assert session.run(None, {"x": np.ones(3, np.float32)})[0].shape == (0,)
 
 
+def test_so_are_those_whose_zero_only_a_later_node_proves():
+    proto = model("""(float[N] x, float[3, 0] w) => (y, z) <int64 zero = {0}> {
+        a = Neg (x)  dims = Shape (a)  length = Gather (dims, zero)  y = HannWindow (length)  z = MatMul (w, a) }""")
+    assert run(infer_shapes(proto), x=ones(0), w=ones(3, 0))[0].shape == (0,)
+
+
 def test_the_shapes_before_a_pool_that_the_runtime_miscounts_are_withheld():
     proto = model(
         """(float[1, 1, N] x, float[7] row) => (y) <float[2] w = {2, 3}> {

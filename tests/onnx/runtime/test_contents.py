@@ -84,8 +84,8 @@ def test_an_overflow_is_outside_the_promise():
     assert cross_check(model, {"k": [2**63 - 1]}).ok
 
 
-@pytest.mark.parametrize("k", [2**62, -(2**62)])
-def test_so_is_a_reduction_that_stops_at_the_limit(k):
+@pytest.mark.parametrize("k", [2**60 + 1, 2**62, -(2**62)])
+def test_so_is_a_reduction_that_rounds_or_stops_at_the_limit(k):
     model = parse("""g (int64[1] k) => (int64[1] y) <int64[1] three = {3}> {
         both = Concat <axis = 0> (k, three)  y = ReduceProd (both) }""")
     assert analyze(model).contents("y")
