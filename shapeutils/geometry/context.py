@@ -97,10 +97,13 @@ class Context:
         symbols = Symbols(*map(copy, vars(self.symbols).values()))
         return Context(self.facts.copy(), symbols, self.may_assume, dict(self.required), dict(self.assumed))
 
-    def refuted(self, *cases: Facts) -> frozenset[Assumption]:
-        """The kinds of assumption that no successful run can meet: by these facts, or by those of one of the cases."""
+    def refuted(self, *cases: Facts | None) -> frozenset[Assumption]:
+        """The kinds of assumption that no successful run can meet: by these facts, or by those of one of the cases.
+
+        None is a case that the facts rule out. They may rest on any assumption, so it refutes them all.
+        """
         assumed = [condition for (condition,) in self.assumed]
-        broken = [c for facts in (self.facts, *cases) for c in assumed if facts.decide(c) is False]
+        broken = [c for facts in (self.facts, *cases) for c in assumed if facts is None or facts.decide(c) is False]
         # Sizes that only grow can all be positive at once, but max(a - b, 0) and max(b - a, 0) cannot.
         rivals = [c for c in assumed if isinstance(c.size, Dim) and (c.size._mixed or not is_plain_form(c.size))]
         if len(rivals) > 1 and not broken and _are_contradictory(self.facts.fork(), rivals):

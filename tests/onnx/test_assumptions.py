@@ -30,3 +30,15 @@ def test_nothing_is_assumed_that_a_requirement_rules_out(size, assumed, demand):
 def test_nothing_is_assumed_of_a_long_formula_of_cases():
     steps = "m = Shape(other)  a = Min(n, m)  b = Max(n, m)  c = Mul(a, b)  d = Add(c, a)  e = Mul(d, b)  k = Add(e, d)"
     assert assumptions(f"{steps}  {TAIL}") == []
+
+
+def test_no_assumption_stands_that_leads_to_facts_which_the_first_trip_breaks():
+    """If the pool's output is not empty, it needs a length of 2 or more. The first trip has a length of 1."""
+    proto = model(
+        """(float[1, N, 1] x, int64 trips, bool more) => (y) { y = Loop (trips, more, x) <
+        body = b (int64 i, bool go, float[] s) => (bool[] on, float[] pooled) {
+            on = Identity (more)  pooled = LpPool <kernel_shape = [4], strides = [2]> (s) }> }""",
+        opset=10,
+    )
+    analysis = analyze(proto)
+    assert (analysis.assumptions, analysis.problems) == ([], [])

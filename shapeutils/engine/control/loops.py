@@ -11,8 +11,7 @@ inner one's.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -181,23 +180,29 @@ def _fixed_point(
 
 def _extreme_trips(
     facts: Facts, trip: Dim, limit: Size | None, initial: Sequence[Value], carried: Sequence[Value]
-) -> Iterator[Facts]:
+) -> list[Facts | None]:
     """The facts on the trips where the loop itself may make a size zero.
 
     Those are the first and the last, and any on which a free dim, which may shrink as far as it likes, is zero.
+    None stands for a first trip that the facts rule out.
     """
     shapes = [(getattr(a, "dims", None) or (), getattr(b, "dims", None) or ()) for a, b in zip(initial, carried)]
     changing = [(a, b) for shape in shapes for a, b in zip(*shape) if a != b and None not in (a, b)]
-    cases = [[equal(trip, 0), *[equal(a, b) for a, b in changing]]]
-    cases += [[equal(b, 0)] for _, b in changing if not trip.names <= b.names]
+    first = _supposing(facts, equal(trip, 0), *[equal(a, b) for a, b in changing])
+    later = [equal(b, 0) for _, b in changing if not trip.names <= b.names]
     if limit is not None and limit != _ENDLESS:
-        cases.append([equal(trip + 1, limit)])
-    for case in cases:
-        with suppress(ShapeError):
-            supposed = facts.fork()
-            for condition in case:
-                supposed.learn(condition)
-            yield supposed
+        later.append(equal(trip + 1, limit))
+    return [first, *filter(None, [_supposing(facts, condition) for condition in later])]
+
+
+def _supposing(facts: Facts, *conditions: Condition) -> Facts | None:
+    supposed = facts.fork()
+    try:
+        for condition in conditions:
+            supposed.learn(condition)
+    except ShapeError:
+        return None
+    return supposed
 
 
 class _Growth:
