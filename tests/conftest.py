@@ -50,6 +50,7 @@ def pytest_addoption(parser):
     group = parser.getgroup("differential", "random graphs against onnxruntime (tests/test_differential.py)")
     group.addoption("--graphs", type=int, default=400, metavar="N", help="how many graphs to check (default: 400)")
     group.addoption("--graph-seed", type=int, default=0, metavar="S", help="another seed gives other graphs")
+    group.addoption("--first-graph", type=int, default=1, metavar="N", help="start at this graph of the seed")
     group.addoption(
         "--all-faults",
         action="store_true",

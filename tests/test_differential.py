@@ -1,6 +1,6 @@
 """No run of a random graph in onnxruntime may contradict what shapeutils states. tests/differential has the checks.
 
-The long mode: `pytest tests/test_differential.py -s --graphs 50000 --graph-seed 1 --all-faults`.
+The long mode: `pytest tests/test_differential.py -s --graphs 50000 --all-faults`.
 """
 
 import time
@@ -33,21 +33,22 @@ def recipe_for(graph_seed, number):
 
 
 def test_random_graphs(pytestconfig, tmp_path):
-    total, graph_seed, go_on = (pytestconfig.getoption(name) for name in ("graphs", "graph_seed", "all_faults"))
+    total, graph_seed, first, go_on = map(pytestconfig.getoption, ("graphs", "graph_seed", "first_graph", "all_faults"))
     tally, groups, smallest, began = Counter(), Counter(), {}, time.monotonic()
     with closing(Worker(tmp_path)) as worker:
-        for number in range(1, total + 1):
+        for done, number in enumerate(range(first, first + total), 1):
             recipe = recipe_for(graph_seed, number)
             counts, faults = worker.judge(recipe)
             tally += counts
             for fault in faults:
+                print(f"graph {number}: {fault.group}")
                 groups[fault.group] += 1
                 if fault.group not in smallest or len(fault.text) < len(smallest[fault.group][1].text):
                     smallest[fault.group] = recipe, fault
             if groups and not go_on:
                 break
-            if number % PROGRESS_EVERY == 0:
-                print(f"{number} graphs, {number / (time.monotonic() - began):.0f}/s, faults: {dict(groups)}")
+            if done % PROGRESS_EVERY == 0:
+                print(f"{done} graphs, {done / (time.monotonic() - began):.0f}/s, faults: {dict(groups)}")
         print(*(f"{count:9} {what}" for what, count in sorted(tally.items())), sep="\n")
         for group, count in groups.most_common():
             recipe, fault = worker.shrink(*smallest[group])
