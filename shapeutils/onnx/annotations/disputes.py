@@ -48,6 +48,7 @@ def completed_by_the_runtime(scopes: list[Scope], result: Result) -> Iterator[tu
     ambiguous, simplify = {*_fixed_ambiguous_sizes(result)}, result.root.context.facts.simplify
     for scope in scopes if ambiguous else ():
         read = {name for node in scope.graph.nodes for name in node.inputs}
+        read.update(scope.graph.outputs if scope.caller else ())
         for name, value in scope.computed():
             sizes = [simplify(dim) for dim in getattr(value, "dims", None) or () if dim is not None and name in read]
             if (names := {name for size in sizes for name in getattr(size, "names", ())}) and names <= ambiguous:

@@ -189,6 +189,13 @@ def test_a_size_is_withheld_that_the_runtime_would_follow_through_a_bool(reader,
     assert declared(infer_shapes(proto).graph)["a"] == written
 
 
+def test_nor_is_the_shape_of_a_branch_output_completed_for_which_the_runtime_would_allocate_no_row():
+    proto = model("""(float[N] x, bool c) => (y) { n = Size (x)  none = Sub (n, n)  y = If (c) <
+        then_branch = t () => (int64[] p) { p = NonZero (none) }, else_branch = e () => (int64[] q) { q = Shape (x) }>
+    }""")
+    assert run(infer_shapes(proto), x=ones(2), c=np.array(True))[0].shape == (1, 0)
+
+
 def test_a_literal_zero_beside_one_computed_element_does_not_fail_an_empty_tensor_unannounced():
     proto = model(
         """(float[N, K] x) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}> {
