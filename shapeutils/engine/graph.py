@@ -71,6 +71,10 @@ class Pass(Protocol):
     def outputs(self) -> list[Value]:
         """The graph's outputs, under all that the pass learned."""
 
+    @property
+    def aliases(self) -> Mapping[Dim, Size]:
+        """The symbol that was made up for each formula that may not stand in a shape."""
+
     def formula_of(self, size: Size) -> Size:
         """The formula that a symbol was made up for; any other size as it is."""
 

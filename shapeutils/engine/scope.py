@@ -272,6 +272,10 @@ class Scope:
             sizes[name] = unknown("gap") if size is None else size
         return sizes[name]
 
+    @property
+    def aliases(self) -> Mapping[Dim, Size]:
+        return self.normalizer.aliases
+
     def formula_of(self, size: Size) -> Size:
         return self.normalizer.formula_of(size)
 

@@ -42,3 +42,18 @@ def test_no_assumption_stands_that_leads_to_facts_which_the_first_trip_breaks():
     )
     analysis = analyze(proto)
     assert (analysis.assumptions, analysis.problems) == ([], [])
+
+
+def test_no_assumption_stands_that_the_first_trip_breaks_in_a_product():
+    """The length is 1 + trip*(M + 1), and the padded vector gives the trip number another name."""
+    proto = model(
+        """(float[1, 1, 1] x, float[1, 1, M] more, float[0] empty, int64 trips, bool go) => (y, z) {
+        y, z = Loop (trips, go, x, empty) <
+        body = b (int64 i, bool going, float[] s, float[] t) => (bool[] on, float[] longer, float[] padded) {
+            on = Identity (go)  pooled = LpPool <kernel_shape = [4], strides = [2]> (s)
+            longer = Concat <axis = 2> (s, more, x)  padded = Pad <pads = [9, 0]> (t) }> }""",
+        opset=10,
+    )
+    analysis = analyze(proto)
+    assert "LpPool" not in [assumption.op for assumption in analysis.assumptions]
+    assert analysis.problems == []

@@ -11,7 +11,8 @@ inner one's.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -162,7 +163,7 @@ def _fixed_point(
             check.value(*values, (i,))
         if check.widened:
             continue
-        ends = _extreme_trips(context.facts, trip, limit, initial, carried) if context.assumed else ()
+        ends = _extreme_trips(scope, trip, limit, initial, carried) if context.assumed else ()
         if not (more := context.refuted(*ends) - refuted):
             break
         refuted = guesses.notes["refuted"] = refuted | more
@@ -179,7 +180,7 @@ def _fixed_point(
 
 
 def _extreme_trips(
-    facts: Facts, trip: Dim, limit: Size | None, initial: Sequence[Value], carried: Sequence[Value]
+    scope: Pass, trip: Dim, limit: Size | None, initial: Sequence[Value], carried: Sequence[Value]
 ) -> list[Facts | None]:
     """The facts on the trips where the loop itself may make a size zero.
 
@@ -188,11 +189,20 @@ def _extreme_trips(
     """
     shapes = [(getattr(a, "dims", None) or (), getattr(b, "dims", None) or ()) for a, b in zip(initial, carried)]
     changing = [(a, b) for shape in shapes for a, b in zip(*shape) if a != b and None not in (a, b)]
-    first = _supposing(facts, equal(trip, 0), *[equal(a, b) for a, b in changing])
+    facts = scope.context.facts
+    first = _supposing(facts, equal(trip, 0), *[equal(a, b) for a, b in changing], *_first_aliases(scope, trip))
     later = [equal(b, 0) for _, b in changing if not trip.names <= b.names]
     if limit is not None and limit != _ENDLESS:
         later.append(equal(trip + 1, limit))
     return [first, *filter(None, [_supposing(facts, condition) for condition in later])]
+
+
+def _first_aliases(scope: Pass, trip: Dim) -> Iterator[Condition]:
+    """What the symbols for formulas over the trip number are at first. The facts may not see it through a product."""
+    for formula, alias in scope.aliases.items():
+        if trip.names <= formula.names:
+            with suppress(ShapeError):  # a division by the trip number
+                yield equal(alias, formula.evaluate({str(trip): 0}))
 
 
 def _supposing(facts: Facts, *conditions: Condition) -> Facts | None:
