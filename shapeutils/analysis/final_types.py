@@ -44,12 +44,13 @@ class FinalTypes:
 
     def size(self, size: Size) -> Size | None:
         """None for a size that mentions elements of tensors, which no type may."""
-        simple = self._simplified(size)
+        simple = self.simplified(size)
         if isinstance(simple, int):
             return simple
         return self.renamed(simple) if self._symbols.elements.isdisjoint(simple.names) else None
 
-    def _simplified(self, size: Size) -> Size:
+    def simplified(self, size: Size) -> Size:
+        """By all the facts, in the engine's own names. It stays as it is where that would make it too large."""
         try:
             return self._facts.simplify(size)
         except FormulaTooLarge:
@@ -60,7 +61,7 @@ class FinalTypes:
 
     def element(self, element: Size) -> Size | None:
         """An integer element, in public names. None for data that stands in one place alone, and so says nothing."""
-        simple = self._simplified(element)
+        simple = self.simplified(element)
         if isinstance(simple, int):
             return simple
         if self._is_lone(simple):
@@ -93,7 +94,7 @@ class FinalTypes:
     @cached_property
     def _in_contents(self) -> list[str]:
         """The made-up symbols that contents show, the oldest first."""
-        simple = [self._simplified(size) for size in self._places]
+        simple = [self.simplified(size) for size in self._places]
         shown = {name for size in simple if isinstance(size, Dim) and not self._is_lone(size) for name in size.names}
         return [name for name in self._symbols.origins if name in shown]
 
@@ -128,7 +129,7 @@ class FinalTypes:
         # Most values are the very same object as another, which is quicker to see than that they are equal.
         values = {id(value): value for _, scope in root.walk() for value in scope.values.values()}.values()
         shapes = {value.dims or () if type(value) is Tensor else (*sizes_in(_bare(value)),) for value in values}
-        sizes = [self._simplified(dim) for dim in {*chain.from_iterable(shapes)} if isinstance(dim, Dim)]
+        sizes = [self.simplified(dim) for dim in {*chain.from_iterable(shapes)} if isinstance(dim, Dim)]
         used = {name for size in sizes if isinstance(size, Dim) for name in size.names}
         made_up = [name for name, origin in self._symbols.origins.items() if origin.is_size]
         taken = {*self._symbols.taken, *_kept_names(root, declared_outputs)}
@@ -148,7 +149,7 @@ class FinalTypes:
                 value, declared = value.element, declared.element
             if isinstance(value, Tensor) and isinstance(declared, Tensor) and value.dims and declared.dims:
                 for dim, wish in zip(value.dims, declared.dims) if value.rank == declared.rank else ():
-                    old, new = (getattr(d, "name", None) for d in (dim and self._simplified(dim), wish))
+                    old, new = (getattr(d, "name", None) for d in (dim and self.simplified(dim), wish))
                     free = new and new not in taken and is_plain(new) and not is_placeholder(new)
                     if free and old and new and old in self._symbols.origins and old not in wished:
                         wished[old] = new

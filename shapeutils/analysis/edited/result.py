@@ -130,7 +130,7 @@ class _LastingTypes(FinalTypes):
         return size.evaluate({name: symbol(self._name(name)) for name in sorted(made_up, key=lambda n: (len(n), n))})
 
     def element(self, element: Size) -> Size | None:
-        simple = self._simplified(element)
+        simple = self.simplified(element)
         return None if isinstance(simple, Dim) and self._is_lone(simple) else self.renamed(simple)
 
     def internal_name(self, name: str) -> str | None:

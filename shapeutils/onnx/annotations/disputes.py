@@ -45,7 +45,7 @@ def around_disputes(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope
 
 def completed_by_the_runtime(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
     """The values that are read, and whose shape the runtime would take for a constant, with its own ambiguous sizes."""
-    ambiguous, simplify = {*_fixed_ambiguous_sizes(result)}, result.root.context.facts.simplify
+    ambiguous, simplify = {*_fixed_ambiguous_sizes(result)}, result.final.simplified
     for scope in scopes if ambiguous else ():
         read = {name for node in scope.graph.nodes for name in node.inputs}
         read.update(scope.graph.outputs if scope.caller else ())
@@ -57,8 +57,8 @@ def completed_by_the_runtime(scopes: list[Scope], result: Result) -> Iterator[tu
 
 def emptied_by_a_later_node(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
     """The values with a dim that a later node proves to be 0. Many disputes are about a 0, and no rule saw this one."""
-    facts = result.root.context.facts
-    zeros = {name for fact in facts.learned_since(None) for name in fact.names if facts.simplify(symbol(name)) == 0}
+    learned = result.root.context.facts.learned_since(None)
+    zeros = {name for fact in learned for name in fact.names if result.final.simplified(symbol(name)) == 0}
     for scope in scopes if zeros else ():
         for name, value in scope.computed():
             if any(isinstance(dim, Dim) and dim.names & zeros for dim in getattr(value, "dims", None) or ()):
