@@ -9,6 +9,7 @@ from contextlib import closing
 from random import Random
 
 from shapeutils.testing.strategies._recipes import random_recipe
+from tests.differential.excuses import EXCUSES, overused
 from tests.differential.worker import Worker
 
 PROGRESS_EVERY = 1000
@@ -34,12 +35,15 @@ def recipe_for(graph_seed, number):
 
 def test_random_graphs(pytestconfig, tmp_path):
     total, graph_seed, first, go_on = map(pytestconfig.getoption, ("graphs", "graph_seed", "first_graph", "all_faults"))
-    tally, groups, smallest, began = Counter(), Counter(), {}, time.monotonic()
+    tally, graphs, groups, smallest, began = Counter(), Counter(), Counter(), {}, time.monotonic()
     with closing(Worker(tmp_path)) as worker:
         for done, number in enumerate(range(first, first + total), 1):
             recipe = recipe_for(graph_seed, number)
             counts, faults = worker.judge(recipe)
             tally += counts
+            graphs.update(list(+counts))
+            for excuse in [excuse for excuse in EXCUSES if counts[excuse.entry]]:
+                print(f"graph {number}: {excuse.entry}")
             for fault in faults:
                 print(f"graph {number}: {fault.group}")
                 groups[fault.group] += 1
@@ -49,10 +53,11 @@ def test_random_graphs(pytestconfig, tmp_path):
                 break
             if done % PROGRESS_EVERY == 0:
                 print(f"{done} graphs, {done / (time.monotonic() - began):.0f}/s, faults: {dict(groups)}")
-        print(*(f"{count:9} {what}" for what, count in sorted(tally.items())), sep="\n")
+        print(*(f"{count:9} in {graphs[what]:6} graphs: {what}" for what, count in sorted(tally.items())), sep="\n")
         for group, count in groups.most_common():
             recipe, fault = worker.shrink(*smallest[group])
             print(f"\n=== {group} ({count} graphs)\n{fault.text}\n# {recipe}")
     assert not [*groups]
+    assert not overused(graphs)
     assert tally["graphs passed"] >= 0.9 * total
     assert total < 400 or not [what for what in CHECKED if not tally[what]]
