@@ -169,7 +169,7 @@ def infer_shapes_path(
         raise ModelTypeError(f"infer_shapes_path writes to a path, not to a {type(output_path).__name__}")
     with also_as_onnx_errors():
         annotated, folder = _annotated(model_path, check_type, strict_mode, options)
-        save_model(annotated, output_path or model_path, folder)
+        save_model(annotated, output_path or model_path, folder, model_path)
 
 
 def _annotated(

@@ -27,8 +27,9 @@ def test_it_writes_what_infer_shapes_gives(cli, name):
     onnx.checker.check_model(expected, full_check=True)
 
 
-def test_it_works_as_a_filter(cli):
-    argv = [sys.executable, "-m", "shapeutils", "infer", "-", "-o", "-"]
+@pytest.mark.parametrize("output", ["-", *["/dev/stdout"] * (os.name == "posix")])
+def test_it_works_as_a_filter(cli, output):
+    argv = [sys.executable, "-m", "shapeutils", "infer", "-", "-o", output]
     run = subprocess.run(argv, input=Path("branches.onnxtxt").read_bytes(), capture_output=True, check=True)
     assert onnx.load_from_string(run.stdout) == shapeutils.infer_shapes("branches.onnxtxt")
     assert b"1 exact" in run.stderr
@@ -88,3 +89,25 @@ def test_a_model_from_the_hub_cache_is_written_elsewhere(cli, cached):
     assert cli("infer", model, "-o", "out.onnx").status == 0
     shutil.rmtree("hub")
     assert cli("check", "out.onnx").status == 0
+
+
+PRODUCT = "(float[n, 40] x) => (float[?, ?] y) { y = MatMul (x, w) }"
+
+
+def test_a_piped_model_goes_without_its_data_but_gets_no_other(cli, cached):
+    data = Path(cached(PRODUCT)).read_bytes()
+    result = cli("infer", "-", "-o", "out.onnx", stdin=data)
+    assert (result.status, "needs 'model.onnx_data' beside it" in result.err) == (0, True)
+    Path("model.onnx_data").write_bytes(bytes(6400))
+    assert cli("infer", "-", "-o", "other.onnx", stdin=data).status == 2
+    assert not os.path.exists("other.onnx")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the name of the file behind standard output")
+def test_redirected_output_gets_no_other_data(cli, cached):
+    argv = [sys.executable, "-m", "shapeutils", "infer", cached(PRODUCT), "-o", "-"]
+    Path("model.onnx_data").write_bytes(bytes(6400))
+    with open("out.onnx", "wb") as file:
+        run = subprocess.run(argv, stdout=file, stderr=subprocess.PIPE, check=False)
+    assert (run.returncode, os.path.getsize("out.onnx")) == (2, 0)
+    assert b"in its place" in run.stderr

@@ -34,6 +34,12 @@ def folder_of(model_path: Path) -> Path:
     return folder
 
 
+def real_folders(folder: Path) -> list[Path]:
+    """The real path of a model's folder, and then that of the folder behind the model's link if it is another."""
+    own = folder.resolve()
+    return list(dict.fromkeys([own, getattr(folder, "behind_link", None) or own]))
+
+
 def read_external(tensor: TensorProto, folder: Path) -> bytes | None:
     """The raw data of an external tensor; None if it is absent, too short or outside `folder`."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -65,7 +71,7 @@ def load_small_tensors(model: ModelProto, folder: Path) -> None:
 def inside(folder: Path, location: str) -> Path | None:
     """The real path of `location`, if it is relative and no `..` or link takes it out of the model's folders."""
     try:
-        roots = {folder.resolve(), getattr(folder, "behind_link", None)}
+        roots = set(real_folders(folder))
         path = (folder.resolve() / location).resolve()
     except (OSError, RuntimeError, TypeError, ValueError):  # a loop of links, a name that is no UTF-8, a NUL
         return None

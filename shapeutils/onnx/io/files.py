@@ -6,11 +6,8 @@ import errno
 import filecmp
 import itertools
 import os
-import shutil
-import uuid
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,9 +16,10 @@ from onnx import ModelProto
 from shapeutils.errors import ModelError
 from shapeutils.file_kinds import HEAD, encoding_of, refuse_foreign, saved_model_file
 from shapeutils.onnx.errors import MissingModelError, ModelTypeError
-from shapeutils.onnx.io.external import folder_of, inside, locations
+from shapeutils.onnx.io.external import folder_of, inside, locations, real_folders
 from shapeutils.onnx.io.formats import WANTED, decode, encode
 from shapeutils.onnx.io.onnx_ir import IrModel, from_ir, is_ir_model
+from shapeutils.onnx.io.transaction import Transaction, transaction
 
 ModelSource: TypeAlias = ModelProto | bytes | str | os.PathLike[str] | IrModel
 
@@ -70,10 +68,16 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def save_model(model: ModelProto, path: str | os.PathLike[str], source_folder: Path | None = None) -> None:
+def save_model(
+    model: ModelProto,
+    path: str | os.PathLike[str],
+    source_folder: Path | None = None,
+    original: str | os.PathLike[str] | None = None,
+) -> list[str]:
     """Writes a model in the format of the path's extension. On any failure, all files stay as they were.
 
-    External data in `source_folder` is copied if `path` lies elsewhere: onnx follows neither `..` nor links.
+    External data in `source_folder` is copied if `path` lies elsewhere: onnx follows neither `..` nor links. Returns
+    the locations of the data that could not go along. A new file is no more open than the `original` model's.
     """
     path = Path(path)
     try:
@@ -85,83 +89,89 @@ def save_model(model: ModelProto, path: str | os.PathLike[str], source_folder: P
             raise PermissionError(errno.EACCES, "it is read-only")
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
             path.write_bytes(encode(model, path.suffix))
-        else:
-            _save(model, path, source_folder)
+            return [] if path == Path(os.devnull) else list(locations(model))
+        mode = (os.stat(original).st_mode | 0o600) & 0o666 if original and os.path.isfile(original) else 0o666
+        return _save(model, path, source_folder, mode)
     except OSError as error:
         raise ModelError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def _save(model: ModelProto, path: Path, source_folder: Path | None) -> None:
-    entries = locations(model)
-    target = Path(os.path.realpath(path))
-    copies = _plan_copies(list(entries), source_folder, path) if source_folder else {}
-    with ExitStack() as restore:
-        for location, (_, name) in copies.items():
+def _save(model: ModelProto, path: Path, source_folder: Path | None, mode: int) -> list[str]:
+    entries, target = locations(model), Path(os.path.realpath(path))
+    sources = _data_to_copy(entries, source_folder, path)
+    absent = [location for location, source in sources.items() if source is None]
+    refuse_other_data(absent, source_folder, target)
+    reserved = {target, *[target.parent / location for location in absent]}
+    with transaction() as files, ExitStack() as restore:
+        for location, source in sources.items():
+            name = _copy_beside(target, source, location, reserved, files) if source else location
             for entry in entries[location]:
                 restore.callback(setattr, entry, "value", location)
                 entry.value = name
-        data = encode(model, path.suffix)
-    with ExitStack() as undo:
-        for source, name in copies.values():
-            copy = path.parent / name
-            for folder in reversed([folder for folder in copy.parents if not folder.exists()]):
-                folder.mkdir()
-                undo.callback(folder.rmdir)
-            if not copy.exists():
-                _write_atomically(copy, partial(shutil.copyfile, source))
-                undo.callback(copy.unlink)
-        _write_atomically(target, lambda scratch: scratch.write_bytes(data))
-        undo.pop_all()
+        files.commit(target, encode(model, path.suffix), mode)
+    return absent
 
 
-def _plan_copies(names: list[str], source_folder: Path, path: Path) -> dict[str, tuple[Path, str]]:
-    """For each data file that must go along with the model: where it is, and its location beside `path`."""
-    plan: dict[str, tuple[Path, str]] = {}
-    moves = source_folder.resolve() != path.parent.resolve()
-    taken = {Path(os.path.realpath(path))}
+def _data_to_copy(names: Iterable[str], source_folder: Path | None, path: Path) -> dict[str, Path | None]:
+    """The data that a model at `path` would not find by itself: for each location its file, or None if it is absent."""
+    folder = folder_of(path)
+    sources: dict[str, Path | None] = {}
     for location in names:
-        if not os.path.isfile(source_folder / location):
-            continue  # weights that were never fetched
-        if path.exists() and path.samefile(source_folder / location):
+        is_present = source_folder is not None and os.path.isfile(source_folder / location)
+        source = inside(source_folder, location) if source_folder and is_present else None
+        if source_folder and is_present and path.exists() and path.samefile(source_folder / location):
             raise ModelError(f"cannot write {path}: it holds the model's external data")
-        source = inside(source_folder, location)
-        # Data that only a linked model may reach is out of bounds for a plain file beside that link.
-        if not moves and source in (None, inside(folder_of(path), location)):
+        if source_folder and real_folders(source_folder) == real_folders(folder):
             continue
-        if source is None:
+        if len(real_folders(folder)) > 1:  # the link and the real file would each read the data beside itself
+            raise ModelError(
+                f"cannot write {path}: it is a link into another folder, and the model has external data; "
+                f"write to {os.path.realpath(path)} or to a new file"
+            )
+        # Data that only a linked model may reach is out of bounds for a plain file beside that link.
+        if source_folder and source_folder.resolve() == folder.resolve() and source in (None, inside(folder, location)):
+            continue
+        if is_present and source is None:
             raise ModelError(
                 f"cannot write {path}: the external data {location!r} leads out of the model's folder, so it is "
                 f"not copied; write the output in {source_folder}"
             )
-        name = _free_name(source, location, path, taken)
-        taken.add(path.parent.resolve() / name)
-        plan[location] = source, name
-    return plan
+        sources[location] = source
+    return sources
 
 
-def _free_name(source: Path, location: str, path: Path, taken: set[Path]) -> str:
-    """A location beside `path` that is unused or has the same bytes as `source`; its old one if possible."""
-    folder = path.parent.resolve()
+def refuse_other_data(names: Iterable[str], source_folder: Path | None, target: Path) -> None:
+    """For data that does not go along with a model: raises if the file `target` would read other data in its place."""
+    if source_folder and target.parent in real_folders(source_folder):
+        return
+    for location in names:
+        found = target.parent / location
+        is_own = source_folder and _have_same_bytes(source_folder / location, found)
+        if (os.path.exists(found) or found == target) and not is_own:
+            raise ModelError(
+                f"cannot write {target}: the model's external data {location!r} cannot be copied along, and the model "
+                f"would read {found} in its place; give both models by their paths, with the data beside the original"
+            )
+
+
+def _copy_beside(target: Path, source: Path, location: str, reserved: set[Path], files: Transaction) -> str:
+    """Returns the location of the copy: the old one, unless that is taken by a file with other bytes."""
+    folder = target.parent
+    spares = (f"{target.name}.{number}.data" if number else f"{target.name}.data" for number in itertools.count())
 
     def serves(name: str) -> bool:
         copy = folder / name
-        if inside(folder, name) != copy or copy in taken or any(parent.is_file() for parent in copy.parents):
+        if inside(folder, name) != copy or copy in reserved or any(parent.is_file() for parent in copy.parents):
             return False
-        # onnx refuses data that has several hard links.
-        return not copy.exists() or (copy.stat().st_nlink == 1 and filecmp.cmp(source, copy, shallow=False))
+        try:
+            files.copy(source, copy)
+        except FileExistsError:  # onnx refuses data that has several hard links
+            return copy.stat().st_nlink == 1 and _have_same_bytes(source, copy)
+        return True
 
-    spares = (f"{path.name}.{number}.data" if number else f"{path.name}.data" for number in itertools.count())
     return next(filter(serves, itertools.chain([location], spares)))
 
 
-def _write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        write(scratch)
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, scratch)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+def _have_same_bytes(a: Path, b: Path) -> bool:
+    filecmp.clear_cache()  # it takes a file with its old size and time for unchanged
+    return os.path.isfile(a) and os.path.isfile(b) and filecmp.cmp(a, b, shallow=False)

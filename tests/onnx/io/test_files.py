@@ -2,7 +2,13 @@ import io
 import os
 import pickle
 import random
+import signal
+import subprocess
+import sys
+import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,7 +16,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from shapeutils import ModelError
+from shapeutils import ModelError, infer_shapes_path
 from shapeutils.onnx.io.external import read_external
 from shapeutils.onnx.io.files import load_model, save_model
 
@@ -311,3 +317,126 @@ def test_links_modes_and_pipes_survive(tmp_path):
         save_model(adder(), pipe)
         assert load_model(reader.read())[0] == adder()
     assert pipe.is_fifo()
+
+
+def access(path):
+    status = path.stat()
+    return status.st_uid, status.st_gid, status.st_mode & 0o777
+
+
+@posix
+def test_private_files_stay_private_and_their_owners(tmp_path):
+    _, folder = with_external_data(tmp_path / "in")
+    for name, mode in ("m.onnx", 0o600), ("w.bin", 0o640):
+        (folder / name).chmod(mode)
+        if not os.geteuid():
+            os.chown(folder / name, 4321, 8765)
+    before = access(folder / "m.onnx")
+    os.utime(folder / "m.onnx", (0, 0))
+    infer_shapes_path(folder / "m.onnx")
+    infer_shapes_path(folder / "m.onnx", tmp_path / "new.onnx")
+    assert access(folder / "m.onnx") == before
+    assert (folder / "m.onnx").stat().st_mtime > 0
+    assert access(tmp_path / "w.bin") == access(folder / "w.bin")
+    assert access(tmp_path / "new.onnx")[2] == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can act as two users")
+def test_a_user_who_cannot_give_files_away():
+    with tempfile.TemporaryDirectory() as name:
+        (root := Path(name)).chmod(0o777)
+        model, folder = with_external_data(root / "in")
+        (root / "m.onnx").touch()
+        (root / "m.onnx").chmod(0o666)
+        os.chown(folder / "w.bin", 0, 8765)
+        (folder / "w.bin").chmod(0o664)
+        before = access(root / "m.onnx")
+        os.seteuid(4321)
+        try:
+            save_model(model, root / "m.onnx", folder)
+        finally:
+            os.seteuid(0)
+        assert (access(root / "m.onnx"), weight_in(root / "m.onnx")) == (before, 2)
+        assert access(root / "w.bin") == (4321, os.getegid(), 0o644)
+        assert sorted(os.listdir(root)) == ["in", "m.onnx", "w.bin"]
+
+
+@posix
+@pytest.mark.parametrize("source", ["new", "."])
+def test_a_link_into_another_folder_takes_no_model_with_external_data(tmp_path, source):
+    model, folder = with_external_data(tmp_path / source, weight=2)
+    with_external_data(tmp_path / "old", weight=5)
+    (tmp_path / "latest.onnx").symlink_to("old/m.onnx")
+    before = listing(tmp_path)
+    with pytest.raises(ModelError, match="link into another folder"):
+        save_model(model, tmp_path / "latest.onnx", folder)
+    assert listing(tmp_path) == before
+
+
+@posix
+def test_a_model_in_a_hub_cache_is_written_in_place(tmp_path):
+    path = in_a_hub_cache(tmp_path)
+    names = set(listing(tmp_path))
+    infer_shapes_path(path)
+    assert set(listing(tmp_path)) == names
+    assert onnxruntime.InferenceSession(str(path)).run(None, {"x": np.zeros((1, 3), np.float32)})[0][0, 0] == 2
+
+
+@pytest.mark.parametrize("folder_is_known", [True, False])
+def test_a_model_without_its_data_does_not_get_that_of_another(tmp_path, folder_is_known):
+    model, folder = with_external_data(tmp_path / "in", weight=2)
+    _, out = with_external_data(tmp_path / "out", weight=5)
+    (folder / "w.bin").unlink()
+    with pytest.raises(ModelError, match=r"would read .*w\.bin in its place"):
+        save_model(model, out / "new.onnx", folder if folder_is_known else None)
+    assert set(listing(out)) == {"m.onnx", "w.bin"}
+
+
+def test_a_copy_does_not_take_the_name_of_absent_data(tmp_path):
+    model, folder = with_external_data(tmp_path / "in", weight=2)
+    _, out = with_external_data(tmp_path / "out", weight=5)
+    model.graph.initializer.append(external(location="new.onnx.data"))
+    assert save_model(model, out / "new.onnx", folder) == ["new.onnx.data"]
+    assert set(listing(out)) == {"m.onnx", "w.bin", "new.onnx", "new.onnx.1.data"}
+
+
+def test_data_that_changed_but_kept_its_time_is_copied_again(tmp_path):
+    model, folder = with_external_data(tmp_path / "in")
+    for weight in 2, 2, 3:
+        (folder / "w.bin").write_bytes(np.full(3, weight, np.float32).tobytes())
+        os.utime(folder / "w.bin", (0, 0))
+        save_model(model, tmp_path / "m.onnx", folder)
+        assert weight_in(tmp_path / "m.onnx") == weight
+
+
+def test_writers_into_one_folder_keep_their_own_data(tmp_path):
+    loaded = [with_external_data(tmp_path / f"in{weight}", weight) for weight in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: save_model(loaded[n][0], tmp_path / f"{n}.onnx", loaded[n][1]), range(8)))
+    assert [weight_in(tmp_path / f"{n}.onnx") for n in range(8)] == list(range(8))
+
+
+SIGNALLED = """
+import os, signal, sys, shapeutils
+number = int(sys.argv[3])
+signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".tmp") and os.kill(os.getpid(), number))
+shapeutils.infer_shapes_path(*sys.argv[1:3])
+"""
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+def test_a_signal_ends_the_process_and_leaves_everything_as_it_was(tmp_path, name):
+    _, folder = with_external_data(tmp_path / "in", location="weights/w.bin")
+    (tmp_path / "m.onnx").write_bytes(b"old")
+    before, number = listing(tmp_path), getattr(signal, name).value
+    argv = [sys.executable, "-c", SIGNALLED, folder / "m.onnx", tmp_path / "m.onnx", str(number)]
+    assert subprocess.run(argv, capture_output=True, check=False).returncode == -number
+    assert listing(tmp_path) == before
+
+
+def test_signal_handlers_are_put_back(tmp_path):
+    before = signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
+    save_model(adder(), tmp_path / "m.onnx")
+    assert (signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)) == before
