@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from shapeutils.analysis.explain import Explanation, Step
     from shapeutils.checking.comparison import Comparison, OutputComparison
     from shapeutils.checking.report import Branch, CheckReport, UnusedRun, Vague, Wrong
+    from shapeutils.checking.run_comparison import RunComparison
     from shapeutils.engine.findings import Constraint, Problem, Unknown
     from shapeutils.onnx.compare import compare
+    from shapeutils.onnx.compare.runs import compare_runs
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
     from shapeutils.onnx.inference import analyze, infer_shapes, infer_shapes_path
     from shapeutils.onnx.node import infer_node
@@ -52,6 +54,8 @@ _LAZY = {
     "shapeutils.engine.findings": ["Constraint", "Problem", "Unknown"],
     "shapeutils.checking.report": ["Branch", "CheckReport", "UnusedRun", "Vague", "Wrong"],
     "shapeutils.onnx.compare": ["compare"],
+    "shapeutils.onnx.compare.runs": ["compare_runs"],
+    "shapeutils.checking.run_comparison": ["RunComparison"],
     "shapeutils.onnx.dtypes": ["ONNX_TO_NUMPY_DTYPE", "to_numpy_dtype", "to_onnx_dtype"],
     "shapeutils.onnx.inference": ["analyze", "infer_shapes", "infer_shapes_path"],
     "shapeutils.onnx.node": ["infer_node"],
@@ -85,6 +89,7 @@ __all__ = [
     "Options",
     "OutputComparison",
     "Problem",
+    "RunComparison",
     "SequenceType",
     "ShapeError",
     "ShapeTracker",
@@ -103,6 +108,7 @@ __all__ = [
     "bind",
     "broadcast_shapes",
     "compare",
+    "compare_runs",
     "create_vague_shape_like",
     "cross_check",
     "infer_function_output_types",

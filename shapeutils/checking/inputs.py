@@ -52,6 +52,8 @@ class Filler(ABC):
 
     def __init__(self, sizes: Mapping[str, int], seed: int) -> None:
         self.sizes, self.seed = sizes, seed
+        self.varied = False
+        """Whether integers differ from each other, which shows more of the values but may fail the run."""
         self.random = np.random.default_rng(seed)
 
     @abstractmethod
@@ -113,11 +115,12 @@ class InputGenerator(ABC):
         unranked = [n for n, type_ in types.items() if isinstance(type_, TensorType) and type_.shape is None]
         self.analysis = ranked(analysis, unranked, self.kernel_ranks) if unranked else analysis
         """The analysis in which every generated tensor has a rank."""
-        self._free = [
+        self.wishes = [
             Constraint((equal(symbol(dim), FREE_SIZE),))
             for name in unranked
             for dim in names_in(self.analysis.inputs[name])
         ]
+        """The sizes of the dims that the choice of a rank made up."""
         self.default_sizes: dict[str, int] = {}
         for name, default in defaults.items():
             bind_symbols(analysis.inputs[name], default, self.default_sizes)
@@ -129,6 +132,17 @@ class InputGenerator(ABC):
         """Consecutive seeds steer the model into different branches."""
         seed = natural(seed, "the seed")
         chosen, settings = self._plan(self.default_sizes | checked_sizes(sizes, self.analysis), seed)
+        return self.fill(chosen, settings, seed)
+
+    @property
+    def switches(self) -> list[str]:
+        """The generated inputs that may choose a branch."""
+        return [name for name in switches(self.analysis) if name in self._names]
+
+    def fill(
+        self, chosen: Mapping[str, int], settings: Mapping[str, Array], seed: int, *, varied: bool = False
+    ) -> dict[str, Any]:
+        """Feeds at sizes that are all chosen, with these values for some switches."""
         types = {
             name: type_
             for name, type_ in self.analysis.inputs.items()
@@ -136,6 +150,7 @@ class InputGenerator(ABC):
             or (name in self._defaults and contradiction(type_, self._defaults[name], chosen, {}))
         }
         filler = self.filler(chosen, seed)
+        filler.varied = varied
         needs = {name: filler.memory(type_) for name, type_ in types.items()}
         if sum(needs.values()) > MAX_INPUT_BYTES:
             largest = max(needs, key=needs.__getitem__)
@@ -144,16 +159,16 @@ class InputGenerator(ABC):
                 f"generated ones; the largest is {largest!r}, {types[largest]}{sizes_text(chosen)}"
             )
         made = {name: filler.value(name, type_) for name, type_ in types.items() if name not in self._fixed}
-        made |= settings | fixed_feeds(self.analysis, filler.numpy_dtype)
+        made |= {**settings, **fixed_feeds(self.analysis, filler.numpy_dtype)}
         return {name: made[name] for name in types}
 
     def _plan(self, fixed: Mapping[str, int], seed: int) -> tuple[dict[str, int], dict[str, Array]]:
         """The sizes, and the settings of the switches if the sizes must suit the branches that those choose."""
         analysis = self.analysis
-        names = [name for name in switches(analysis) if name in self._names] if analysis.branch_requirements else []
+        names = self.switches if analysis.branch_requirements else []
         for case in range(seed, seed + _CASES) if names else ():
             filler = self.filler(fixed, case)
             settings = {name: filler.value(name, analysis.inputs[name]) for name in names}
             with suppress(ShapeError):  # these branches cannot run at the fixed sizes
-                return choose_sizes(with_switches(analysis, settings), fixed, seed=seed, wishes=self._free), settings
-        return choose_sizes(analysis, fixed, seed=seed, wishes=self._free), {}
+                return choose_sizes(with_switches(analysis, settings), fixed, seed=seed, wishes=self.wishes), settings
+        return choose_sizes(analysis, fixed, seed=seed, wishes=self.wishes), {}

@@ -20,12 +20,17 @@ _MOST_PARTS = 8  # a longer sum is no sequence with its past
 
 
 def choose_sizes(
-    analysis: Analysis, fixed: Mapping[str, int] | None = None, *, seed: int = 0, wishes: Sequence[Constraint] = ()
+    analysis: Analysis,
+    fixed: Mapping[str, int] | None = None,
+    *,
+    seed: int = 0,
+    aims: Sequence[Sequence[Constraint]] = (),
+    wishes: Sequence[Constraint] = (),
 ) -> dict[str, int]:
     """A size for each input symbol that meets the requirements and the given facts.
 
-    As far as those allow, the sizes meet what the branches demand, the assumptions and the `wishes`, leave no value
-    empty, are small and differ from each other.
+    As far as those allow, the sizes meet what the branches demand, the assumptions and each of the `aims` in turn,
+    leave no value empty, meet the `wishes`, are small and differ from each other.
     """
     fixed = fixed or {}
     for fact in analysis.requirements:
@@ -41,7 +46,7 @@ def choose_sizes(
     filled = [Constraint((at_least(dim, 1),)) for dim in formulas if dim.names <= known]
     # A cache that may also be preallocated is as long as the past only at even seeds, so that both uses are run.
     masks = _masks(analysis, [*formulas, *(_required_sums(analysis) if seed % 2 == 0 else ())])
-    tiers = [analysis.branch_requirements, assumed, filled, masks, wishes]
+    tiers = [analysis.branch_requirements, assumed, *aims, filled, masks, wishes]
     return solve(names, [*analysis.given, *analysis.requirements], tiers, fixed, seed=seed)
 
 

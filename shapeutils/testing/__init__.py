@@ -2,9 +2,16 @@
 
 from shapeutils.testing.assertions import (
     assert_rewrite_keeps_shapes,
+    assert_rewrite_keeps_values,
     assert_shape,
     assert_shapes_compatible,
     assert_shapes_match_runtime,
 )
 
-__all__ = ["assert_rewrite_keeps_shapes", "assert_shape", "assert_shapes_compatible", "assert_shapes_match_runtime"]
+__all__ = [
+    "assert_rewrite_keeps_shapes",
+    "assert_rewrite_keeps_values",
+    "assert_shape",
+    "assert_shapes_compatible",
+    "assert_shapes_match_runtime",
+]

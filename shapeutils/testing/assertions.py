@@ -1,4 +1,4 @@
-"""Assertions about shapes, whose messages show the node and both shapes."""
+"""Assertions about shapes and values, whose messages show where they differ."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.comparison import Comparison
 from shapeutils.checking.report import CheckReport
+from shapeutils.checking.run_comparison import RunComparison
+from shapeutils.checking.runs import Feeds
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.onnx.compare import compare_loaded
+from shapeutils.onnx.compare.runs import compare_loaded_runs
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.check import cross_check
@@ -76,6 +79,31 @@ def assert_rewrite_keeps_shapes(
     if failures := comparison.differs or ([] if allow_undecided else comparison.undecided):
         raise AssertionError("\n".join(["the rewrite may not keep every output's type:", *map(str, failures)]))
     return comparison
+
+
+def assert_rewrite_keeps_values(
+    before: ModelSource,
+    after: ModelSource | Callable[[Any], object],
+    *,
+    feeds: Feeds | Iterable[Feeds] | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    session_options: Any = None,
+    **options: Unpack[Options],
+) -> RunComparison:
+    """Asserts that `compare_runs`, which takes the other arguments, is ok.
+
+    `after` is the rewritten model or the pass itself, as for `assert_rewrite_keeps_shapes`.
+    """
+    __tracebackhide__ = True
+    original = load_model(before)
+    settings = {"runs": runs, "seed": seed, "rtol": rtol, "atol": atol, "session_options": session_options}
+    result = compare_loaded_runs(original, rewritten(before, original, after), options, feeds=feeds, **settings)
+    if not result.ok:
+        raise AssertionError(str(result))
+    return result
 
 
 def assert_shapes_compatible(actual: ShapeLike, expected: ShapeLike, *, name: str = "") -> None:

@@ -22,6 +22,7 @@ from shapeutils.options import OptionsExceptSizes
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType, dtype_name
 
 _PARAMETERS = 8  # a vector no longer than this may be scales, steps or counts
+_WIDE = (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64)
 _SCALES = (("Resize", 1), ("Resize", 2), ("Upsample", 1))
 _FRACTIONS = (
     *(("NonMaxSuppression", 3), ("NonMaxSuppression", 4), ("Bernoulli", 0)),
@@ -61,6 +62,16 @@ class InputMaker(InputGenerator):
     def filler(self, sizes: Mapping[str, int], seed: int) -> Filler:
         return _Filler(self._uses, sizes, seed)
 
+    def settings(self, switch: str) -> list[Array]:
+        """The values that tell a switch's cases apart: for an integer, also those around what it is compared with."""
+        analysis, numbers = self.analysis, [1, 0]
+        dtype, shape = to_numpy_dtype(analysis.dtype(switch)), (1,) * len(analysis.shape(switch) or ())
+        if dtype.kind in "iu":
+            others = [analysis.contents(name) or () for name in self._uses.compared_with(switch) if name in analysis]
+            near = [int(x) + step for xs in others for x in xs if isinstance(x, int) for step in (0, 1, -1)]
+            numbers = [n for n in (2, *near, *numbers) if np.iinfo(dtype).min <= n <= np.iinfo(dtype).max]
+        return [np.full(shape, number).astype(dtype) for number in dict.fromkeys(numbers)]
+
 
 class _Filler(Filler):
     def __init__(self, uses: Uses, sizes: Mapping[str, int], seed: int) -> None:
@@ -85,6 +96,19 @@ class _Filler(Filler):
                 return {key: self.value(name, value) for key in keys}
         return super().value(name, type_)
 
+    def tensor(self, name: str, dtype: int, shape: tuple[int, ...]) -> Array:
+        array = super().tensor(name, dtype, shape)
+        if not self.varied or dtype not in _WIDE or array.size < 2 or not np.all(array == 1):
+            return array
+        if self._uses.index_limit(name, self.sizes) is not None:
+            return array
+        if self._uses.is_cast(name):  # a mask, which pads each row at its end
+            lengths = self.random.integers(1, shape[-1] + 1, (*shape[:-1], 1))
+            return (np.arange(shape[-1]) < lengths).astype(array.dtype)
+        signs = self.random.choice((-1, 1), shape) if array.dtype.kind == "i" and self.seed % 2 else 1
+        varied: Array = (signs * self.random.integers(1, _PARAMETERS, shape)).astype(array.dtype)
+        return varied
+
     def _switch(self) -> bool:
         """Any two switches in a row take all four pairs of settings in four seeds."""
         self._switches += 1
@@ -108,8 +132,7 @@ class _Filler(Filler):
             if count == 1:  # a count of trips or a k; every size is at least as large if it can be
                 return np.array([min(2 - self.seed % 2, _largest_index(kind))])
             # Ones are safe as a mask, as lengths, as repeats and as a shape. Narrow integers are quantised data.
-            is_wide = kind.endswith(("32", "64"))
-            return np.ones(count) if is_wide else random.integers(0, _largest_index(kind) + 1, count)
+            return np.ones(count) if dtype in _WIDE else random.integers(0, _largest_index(kind) + 1, count)
         if self._is_one_of(name, _FRACTIONS):
             return random.uniform(0.25, 0.75, count)
         is_short = rank == 1 and count <= _PARAMETERS

@@ -39,7 +39,7 @@ class Session:
         self._ort = ort = import_extra("onnxruntime")
         setup = setup or Setup()
         providers = setup.usable_providers()
-        data, data_folder = _with_real_locations(model, folder)
+        data, data_folder = with_real_locations(model, folder)
         with setup.options(data_folder) as options:
             try:
                 self._session = ort.InferenceSession(data, options, providers, enable_fallback=0)
@@ -103,7 +103,7 @@ def parse_type(text: str) -> ValueType:
         return TensorType(0, None)
 
 
-def _with_real_locations(model: ModelProto, folder: Path | None) -> tuple[bytes, Path | None]:
+def with_real_locations(model: ModelProto, folder: Path | None) -> tuple[bytes, Path | None]:
     """The model's bytes, and the folder of its data. Links are resolved, since for bytes onnxruntime follows none."""
     entries = locations(model)
     if folder is None or not entries:

@@ -21,6 +21,13 @@ class Setup(NamedTuple):
 
     providers: Sequence[Any] | None = None
     session_options: Any = None
+    as_given: bool = False
+    """Whether the caller's options keep their optimiser and their memory settings."""
+
+    def refuse_foreign_options(self) -> None:
+        options = self.session_options
+        if options is not None and not isinstance(options, import_extra("onnxruntime").SessionOptions):
+            raise ShapeError(f"session_options must be an onnxruntime.SessionOptions, not {options!r:.60}")
 
     def usable_providers(self) -> list[Any]:
         if not self.providers:
@@ -39,25 +46,19 @@ class Setup(NamedTuple):
         A `SessionOptions` cannot be copied, so the caller's are changed for the time of the loading, and put back.
         """
         ort, options = import_extra("onnxruntime"), self.session_options
-        settings = {
-            "graph_optimization_level": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
-            "log_severity_level": FATAL_ONLY,
+        self.refuse_foreign_options()
+        # The copy that is checked must not end up in the caller's files.
+        settings = {"log_severity_level": FATAL_ONLY, "optimized_model_filepath": "", "enable_profiling": False}
+        if options is None or not self.as_given:
+            settings["graph_optimization_level"] = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
             # Buffers would be shared between values whose dims have equal names, be those names true or not.
-            "enable_mem_reuse": False,
-            "enable_mem_pattern": False,
-            "enable_cpu_mem_arena": False,
-            # The copy that is checked must not end up in the caller's files.
-            "optimized_model_filepath": "",
-            "enable_profiling": False,
-        }
+            settings |= {"enable_mem_reuse": False, "enable_mem_pattern": False, "enable_cpu_mem_arena": False}
         with ExitStack() as restore:
             if options is None:
                 options = ort.SessionOptions()
                 options.intra_op_num_threads = options.inter_op_num_threads = 1
-            elif isinstance(options, ort.SessionOptions):
-                restore.enter_context(_BORROWING)
             else:
-                raise ShapeError(f"session_options must be an onnxruntime.SessionOptions, not {options!r:.60}")
+                restore.enter_context(_BORROWING)
             for name, value in settings.items():
                 restore.callback(setattr, options, name, getattr(options, name))
                 setattr(options, name, value)

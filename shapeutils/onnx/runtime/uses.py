@@ -11,7 +11,8 @@ from onnx import ModelProto, NodeProto, helper
 from shapeutils.checking.observed import evaluate
 from shapeutils.engine.scope import GraphPath
 from shapeutils.onnx.runtime.graphs import walk
-from shapeutils.types import TensorType, ValueType
+from shapeutils.types import DType, TensorType, ValueType
+from shapeutils.values.arithmetic import INT_RANGES
 
 _Reading: TypeAlias = tuple[NodeProto, int, GraphPath]
 """A node, the position of one of its inputs, and its graph."""
@@ -21,6 +22,7 @@ _MOVERS = frozenset(
     {"Cast", "CastLike", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"}
     | {"Transpose", "Unsqueeze"}
 )
+_COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 # For an input that holds indices: the input that they point into, and its axis unless an `axis` attribute names one.
 # None stands for all axes.
 _INDICES: dict[tuple[str, int], tuple[int, int | None]] = {
@@ -66,6 +68,22 @@ class Uses:
 
     def is_read_by(self, name: str, op: str, position: int = 0) -> bool:
         return any((node.op_type, at) == (op, position) for node, at, _ in self._ends(name))
+
+    def compared_with(self, name: str) -> list[str]:
+        """The other operands of the comparisons that read an input's elements."""
+        readings = [(node, at) for node, at, _ in self._ends(name) if node.op_type in _COMPARISONS]
+        return [node.input[1 - at] for node, at in readings if len(node.input) == 2]
+
+    def is_cast(self, name: str) -> bool:
+        """Whether an input's elements are cast to floats or booleans, as those of a mask are."""
+        seen, pending = {name}, [name]
+        while pending:
+            for node, _, _ in filter(_moves, self._readers.get(pending.pop(), ())):
+                if node.op_type == "Cast" and _attribute(node, "to", 0) not in INT_RANGES.keys() - {DType.BOOL}:
+                    return True
+                pending += [output for output in node.output if output not in seen]
+                seen.update(node.output)
+        return False
 
     def vocabulary(self, name: str) -> list[int | str]:
         """The keys or categories that the nodes reading an input know."""

@@ -1,0 +1,186 @@
+"""Compares the values of a model and its rewritten form, by running both."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+from typing_extensions import Unpack
+
+from shapeutils.analysis.analysis import Analysis, result_of
+from shapeutils.checking.observed import bind_symbols
+from shapeutils.checking.report import sizes_text
+from shapeutils.checking.run_comparison import RunComparison
+from shapeutils.checking.runs import Feeds, RunError, run_count
+from shapeutils.checking.sizes import natural
+from shapeutils.errors import ShapeError
+from shapeutils.onnx.compare import Loaded
+from shapeutils.onnx.compare.inputs import Inputs
+from shapeutils.onnx.compare.pair import Finding, Pair
+from shapeutils.onnx.inference import prepare
+from shapeutils.onnx.io.files import ModelSource, load_model
+from shapeutils.onnx.runtime.cases import Case, Cases
+from shapeutils.onnx.runtime.feeds import checked_feeds
+from shapeutils.onnx.runtime.inputs import InputMaker
+from shapeutils.onnx.runtime.isolated import IsolatedSession
+from shapeutils.onnx.runtime.session import LoadError
+from shapeutils.onnx.runtime.values import observe_inputs
+from shapeutils.options import Options
+
+_MOST_SHRINKS = 40
+
+
+def compare_runs(
+    before: ModelSource,
+    after: ModelSource,
+    *,
+    feeds: Feeds | Iterable[Feeds] | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    session_options: Any = None,
+    **options: Unpack[Options],
+) -> RunComparison:
+    """Runs a model and its rewritten form in onnxruntime, and compares the values of their outputs.
+
+    Without `feeds`, the inputs are generated from `seed` at the sizes where behaviour turns: at 1, at each remainder of
+    a division, on both sides of each `min`, `max` and condition, with an empty cache, and for each setting of a flag.
+    `runs` fixes their number. `rtol` and `atol` apply to floats, and by default go by the dtype. `session_options` are
+    onnxruntime's; without them its optimiser is off. The options are those of `analyze`, for `before`.
+
+    >>> import onnx
+    >>> text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] a, float[n] b) => (float[n] y) { y = Sub (%s) }'
+    >>> result = compare_runs(*[onnx.parser.parse_model(text % operands) for operands in ("a, b", "b, a")])
+    >>> result.ok, result.output, result.sizes
+    (False, 'y', {'n': 1})
+    """
+    settings = {"runs": runs, "seed": seed, "rtol": rtol, "atol": atol, "session_options": session_options}
+    return compare_loaded_runs(load_model(before), load_model(after), options, feeds=feeds, **settings)
+
+
+def compare_loaded_runs(
+    before: Loaded,
+    after: Loaded,
+    options: Options,
+    *,
+    feeds: Feeds | Iterable[Feeds] | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    session_options: Any = None,
+) -> RunComparison:
+    runs, seed = None if runs is None else run_count(runs), natural(seed, "the seed")
+    for name, tolerance in ("rtol", rtol), ("atol", atol):
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
+            raise ShapeError(f"{name} must be a number of 0 or more, not {tolerance!r}")
+    after = after[0], after[1] or before[1]  # a pass gives back a proto that still names the original's data files
+    analysis = prepare(*before, **options).run()
+    given = None if feeds is None else checked_feeds(feeds, analysis)
+    old_names, rewritten = _counterpart(before, analysis, after, options)
+    with ExitStack() as sessions:
+        try:
+            original = sessions.enter_context(IsolatedSession(*before, session_options))
+        except LoadError as error:
+            return RunComparison(reason=f"the original does not load: {error}")
+        try:
+            other = sessions.enter_context(IsolatedSession(*after, session_options))
+        except LoadError as error:
+            return RunComparison(differs=True, reason=f"it does not load: {error}")
+        pair = Pair(before, after, original, other, analysis, old_names, rtol, atol, session_options)
+        if given is not None:
+            return _Trial(pair).on_feeds([(_sizes_of(before, analysis, each), each) for each in given])
+        try:
+            cases = Cases(InputMaker(before[0], analysis), rewritten, seed)
+        except ShapeError as error:
+            return RunComparison(reason=f"no inputs could be generated: {error}")
+        return _Trial(pair).on_cases(cases, runs)
+
+
+def _counterpart(
+    before: Loaded, analysis: Analysis, after: Loaded, options: Options
+) -> tuple[dict[str, str], Analysis | None]:
+    """The original's input for each of `after`, and the analysis of `after` in the original's names for sizes."""
+    old_names = {info.name: info.name for info in after[0].graph.input}
+    with suppress(ShapeError):  # a broken model is for the runtime to refuse
+        inputs = Inputs(before[0], result_of(analysis), after[0], options)
+        old_names |= inputs.old_names
+        return old_names, prepare(*after, **inputs.options).run()
+    return old_names, None
+
+
+def _sizes_of(loaded: Loaded, analysis: Analysis, feeds: Mapping[str, Any]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for name, observed in observe_inputs(loaded[0], analysis.inputs, feeds).items():
+        bind_symbols(analysis.inputs[name], observed, sizes)
+    return sizes
+
+
+class _Trial:
+    """Runs a pair of models until they differ."""
+
+    def __init__(self, pair: Pair) -> None:
+        self._pair = pair
+        self._tried: list[dict[str, int]] = []
+        self._unused: list[str] = []
+
+    def on_feeds(self, given: Iterable[tuple[dict[str, int], dict[str, Any]]]) -> RunComparison:
+        for sizes, feeds in given:
+            if finding := self._attempt(sizes, partial(self._pair.compare, feeds, generated=False)):
+                return self._difference(finding, sizes)
+        return self._agreement()
+
+    def on_cases(self, cases: Cases, runs: int | None) -> RunComparison:
+        for case in cases.planned(runs):
+            if finding := self._attempt(case.sizes, partial(self._compare, cases, case)):
+                return self._difference(*self._shrunk(cases, case, finding))
+        return self._agreement()
+
+    def _attempt(self, sizes: dict[str, int], compare: partial[Finding | None]) -> Finding | None:
+        try:
+            finding = compare()
+        except ShapeError as error:
+            self._unused.append(f"the original fails{sizes_text(sizes)}: {error}")
+            return None
+        self._tried.append(sizes)
+        return finding
+
+    def _compare(self, cases: Cases, case: Case) -> Finding | None:
+        """Raises ShapeError if the original takes no contents at these sizes."""
+        feeds = cases.feeds(case)
+        with suppress(RunError):
+            return self._pair.compare(next(feeds), generated=True)
+        return self._pair.compare(next(feeds), generated=True)
+
+    def _shrunk(self, cases: Cases, case: Case, finding: Finding) -> tuple[Finding, dict[str, int]]:
+        """Lowers one size after the other, for as long as the models still differ."""
+        attempts: Iterator[int] = iter(range(_MOST_SHRINKS))
+        for name in case.sizes:
+            while True:
+                for sizes, _ in zip(case.plan.smaller(case.sizes, name), attempts):
+                    with suppress(ShapeError):
+                        if found := self._compare(cases, case._replace(sizes=sizes)):
+                            case, finding = case._replace(sizes=sizes), found
+                            break
+                else:
+                    break
+        return finding, case.sizes
+
+    def _difference(self, finding: Finding, sizes: dict[str, int]) -> RunComparison:
+        first = self._pair.first_difference(finding)
+        found = RunComparison(True, finding.reason, finding.output, first, sizes, finding.feeds)
+        return replace(found, skipped=self._pair.skipped, tried=self._tried, unused=self._unused)
+
+    def _agreement(self) -> RunComparison:
+        result = RunComparison(skipped=self._pair.skipped, unused=self._unused)
+        if not self._tried:
+            return replace(result, reason=self._unused[0])
+        if len(result.skipped) == len(self._pair.outputs):
+            return replace(result, reason="the original has no output that is the same in every run")
+        return replace(result, tried=self._tried)
