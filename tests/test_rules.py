@@ -1,5 +1,7 @@
 """The public toolkit, through rules as users write them."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 
@@ -261,6 +263,37 @@ def test_temporary_rules_bring_back_the_earlier_one():
         raise KeyError
     assert infer_node(node, given, opset=1)[0].shape == (1,)
     assert analyze(model("(float[4] x) => (y) { y = Relu(x) }")).shape("y") == (4,)
+
+
+def test_temporary_rules_leave_what_another_thread_registers():
+    theirs = temporary_rules()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(theirs.__enter__).result()
+        with temporary_rules():
+            other.submit(register_rule("Op", domain="custom"), lambda x: (1,)).result()
+        assert analyze(model(ONE)).shape("y") == (1,)
+        other.submit(theirs.__exit__, None, None, None).result()
+        assert analyze(model(ONE)).shape("y") is None
+
+        other.submit((theirs := temporary_rules()).__enter__).result()
+        register_rule("Op", domain="custom")(lambda x: (2,))
+        other.submit(theirs.__exit__, None, None, None).result()
+    assert analyze(model(ONE)).shape("y") == (2,)
+
+
+def test_temporary_rules_leave_what_another_task_registers():
+    async def hold():
+        with temporary_rules():
+            await asyncio.sleep(0)
+
+    async def register():
+        register_rule("Op", domain="custom")(lambda x: (1,))
+
+    async def both():
+        await asyncio.gather(hold(), register())
+
+    asyncio.run(both())
+    assert analyze(model(ONE)).shape("y") == (1,)
 
 
 def test_the_toolkit_says_where_it_works():

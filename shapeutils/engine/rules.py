@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar
@@ -55,6 +56,8 @@ class Registry:
     def __init__(self) -> None:
         self.rules: dict[tuple[str, str], list[Rule]] = {}
         self.changes = 0
+        """Counted after each change, so that no thread caches the old rules under the new count."""
+        self._changing = threading.Lock()
 
     def add(
         self, *ops: str, domain: str = "", since: int = 1, random: bool = False
@@ -70,13 +73,17 @@ class Registry:
         return register
 
     def insert(self, domain: str, op: str, rule: Rule) -> None:
-        self.changes += 1
-        self.rules[domain, op] = sorted([*self.rules.get((domain, op), ()), rule], key=lambda r: r.since)
+        with self._changing:
+            self.rules[domain, op] = sorted([*self.rules.get((domain, op), ()), rule], key=lambda r: r.since)
+            self.changes += 1
 
     def remove(self, domain: str, op: str, rule: Rule) -> None:
-        self.changes += 1
-        if others := [other for other in self.rules.pop((domain, op), ()) if other is not rule]:
-            self.rules[domain, op] = others
+        with self._changing:
+            if others := [other for other in self.rules.get((domain, op), ()) if other is not rule]:
+                self.rules[domain, op] = others
+            else:
+                self.rules.pop((domain, op), None)
+            self.changes += 1
 
     def find(self, domain: str, op: str, version: int) -> Rule | None:
         for rule in reversed(self.rules.get((domain, op), ())):

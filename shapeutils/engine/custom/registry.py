@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from copy import copy
 from typing import Any, TypeVar
 
@@ -80,8 +81,8 @@ def _with_elements(value: Value | None, count: int) -> Value | None:
     return Tensor(value.dtype, shape, (1,) * (shape[0] if shape else 1))
 
 
-_blocks: list[ExitStack] = []
-"""For each open `temporary_rules` block, what undoes its registrations."""
+_blocks: ContextVar[tuple[ExitStack, ...]] = ContextVar("shapeutils temporary rules", default=())
+"""For each `temporary_rules` block that this thread or task has open, what undoes its registrations."""
 
 
 class CustomRules(Registry):
@@ -91,8 +92,8 @@ class CustomRules(Registry):
         def decorate(function: Function) -> Function:
             rule = CustomRule(function, since, random=random)
             self.insert(domain, op, rule)
-            if _blocks:
-                _blocks[-1].callback(self.remove, domain, op, rule)
+            if blocks := _blocks.get():
+                blocks[-1].callback(self.remove, domain, op, rule)
             return function
 
         return decorate
@@ -100,8 +101,11 @@ class CustomRules(Registry):
 
 @contextmanager
 def temporary_rules() -> Iterator[None]:
-    """Undoes every `register_rule` of its `with` block when that ends, for ONNX and for TensorFlow."""
+    """Undoes every `register_rule` of its `with` block when that ends, for ONNX and for TensorFlow.
+
+    What another thread or asyncio task registers meanwhile stays.
+    """
     with ExitStack() as block:
-        _blocks.append(block)
-        block.callback(_blocks.remove, block)
+        _blocks.set((*_blocks.get(), block))
+        block.callback(lambda: _blocks.set(tuple([other for other in _blocks.get() if other is not block])))
         yield
