@@ -2,18 +2,17 @@
 
 A shape is None, for an unknown rank, or a sequence of dims. An integer >= 0 is a known dim. None, a negative
 integer, a string and a `Dim` are unknown; a `Dim` and a string that is no placeholder carry a name.
-A symbolic dim of onnx-ir stands for its text, or for None.
+A symbolic dim of onnx-ir stands for its text, or for None. A `torch.SymInt` stands for a `Dim`.
 """
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim, is_placeholder
+from shapeutils.symbolic import Dim, is_placeholder, to_size
 
 
 class _IrDim(Protocol):
@@ -134,7 +133,7 @@ def _read_dim(dim: Any, shape: object) -> PartialDim:
         return str(dim)
     if not isinstance(dim, bool):
         try:
-            return operator.index(dim)
+            return to_size(dim)
         except TypeError:
             pass
     ir_dim: Any = getattr(sys.modules.get("onnx_ir"), "SymbolicDim", ())  # whoever has one has imported onnx-ir

@@ -163,8 +163,8 @@ def window_span(
     return window.transposed(count, extent, stride) - padding
 
 
-def _window(size: Size, kernel: Size, stride: Size, dilation: int, pads: tuple[Size, Size]) -> Shape:
-    size, kernel, stride, before, after = _sizes((size, kernel, stride, *pads))
+def _window(size: Size, kernel: Size, stride: Size, dilation: Size, pads: tuple[Size, Size]) -> Shape:
+    size, kernel, stride, dilation, before, after = _sizes((size, kernel, stride, dilation, *pads))
     for name, number in (("kernel", kernel), ("stride", stride), ("dilation", dilation)):
         require(at_least(number, 1), f"the {name} is {number}, but must be at least 1")
     return size, window.extent(kernel, dilation), stride, before + after

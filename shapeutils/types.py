@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from shapeutils.symbolic import Dim, Size, is_placeholder, symbol
+from shapeutils.symbolic import Dim, Size, is_placeholder, is_torch_size, symbol, to_size
 
 _SIZES = frozenset({int, Dim})
 
@@ -58,8 +58,10 @@ def shape_text(shape: tuple[Size | None, ...] | None) -> str:
     return "[...]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
 
 
-def _named(name: str) -> Dim | None:
-    return None if is_placeholder(name) else symbol(name)
+def _read_dim(dim: Any) -> Any:
+    if isinstance(dim, str):
+        return None if is_placeholder(dim) else symbol(dim)
+    return to_size(dim) if is_torch_size(dim) else dim
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -77,7 +79,7 @@ class TensorType:
         """A string in `shape` is the name of a dim."""
         dims: Any = None if shape is None else tuple(shape)
         if dims and not _SIZES.issuperset(map(type, dims)):
-            dims = tuple([_named(dim) if isinstance(dim, str) else dim for dim in dims])
+            dims = tuple(map(_read_dim, dims))
         object.__setattr__(self, "dtype", dtype)
         object.__setattr__(self, "shape", dims)
         object.__setattr__(self, "sparse", sparse)
@@ -91,6 +93,10 @@ class TensorType:
 class SequenceType:
     element: ValueType
     length: Size | None = None
+
+    def __post_init__(self) -> None:
+        if is_torch_size(self.length):
+            object.__setattr__(self, "length", to_size(self.length))
 
     def __str__(self) -> str:
         return f"sequence({self.element})"

@@ -208,5 +208,6 @@ def test_merge_agrees_with_tf2onnx_outside_the_listed_departures(a, b):
 
 
 def test_the_pure_functions_load_no_framework():
-    code = "import shapeutils as s, sys; s.merge_shapes([1], ['N']); print({'numpy', 'onnx'} & set(sys.modules))"
+    frameworks = {"numpy", "onnx", "sympy", "torch"}
+    code = f"import shapeutils as s, sys; s.merge_shapes([1], ['N']); print({frameworks} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,7 +14,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Constraint, Problem, Unknown
 from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError, nearest
-from shapeutils.symbolic import Dim, Size, equal
+from shapeutils.symbolic import Dim, Size, equal, is_torch_size, to_size
 from shapeutils.symbolic.dim import BEYOND_INT64
 from shapeutils.types import TensorType, ValueType, map_dims
 
@@ -172,10 +171,11 @@ class Analysis(Mapping[str, ValueType]):
     def evaluate(self, sizes: Mapping[str, int]) -> dict[str, ValueType]:
         """Every type with the given sizes put in. Sizes that are left out stay symbolic."""
         result = self._result
-        _checked(sizes, [*result.start.names, *[unknown.name for unknown in self.unknowns]])
+        _refuse_unknown(sizes, [*result.start.names, *[unknown.name for unknown in self.unknowns]])
+        checked = {name: to_size(size) if is_torch_size(size) else _number(name, size) for name, size in sizes.items()}
 
         def fill(dim: Dim) -> Size:
-            size = dim.evaluate(sizes)
+            size = dim.evaluate(checked)
             if isinstance(size, int) and abs(size) >= BEYOND_INT64:
                 raise ShapeError(f"at these sizes, {dim} does not fit 64 bits")
             return size
@@ -194,15 +194,24 @@ class Analysis(Mapping[str, ValueType]):
 
 
 def _checked(sizes: Mapping[str, int], known: Iterable[str]) -> dict[str, int]:
+    _refuse_unknown(sizes, known)
+    return {name: _number(name, size) for name, size in sizes.items()}
+
+
+def _refuse_unknown(sizes: object, known: Iterable[str]) -> None:
     if not isinstance(sizes, Mapping):
         raise ShapeError(f"sizes are given as a dict by name, not as a {type(sizes).__name__}")
     names = dict.fromkeys(known)
-    for name, size in sizes.items():
+    for name in sizes:
         if name not in names:
             raise ShapeError(f"there is no size named {name!r}{nearest(name, names)}")
-        if not hasattr(size, "__index__") or operator.index(size) < 0:
-            raise ShapeError(f"the size {name!r} must be an integer >= 0, not {size!r}")
-    return {name: operator.index(size) for name, size in sizes.items()}
+
+
+def _number(name: str, given: object) -> int:
+    size = to_size(given) if hasattr(given, "__index__") else None
+    if not isinstance(size, int) or size < 0:
+        raise ShapeError(f"the size {name!r} must be an integer >= 0, not {given!r}")
+    return size
 
 
 def result_of(analysis: Analysis) -> Result:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
@@ -11,7 +10,7 @@ from typing import Literal, SupportsIndex, TypeAlias
 from shapeutils.analysis.final_types import FinalTypes
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError, nearest
-from shapeutils.symbolic import Condition, Dim, Facts, Size, symbol
+from shapeutils.symbolic import Condition, Dim, Facts, Size, symbol, to_size
 from shapeutils.symbolic.conditions import RELATIONS
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 from shapeutils.symbolic.parsing import parse_conditions, parse_formula
@@ -65,11 +64,9 @@ class Prover:
         if isinstance(size, str):
             is_name = size in self._root.context.symbols.taken
             return symbol(size) if is_name else self._internal(parse_formula(size, self._signs()))
-        if isinstance(size, Dim):
-            return self._internal(size)
-        if isinstance(size, bool) or not hasattr(size, "__index__"):
+        if isinstance(size, bool) or not (isinstance(size, Dim) or hasattr(size, "__index__")):
             raise ShapeError(f"a size is an integer, a Dim or the text of a formula, not {size!r}")
-        return operator.index(size)
+        return self._internal(to_size(size))
 
     def _signs(self) -> Facts:
         """A parser takes each name for a size, and would drop the clamp in `max(value_0, 0)`."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 import struct
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from shapeutils.errors import ShapeError, nearest
-from shapeutils.symbolic import Dim, Size, is_placeholder, symbol
+from shapeutils.symbolic import Dim, Size, is_placeholder, symbol, to_size
 from shapeutils.types import DType, dtype_name, shape_text
 from shapeutils.values.arithmetic import INT_RANGES
 from shapeutils.values.model import MAX_CONTENT, Tensor, Value, to_type
@@ -31,13 +30,15 @@ def by_name(option: str, given: object, noun: str, known: Collection[str]) -> Ma
 
 def fixed_size(name: str, size: Any) -> Size:
     """What `sizes` puts in the place of a dim: an integer, or another name."""
+    if hasattr(size, "__index__") and not isinstance(size, bool):
+        size = to_size(size)
     if isinstance(size, Dim):
         return size if size.name else symbol(str(size))
     if isinstance(size, str) and not is_placeholder(size) and not size.lstrip("+-").isdigit():
         return symbol(size)
-    if isinstance(size, bool) or not hasattr(size, "__index__") or not 0 <= operator.index(size) < 2**63:
+    if type(size) is not int or not 0 <= size < 2**63:
         raise ShapeError(f"the size {name!r} must be an integer of 0 or more, or a new name, not {size!r}")
-    return operator.index(size)
+    return size
 
 
 def with_contents(name: str, declared: Value, given: Any, sizes: dict[str, Size]) -> Tensor:

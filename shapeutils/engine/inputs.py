@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.geometry.context import Assumption, Clause, Context
 from shapeutils.options import Options
-from shapeutils.symbolic import Dim, Size, is_placeholder, parse_conditions, symbol
+from shapeutils.symbolic import Dim, Size, is_placeholder, parse_conditions, symbol, to_size
 from shapeutils.symbolic.errors import Contradiction
 from shapeutils.values.model import Opt, Tensor, Value, map_sizes, sizes_in
 
@@ -140,8 +139,8 @@ def to_dim(dim: Any) -> Size | None:
         return dim
     if isinstance(dim, str):
         return None if is_placeholder(dim) else symbol(dim)
-    size = operator.index(dim)
-    return size if size >= 0 else None
+    size = to_size(dim)
+    return size if isinstance(size, Dim) or size >= 0 else None
 
 
 def with_shape(name: str, value: Value, shape: Any) -> Value:

@@ -4,7 +4,7 @@ from shapeutils.geometry.context import ceil_div, require
 from shapeutils.symbolic import Size, at_least
 
 
-def extent(kernel: Size, dilation: int) -> Size:
+def extent(kernel: Size, dilation: Size) -> Size:
     return (kernel - 1) * dilation + 1
 
 

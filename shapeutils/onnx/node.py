@@ -21,7 +21,7 @@ from shapeutils.onnx.read.protos import read_tensor, read_type
 from shapeutils.onnx.read.reader import Reader
 from shapeutils.onnx.read.source import Source
 from shapeutils.onnx.registry import CUSTOM, canonical
-from shapeutils.symbolic import Dim, symbol
+from shapeutils.symbolic import Dim, is_torch_size, symbol, to_size
 from shapeutils.types import DType, TensorType, ValueType, map_dims
 from shapeutils.values.contents import small
 from shapeutils.values.model import MAX_CONTENT, UNKNOWN, Tensor, Value, from_type, make, map_sizes, sizes_in, to_type
@@ -192,9 +192,9 @@ def _value(type_: ValueType | TypeProto) -> Value:
 def _with_content(value: Value, data: Any) -> Tensor:
     dtype = value.dtype if isinstance(value, Tensor) else 0
     array = np.asarray(data)
-    if any(isinstance(element, Dim) for element in (array.flat if array.dtype == object else ())):
-        content = tuple([e if isinstance(e, Dim) else int(e) for e in array.flat]) if small(array.shape) else None
-        return Tensor(dtype or DType.INT64, array.shape, content if array.shape else (array.item(),))
+    if array.dtype == object and any(isinstance(e, Dim) or is_torch_size(e) for e in array.flat):
+        sizes = (to_size(e) if isinstance(e, Dim) or is_torch_size(e) else int(e) for e in array.flat)
+        return Tensor(dtype or DType.INT64, array.shape, None if small(array.shape) is None else tuple(sizes))
     array = array.astype(to_numpy_dtype(dtype), copy=False) if dtype else array
     if small(array.shape) is None:
         return Tensor(dtype or numpy_helper.from_array(np.empty(0, array.dtype)).data_type, array.shape)

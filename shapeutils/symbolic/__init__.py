@@ -1,7 +1,7 @@
 """Symbolic sizes: their normal form, what can be proved of them, and their text."""
 
 from shapeutils.symbolic.conditions import Condition, at_least, equal, unequal
-from shapeutils.symbolic.dim import Dim, Size, symbol
+from shapeutils.symbolic.dim import Dim, Size, is_torch_size, symbol, to_size
 from shapeutils.symbolic.facts import Facts
 from shapeutils.symbolic.names import is_placeholder
 from shapeutils.symbolic.parsing import parse_conditions, parse_dim
@@ -14,8 +14,10 @@ __all__ = [
     "at_least",
     "equal",
     "is_placeholder",
+    "is_torch_size",
     "parse_conditions",
     "parse_dim",
     "symbol",
+    "to_size",
     "unequal",
 ]

@@ -6,12 +6,13 @@ Everything here is an identity over all integers. What needs a sign or a bound i
 from __future__ import annotations
 
 import operator
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from math import gcd
-from typing import Final, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
@@ -94,17 +95,23 @@ class Dim:
     def __add__(self, other: Size) -> Size:
         if isinstance(other, Dim):
             return _combine(self, 1, other)
-        return intern(self._terms, self._const + operator.index(other), self) if other != 0 else self
+        if type(other) is not int:
+            return self + to_size(other)
+        return intern(self._terms, self._const + other, self) if other else self
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
         if isinstance(other, Dim):
             return _combine(self, -1, other)
-        return intern(self._terms, self._const - operator.index(other), self) if other != 0 else self
+        if type(other) is not int:
+            return self - to_size(other)
+        return intern(self._terms, self._const - other, self) if other else self
 
     def __rsub__(self, other: int) -> Size:
-        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), operator.index(other) - self._const, self)
+        if type(other) is not int:
+            return to_size(other) - self
+        return intern(tuple([(monomial, -k) for monomial, k in self._terms]), other - self._const, self)
 
     def __neg__(self) -> Size:
         return intern(tuple([(monomial, -k) for monomial, k in self._terms]), -self._const, self)
@@ -112,28 +119,54 @@ class Dim:
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, Dim):
             return _product(self, other)
-        factor = operator.index(other)
-        if factor in (0, 1):
-            return self if factor else 0
-        return intern(tuple([(monomial, k * factor) for monomial, k in self._terms]), self._const * factor)
+        if type(other) is not int:
+            return self * to_size(other)
+        if other in (0, 1):
+            return self if other else 0
+        return intern(tuple([(monomial, k * other) for monomial, k in self._terms]), self._const * other)
 
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Size) -> Size:
-        return division.by_dim(self, other) if isinstance(other, Dim) else division.by_int(self, operator.index(other))
+        other = to_size(other)
+        return division.by_dim(self, other) if isinstance(other, Dim) else division.by_int(self, other)
 
     def __rfloordiv__(self, other: int) -> Size:
-        return division.by_dim(operator.index(other), self)
+        return division.by_dim(to_size(other), self)
 
     def __mod__(self, other: Size) -> Size:
+        other = to_size(other)
         # n % c is kept as n - c*(n//c), so that n + -n % c is plainly a multiple of c.
         return division.remainder(self, other) if isinstance(other, Dim) else self - (self // other) * other
 
     def __rmod__(self, other: int) -> Size:
-        return division.remainder(operator.index(other), self)
+        return division.remainder(to_size(other), self)
 
 
 Size: TypeAlias = int | Dim
+
+
+def to_size(given: Any) -> Size:
+    """A caller's `Dim`, integer or `torch.SymInt` as a size. Raises TypeError for anything else.
+
+    A SymInt is read from its text, as a formula or else as one name. To convert or compare it would add a guard to
+    the caller's program, which would then hold at its example size only.
+    """
+    if type(given) is int or isinstance(given, Dim):
+        return given
+    if not is_torch_size(given):
+        return operator.index(given)
+    from shapeutils.symbolic.parsing import parse_dim  # it builds on this module
+
+    try:
+        return parse_dim(str(given))
+    except ShapeError:
+        return symbol(str(given))
+
+
+def is_torch_size(given: object) -> bool:
+    return isinstance(given, getattr(sys.modules.get("torch"), "SymInt", ()))  # whoever has one has imported PyTorch
+
 
 _interned: dict[tuple[Terms, int], ref[Dim]] = {}
 _interning = threading.Lock()

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from shapeutils.symbolic.dim import Atom, Dim, Kind, Size, apply, from_atom, rebuild
+from shapeutils.symbolic.dim import Atom, Dim, Kind, Size, apply, from_atom, rebuild, to_size
 
 _ON_INTEGERS: Mapping[Kind, Callable[..., int]] = {
     "//": operator.floordiv,
@@ -20,7 +20,7 @@ _ON_INTEGERS: Mapping[Kind, Callable[..., int]] = {
 def evaluate(dim: Dim, sizes: Mapping[str, Size]) -> Size:
     try:
         return _number(dim, sizes)
-    except (TypeError, ZeroDivisionError):  # a name has no integer, or the error needs its message
+    except (TypeError, ZeroDivisionError):  # a name has no plain int, or the error needs its message
         pass
 
     def value(atom: Atom) -> Size:
@@ -28,7 +28,7 @@ def evaluate(dim: Dim, sizes: Mapping[str, Size]) -> Size:
             return apply(atom.kind, [arg if isinstance(arg, int) else evaluate(arg, sizes) for arg in atom.args])
         (name,) = atom.names
         size = sizes.get(name)
-        return from_atom(atom) if size is None else size if isinstance(size, Dim) else operator.index(size)
+        return from_atom(atom) if size is None else to_size(size)
 
     return rebuild(dim, value) if any(name in sizes for name in dim.names) else dim
 
@@ -44,6 +44,8 @@ def _number(size: Size, sizes: Mapping[str, Any]) -> int:
                 k *= _ON_INTEGERS[atom.kind](*[_number(arg, sizes) for arg in atom.args])
             else:
                 (name,) = atom.names
-                k *= operator.index(sizes.get(name))  # type: ignore[arg-type]
+                if type(number := sizes.get(name)) is not int:
+                    raise TypeError
+                k *= number
         total += k
     return total

@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 from shapeutils.engine.inputs import to_dim
 from shapeutils.geometry.context import PartialShape, Shape, unknown_element
-from shapeutils.symbolic import Condition, Dim, Size
+from shapeutils.symbolic import Condition, Dim, Size, to_size
 from shapeutils.types import DType
 from shapeutils.values import model
 from shapeutils.values.arithmetic import INT_RANGES
@@ -145,14 +145,14 @@ def read_size(size: Any) -> Size:
         return size
     if isinstance(size, bool) or not hasattr(size, "__index__"):
         raise TypeError(f"a size is an integer or a Dim, not {size!r}")
-    return operator.index(size)
+    return to_size(size)
 
 
 def _read_element(element: Any) -> Element:
     if element is None or isinstance(element, Dim | Condition):
         return element
     if hasattr(element, "__index__"):
-        return operator.index(element)
+        return to_size(element)
     if not isinstance(element, Real):
         raise TypeError(f"an element is a number, a Dim, a condition or None, not {element!r}")
     return float(element)
