@@ -54,13 +54,39 @@ def step(ops: str, *, weight: int = 4, since: int = 7, until: int = 999, nests: 
     return register
 
 
+class Wishes(NamedTuple):
+    """What the caller asks of every model."""
+
+    chain: tuple[str, ...] = ()
+    rank: int | None = None
+    dtype: str | None = None
+    ambiguous: bool = True
+
+    def are_met_by(self, inputs: Sequence[Value]) -> bool:
+        """Whether one of these inputs has the rank and the dtype, if either is asked for."""
+        tensors = [value for value in inputs if value.kind == "tensor"]
+        return (self.rank is None and self.dtype is None) or any(
+            self.rank in (None, value.rank) and self.dtype in (None, value.dtype.name) for value in tensors
+        )
+
+
+NO_WISHES = Wishes()
+
+
 class Builder(Graph):
-    def __init__(self, opsets: dict[str, int], seed: int, from_sizes: bool = False) -> None:
-        super().__init__(opsets)
+    def __init__(self, opsets: dict[str, int], seed: int, from_sizes: bool = False, wishes: Wishes = NO_WISHES) -> None:
+        super().__init__(opsets, wishes.ambiguous)
+        self.wishes = wishes
+        self.dtype: Any = wishes.dtype or "float32"
+        """What a step gets where it asks for float32."""
         self.from_sizes = from_sizes
         """Whether targets, bounds and conditions are nearly always computed from sizes, where they may be constants."""
         self.seed = seed
         self.random = Random(seed)
+        self.textbook = bool(wishes.chain) and self.chance(0.5)
+        """Whether each operator has its usual form, and each weight is an initializer."""
+        self.fixed_share = 1 if self.textbook else self.pick(1, 0.9, 0.9, 0.5) if wishes.chain else 0.25
+        """Of the dims. A weight can be a constant only where the dims that it meets are fixed."""
         self.body: tuple[Step, ...] = ()
         """The steps that the current step may nest."""
         self.focus: Value | None = None
@@ -127,8 +153,13 @@ class Builder(Graph):
 
     def dim(self, least: int = 0) -> Extent:
         """A fixed size, a symbol's, or a new one: large in the first runs, and 0 or 1 in the last."""
-        if self.chance(0.25):
+        if self.chance(self.fixed_share):
+            if self.wishes.chain:
+                return max(least, self.pick(1, 2, 2, 3, 3, 4, 4, 5, 6))
             return max(least, self.pick(1, 1, 2, 2, 3, 3, 4, 5, 6) if self.chance(0.97) else 0)
+        return self._open_dim(max(least, bool(self.wishes.chain)))
+
+    def _open_dim(self, least: int) -> Extent:
         if self._symbols and self.chance(0.3):
             return np.maximum(self.pick(*self._symbols.values()), least)
         spans = (2, 7), (3, 9), (1, 5), (1, 2), (0, 2), (0, 1)
@@ -143,7 +174,7 @@ class Builder(Graph):
 
     def near(self, size: Extent) -> Extent:
         """Now and then off in some runs, to find out whether the runtime insists on the size."""
-        return self.sometimes(size, self.dim()) if self.chance(0.15) else size
+        return self.sometimes(size, self.dim()) if self.chance(0.15) and not self.wishes.chain else size
 
     def broadcastable(self, shape: Sequence[Extent], *, both_ways: bool = True) -> list[Extent]:
         result = []
@@ -163,10 +194,14 @@ class Builder(Graph):
         return (numbers % 2 if np.dtype(dtype) == bool else numbers).astype(dtype).reshape(shape)
 
     def input(self, shape: Sequence[Extent], dtype: Any = "float32", low: Extent = -1, high: Extent = 3) -> Value:
+        dtype = self._in_place_of(dtype)
         runs = [self.array([in_run(s, i) for s in shape], dtype, in_run(low, i), in_run(high, i)) for i in range(RUNS)]
         value = self.tensor_value("x", runs)
         self.inputs[value.name] = value.info([self._declare(size) for size in shape])
         return value
+
+    def _in_place_of(self, dtype: Any) -> Any:
+        return self.dtype if isinstance(dtype, str) and dtype == "float32" else dtype
 
     def _declare(self, size: Extent) -> int | str | None:
         sizes = [in_run(size, index) for index in range(RUNS)]
@@ -183,13 +218,15 @@ class Builder(Graph):
 
     def operand(self, shape: Sequence[Extent], dtype: Any = "float32", low: Extent = -1, high: Extent = 3) -> Value:
         """A weight or a new input of the given shape."""
-        if not any(map(np.ndim, (*shape, low, high))) and prod(shape) <= 24 and self.chance():
-            return self.constant(self.array([int(size) for size in shape], dtype, int(low), int(high)))
+        most, share = (1000, 1 if self.textbook else 0.7) if self.wishes.chain else (24, 0.5)
+        if not any(map(np.ndim, (*shape, low, high))) and prod(shape) <= most and self.chance(share):
+            sizes = [int(size) for size in shape]
+            return self.constant(self.array(sizes, self._in_place_of(dtype), int(low), int(high)))
         return self.input(shape, dtype, low, high)
 
     def constant(self, contents: Any, dtype: Any = None) -> Value:
         array = np.asarray(contents, dtype)
-        if self.opset < 9 or self.chance(0.8):
+        if self.opset < 9 or self.textbook or self.chance(0.8):
             return self.initializer(array)
         return self.constant_node(array)
 
@@ -216,10 +253,28 @@ class Builder(Graph):
             axes = self.axes(least, least - tensors[-1].rank)
             value = self.add("Unsqueeze", tensors[-1], axes=axes)
         else:
-            rank = min(max(self.pick(0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4), least), most)
-            value = self.input(self.dims(rank), dtype or self.pick("float32", "float32", "float32", "int64"))
+            value = self._data_input(least, most, dtype)
             self.pool.append(value)
+            if value.rank < least:
+                value = self.add("Unsqueeze", value, axes=self.axes(least, least - value.rank))
+        dtype = self._in_place_of(dtype)
         return self.cast(value, dtype) if dtype and value.dtype != dtype else value
+
+    def _data_input(self, least: int, most: int, dtype: Any) -> Value:
+        """It has the rank and the dtype that the caller wishes, or else those that the step needs."""
+        rank = self.wishes.rank
+        if rank is None:
+            ranks = (2, 2, 3, 4) if self.textbook else (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4)
+            rank = min(max(self.pick(*ranks), least), most)
+        elif rank > most:
+            raise Rejected("the rank is too high")
+        shape = self.dims(rank)
+        if self.wishes.chain and rank > 1 and self.chance(0.7):
+            # As in real models, the batch is open, and often the axes between the channels and the features.
+            for axis in [0, *range(1 if rank == 3 else 2, rank - (rank == 3))][: self.pick(1, 1, rank)]:
+                shape[axis] = self._open_dim(1)
+        dtypes = ["float32"] * 3 + ["int64"] * (not self.textbook)
+        return self.input(shape, self.wishes.dtype or dtype or self.pick(*dtypes))
 
     def floats(self, least: int = 0, most: int = 5) -> Value:
         return self.tensor(least, most, "float32")
@@ -229,6 +284,8 @@ class Builder(Graph):
 
     def nonempty(self, value: Value, first_axis: int = 0, by: int = 1) -> Value:
         """Pads the axes from `first_axis` on, for a kernel that an empty operand kills, whatever the feeds are."""
+        if self.wishes.chain and by == 1 and not self.in_loop and all(array.size for array in value.runs):
+            return value  # a Pad would break the chain, and the runs that build it are not empty
         ends = [by * (axis >= first_axis) for axis in range(value.rank)]
         return self.add("Pad", value, pads=[0] * value.rank + ends) if any(ends) else value
 

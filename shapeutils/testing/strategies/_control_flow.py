@@ -36,6 +36,9 @@ def _close(b: Builder, graph: onnx.GraphProto, outputs: Sequence[Value]) -> None
 
 
 def _predicate(b: Builder) -> Value:
+    if (x := b.focus) and x.kind == "tensor" and x.dtype == bool and all(array.size == 1 for array in x.runs):
+        b.focus = None
+        return x
     if b.chance(0.9 if b.from_sizes else 0.55):
         return condition(b)
     if b.chance(0.15):
@@ -185,6 +188,8 @@ def loop(b: Builder, op: str) -> list[Value]:
             )
         else:
             again = _predicate(b) if b.chance(0.2) else going if b.chance() else b.constant(True)
+        if entry is None and again is not going and not b.ambiguous:
+            entry = np.array(True)  # without it, the spec ignores the body's condition and the runtime does not
         scans = [b.tensor(0, 4) for _ in range(b.between(0 if carries else 1, 2))]
         following = [_next_carry(b, carry) for carry in carries]
         if any(node.op_type in _FIXED_RANK for node in all_nodes(b.nodes)) and any(

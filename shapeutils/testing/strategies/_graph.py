@@ -14,6 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from shapeutils.onnx.walk import all_nodes
+from shapeutils.testing.strategies._ambiguous import NodeRun, is_ambiguous
 from shapeutils.testing.strategies._probe import MICROSOFT, Rejected, load, make_model, parse_type, run
 
 RUNS = 6
@@ -95,8 +96,10 @@ def signature(op: str, opset: int, domain: str = "") -> tuple[frozenset[str], li
 
 
 class Graph:
-    def __init__(self, opsets: dict[str, int]) -> None:
+    def __init__(self, opsets: dict[str, int], ambiguous: bool) -> None:
         self.opsets = opsets
+        self.ambiguous = ambiguous
+        """Whether a node may be one that the runtime runs otherwise than the spec says."""
         self.opset = opsets[""]
         self.live = list(range(RUNS))
         self.nodes: list[onnx.NodeProto] = []
@@ -106,6 +109,8 @@ class Graph:
         self.initializers: dict[str, onnx.TensorProto] = {}
         self.defaults: dict[str, onnx.TensorProto] = {}
         """Initializers of inputs, which the feeds override."""
+        self.shown: set[str] = set()
+        """The values that are outputs of the model although a node reads them."""
         self.values: dict[str, Value] = {}
         self._pending: list[onnx.NodeProto] = []
         self._numbers = count()
@@ -176,9 +181,16 @@ class Graph:
                     value.contents[index] = output
         if not survivors:
             raise Rejected(reason)
+        if not self.ambiguous and any(self._is_ambiguous(node, index) for node in nodes for index in survivors):
+            raise Rejected("the spec and the runtime differ")
         self.live = survivors
         for value, output in zip(results, session.get_outputs()):
             value.known_type = parse_type(output.type)
+
+    def _is_ambiguous(self, node: onnx.NodeProto, index: int) -> bool:
+        operands = [self.values[name].contents[index] if name else None for name in node.input]
+        results = [self.values[name].contents[index] for name in node.output]
+        return not node.domain and is_ambiguous(NodeRun(node, self.opset, operands, results))
 
     @staticmethod
     def _fixed_dims(value: Value) -> list[int | None] | None:
@@ -219,10 +231,10 @@ class Graph:
         return make_model(graph, {name: v for name, v in (self.opsets | {MICROSOFT: 1}).items() if name in domains})
 
     def finish(self) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
-        """The model, whose outputs are the values that no node reads, and the feeds of the runs that got through."""
+        """The model, with each value that no node reads as an output, and the feeds of the runs that got through."""
         read = {name for node in all_nodes(self.nodes) for name in node.input}
-        outputs = []
-        for value in [self.values[name] for node in self.nodes for name in node.output if name not in read]:
+        outputs, inner = [], read - self.shown
+        for value in [self.values[name] for node in self.nodes for name in node.output if name not in inner]:
             if value.kind == "tensor" and not value.has_one_rank:  # onnx.checker wants a rank on each output
                 (value,) = self.append("Shape", "", [value], 1, {})
             outputs.append(value.info([None] * value.rank if value.kind == "tensor" else None))

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import onnx
 from hypothesis import strategies as st
 
-from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.testing.strategies import (  # noqa: F401  (they fill the table of steps)
     _classical,
@@ -23,10 +22,12 @@ from shapeutils.testing.strategies import (  # noqa: F401  (they fill the table 
     _microsoft,
     _sizes,
     _unchanged,
+    _usual,
     _windows,
 )
-from shapeutils.testing.strategies._builder import DOMAINS, STEPS, Builder, Step
-from shapeutils.testing.strategies._probe import ML, newest_opset
+from shapeutils.testing.strategies._builder import DOMAINS, NO_WISHES, STEPS, Builder, Step, Wishes
+from shapeutils.testing.strategies._chains import add_chain
+from shapeutils.testing.strategies._probe import ML, Rejected, newest_opset
 
 OLDEST_OPSET = 7
 MAX_DEPTH = 3
@@ -40,11 +41,20 @@ class Recipe(NamedTuple):
     seed: int
     steps: tuple[Step, ...]
     from_sizes: bool = False
+    wishes: Wishes = NO_WISHES
+
+
+class BrokenChain(Rejected):
+    """The recipe's seed led to only the first `length` operators of its chain."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__(length)
+        self.length = length
 
 
 def _ml_opset(recipe: Recipe) -> int:
     """TreeEnsemble took the place of the two older tree operators in version 5."""
-    ops = {step.op for step in recipe.steps}
+    ops = {*recipe.wishes.chain, *(step.op for step in recipe.steps)}
     if "ml.TreeEnsemble" in ops:
         return newest_opset(ML)
     most = 4 if ops & {"ml.TreeEnsembleRegressor", "ml.TreeEnsembleClassifier"} else 5
@@ -53,7 +63,9 @@ def _ml_opset(recipe: Recipe) -> int:
 
 def build(recipe: Recipe) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
     """The model, and feeds of several sizes for which each of its steps ran."""
-    builder = Builder({"": recipe.opset, ML: _ml_opset(recipe)}, recipe.seed, recipe.from_sizes)
+    builder = Builder({"": recipe.opset, ML: _ml_opset(recipe)}, recipe.seed, recipe.from_sizes, recipe.wishes)
+    if (chain := recipe.wishes.chain) and (length := add_chain(builder, chain)) < len(chain):
+        raise BrokenChain(length)
     for step in recipe.steps:
         builder.take(step)
     if not builder.nodes:
@@ -65,35 +77,37 @@ def build(recipe: Recipe) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
 def _weighted_ops(opset: int, nested: bool) -> list[str]:
     newest, ops = newest_opset(), []
     for op, entry in sorted(STEPS.items()):
-        if _has(opset, op) and (nested or not entry.nests):
+        if has_step(opset, op) and (nested or not entry.nests):
             # An operator that few opsets have makes up for it in those.
             boost = min((newest - OLDEST_OPSET + 1) // (min(entry.until, newest) - entry.since + 1), 4)
             ops += [op] * entry.weight * boost
     return ops
 
 
-def _has(opset: int, op: str) -> bool:
+def has_step(opset: int, op: str) -> bool:
     return STEPS[op].since <= opset <= STEPS[op].until
 
 
 @cache
 def _opsets(wanted: tuple[str, ...]) -> list[int]:
     """Those that have most of these operators."""
-    counts = {opset: sum(_has(opset, op) for op in wanted) for opset in range(OLDEST_OPSET, newest_opset() + 1)}
+    counts = {opset: sum(has_step(opset, op) for op in wanted) for opset in range(OLDEST_OPSET, newest_opset() + 1)}
     best = [opset for opset, count in counts.items() if count == max(counts.values())]
     # Before opset 11, the bounds of a Slice or a Pad are attributes, which cannot be computed.
     return best + [opset for opset in best if wanted and opset >= 11] * 3
 
 
-def _decode(genes: bytes, max_steps: int, wanted: tuple[str, ...] = ()) -> Recipe:
+def _decode(
+    genes: bytes, max_steps: int, wanted: tuple[str, ...], wishes: Wishes = NO_WISHES, opsets: tuple[int, ...] = ()
+) -> Recipe:
     """The last bytes seed the choice of operators. Each of the others seeds one step, or drops it if it is 0.
 
     The model has one step for each wanted operator, as far as `max_steps` allows, and no gene drops those.
     """
     seed, step_seeds = int.from_bytes(genes[-_SEED_BYTES:], "big"), iter(genes[:-_SEED_BYTES])
     random = Random(seed)
-    opset = random.choice(_opsets(wanted))
-    wanted = tuple(op for op in wanted if _has(opset, op))
+    opset = random.choice(opsets or _opsets(wanted))
+    wanted = tuple(op for op in wanted if has_step(opset, op))
 
     def one(op: str, depth: int, least_seed: int = 0) -> Step:
         if op in wanted and f"same_{op}" in STEPS and random.random() < 0.15:
@@ -108,10 +122,14 @@ def _decode(genes: bytes, max_steps: int, wanted: tuple[str, ...] = ()) -> Recip
         return tuple(step for step in [one(op, depth) for op in ops] if step.seed)
 
     certain = [one(op, 0, 1) for op in random.sample(wanted, min(len(wanted), max_steps))]
-    chosen = list(steps(random.randint(0 if certain else 1, max_steps - len(certain)), 0))
+    room = max_steps - len(certain)
+    if wishes.chain:  # most chains stand alone, as a further step may read a value that a rewrite would remove
+        chosen = list(steps(min(random.choice((0, 0, 0, 0, 1, 2)), max(room - len(wishes.chain), 0)), 0))
+    else:
+        chosen = list(steps(random.randint(0 if certain else 1, room), 0))
     for step in certain:
         chosen.insert(random.randint(0, len(chosen)), step)
-    return Recipe(opset, seed, tuple(chosen), bool(wanted))
+    return Recipe(opset, seed, tuple(chosen), bool(wanted), wishes)
 
 
 @cache
@@ -126,10 +144,11 @@ def _steps_by_operator() -> dict[str, str]:
     return names
 
 
-def _wanted(ops: str | Iterable[str] | None) -> tuple[str, ...]:
+def steps_named(ops: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
+    """The step for each of a caller's operators."""
     if ops is not None and not isinstance(ops, Iterable):
-        raise ShapeError(f"ops is a list of operators' names, and cannot be {ops!r}")
-    known, wanted = _steps_by_operator(), set()
+        raise ShapeError(f"{argument} is a list of operators' names, and cannot be {ops!r}")
+    known, steps = _steps_by_operator(), []
     for op in [ops] if isinstance(ops, str) else ops or ():
         if not isinstance(op, str) or op not in known:
             raise ShapeError(f"models() cannot draw the operator {op!r}{nearest(op, known)}")
@@ -137,33 +156,27 @@ def _wanted(ops: str | Iterable[str] | None) -> tuple[str, ...]:
             raise ShapeError(
                 f"{op} needs opset {STEPS[known[op]].since}, but this onnx and onnxruntime end at {newest_opset()}"
             )
-        wanted.add(known[op])
-    return tuple(sorted(wanted))
+        steps.append(known[op])
+    return tuple(steps)
+
+
+def wanted_steps(ops: str | Iterable[str] | None) -> tuple[str, ...]:
+    return tuple(sorted({*steps_named(ops, "ops")}))
 
 
 def random_recipe(random: Random, max_steps: int = 5, ops: str | Iterable[str] | None = None) -> Recipe:
-    """A recipe that does not come from Hypothesis, for a test that shrinks by itself."""
-    return _decode(random.randbytes(_gene_count(max_steps)), max_steps, _wanted(ops))
+    """A recipe that does not come from Hypothesis, for a test that shrinks by itself. Its model may be ambiguous."""
+    return _decode(random.randbytes(_gene_count(max_steps)), max_steps, wanted_steps(ops))
 
 
 def _gene_count(max_steps: int) -> int:
     return 3 * max_steps + _SEED_BYTES
 
 
-def recipes(max_steps: int = 5, ops: str | Iterable[str] | None = None) -> st.SearchStrategy[Recipe]:
+def recipes(
+    max_steps: int = 5, wanted: tuple[str, ...] = (), wishes: Wishes = NO_WISHES, opsets: tuple[int, ...] = ()
+) -> st.SearchStrategy[Recipe]:
     """One draw, not a list of steps: Hypothesis would copy steps between examples, and favour the first operators."""
-    length, wanted = _gene_count(max_steps), _wanted(ops)
-    return st.binary(min_size=length, max_size=length).map(lambda genes: _decode(genes, max_steps, wanted))
-
-
-def models(*, max_steps: int = 5, ops: str | Iterable[str] | None = None) -> st.SearchStrategy[onnx.ModelProto]:
-    """Small valid models with symbolic inputs, from opset 7 to the newest that onnxruntime runs.
-
-    A step is an operator with the nodes that compute its operands; If, Loop and Scan nest further steps.
-    With `ops`, such as `["Reshape", "If"]`, nearly every model holds those operators, or `max_steps` of them, and
-    their targets, bounds and conditions are mostly computed from sizes.
-    Needs onnxruntime, which runs each step as it is added.
-    """
-    if natural(max_steps, "max_steps") < 1:
-        raise ShapeError("max_steps must be 1 or more")
-    return recipes(max_steps, ops).map(lambda recipe: build(recipe)[0])
+    length = _gene_count(max_steps)
+    genes = st.binary(min_size=length, max_size=length)
+    return genes.map(lambda drawn: _decode(drawn, max_steps, wanted, wishes, opsets))
