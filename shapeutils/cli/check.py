@@ -5,11 +5,9 @@ Given a folder, check every model below it on the test data beside it, values in
 
 from __future__ import annotations
 
-import math
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from typing import Any
 
@@ -21,6 +19,7 @@ from shapeutils.cli.findings import LISTED, fields
 from shapeutils.cli.options import TENSORFLOW_FILES, add_json, add_model, inference_options
 from shapeutils.cli.output import Output, Status
 from shapeutils.cli.refusal import refusal_of
+from shapeutils.cli.run_options import add_runs, add_tolerances, with_libraries
 from shapeutils.cli.subject import is_tensorflow, open_subject
 from shapeutils.engine.findings import printable
 from shapeutils.errors import ShapeError
@@ -36,42 +35,10 @@ _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser, also=f"{TENSORFLOW_FILES}, a model-zoo folder")
     parser.add_argument("--declared", action="store_true", help="check the file's own annotations, not ours")
-    parser.add_argument("--runs", type=_at_least(1), default=4, metavar="N", help="sets of inputs to generate (4)")
-    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seed of the generated inputs (0)")
-    parser.add_argument(
-        "--feeds",
-        action="append",
-        default=[],
-        metavar="FILE.npz",
-        help="the inputs of one run, as numpy.savez writes them, in place of generated ones; repeatable",
-    )
-    parser.add_argument(
-        "--custom-ops",
-        action="append",
-        default=[],
-        metavar="LIBRARY",
-        help="a shared library of custom operators for onnxruntime; repeatable",
-    )
+    add_runs(parser, runs=4)
     parser.add_argument("--all", action="store_true", help="list vague values, and no list cut short")
     add_json(parser)
-    group = parser.add_argument_group("folders")
-    for flag, kind in ("--rtol", "relative"), ("--atol", "absolute"):
-        group.add_argument(flag, type=_at_least(0.0), metavar="X", help=f"{kind} tolerance for floats (by dtype)")
-
-
-def _at_least(least: float) -> Callable[[str], float]:
-    """A parser of numbers of the same type as `least`."""
-
-    def parse(text: str) -> float:
-        try:
-            if least <= (number := type(least)(text)) < math.inf:
-                return number
-        except ValueError:
-            pass
-        kind = "whole number" if isinstance(least, int) else "number"
-        raise ArgumentTypeError(f"{text!r} is not a {kind} of {least:g} or more")
-
-    return parse
+    add_tolerances(parser.add_argument_group("folders"))
 
 
 def run(args: Namespace, out: Output) -> Status:
@@ -79,7 +46,7 @@ def run(args: Namespace, out: Output) -> Status:
     if args.custom_ops:
         if is_tensorflow(args.model):
             raise ShapeError("--custom-ops loads a library into onnxruntime, which does not run TensorFlow's files")
-        options["session_options"] = _with_libraries(args.custom_ops)
+        options["session_options"] = with_libraries(args.custom_ops)
     if args.model != "-" and os.path.isdir(args.model) and not is_tensorflow(args.model):
         return _check_folder(args, out, options | inference_options(args))
     if args.rtol is not None or args.atol is not None:
@@ -90,21 +57,6 @@ def run(args: Namespace, out: Output) -> Status:
     else:
         _print_report(report, out, args.all)
     return Status.FINE if report.ok else Status.FINDING if report.runs else Status.COULD_NOT_RUN
-
-
-def _with_libraries(libraries: list[str]) -> Any:
-    """onnxruntime's session options."""
-    options = import_extra("onnxruntime").SessionOptions()
-    for library in libraries:
-        if not os.path.isfile(library):
-            raise ShapeError(f"--custom-ops {library}: no such file; give the path of a .so, .dylib or .dll file")
-    for path in dict.fromkeys(map(os.path.realpath, libraries)):  # a bare name would be looked for in the system only
-        try:
-            options.register_custom_ops_library(path)
-        except Exception as error:  # onnxruntime's errors share no other base
-            cause = " ".join(str(error).rpartition(" : ")[2].split())
-            raise ShapeError(f"--custom-ops {path}: onnxruntime cannot load it: {cause}") from None
-    return options
 
 
 def _check_model(args: Namespace, options: dict[str, Any]) -> CheckReport:

@@ -14,8 +14,7 @@ from shapeutils.checking.report import sizes_text
 from shapeutils.checking.runs import MAX_SECONDS, RunError
 from shapeutils.cli.subject import OnnxSubject
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.dtypes import to_onnx_dtype
-from shapeutils.onnx.runtime.closeness import TOLERANCES, difference
+from shapeutils.onnx.runtime.closeness import Rounding, difference
 from shapeutils.onnx.runtime.inputs import InputMaker
 from shapeutils.onnx.runtime.session import LoadError, Session
 from shapeutils.symbolic import Dim, symbol
@@ -84,7 +83,7 @@ class _Trial:
             feeds = self._maker.make(self._old, seed)
             expected = self._run_original(feeds)
             for name, actual in self._run_result(feeds, self._old).items():
-                if text := _difference(actual, expected[name]):
+                if text := difference(actual, expected[name], rounding=Rounding()):
                     raise TrialError(f"{sizes_text(self._old).lstrip()}, {name!r} is not the original's: {text}")
         return f"{sizes_text(self._old).lstrip()} it gives the original's values"
 
@@ -128,7 +127,7 @@ class _Trial:
             alone = self._run_original(own) if small == self._old else self._run_result(own, small)
             for name, expected in alone.items():
                 parts = self._parts(name, batch, outputs[name], expected, index, count)
-                texts = [_difference(part, expected) for part in parts]
+                texts = [difference(part, expected, rounding=Rounding()) for part in parts]
                 if not parts:
                     left_out.add(name)
                 elif all(texts):
@@ -157,12 +156,3 @@ class _Trial:
                 # In a merged axis such as 7*batch, the batch may be the outer or the inner part.
                 return [np.split(whole, count, axis)[index], whole.take(range(index, whole.shape[axis], count), axis)]
         return []
-
-
-def _difference(actual: Any, expected: Any) -> str | None:
-    """Another batch may sum in another order, with errors that go by the largest element and not by each one."""
-    if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
-        rtol, atol = TOLERANCES.get(to_onnx_dtype(expected.dtype), (0, 0))
-        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        return difference(actual, expected, rtol, max(atol, rtol * largest / 10))
-    return difference(actual, expected)
