@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -35,8 +35,13 @@ class Result:
         declared_outputs: Mapping[str, Value],
         defaults: frozenset[str] = frozenset(),
         annotated: Sequence[tuple[Value, Value]] = (),
+        assumed_for_writing: Callable[[Result], Iterable[Clause]] | None = None,
     ) -> None:
-        """`annotated` pairs inner values with their types in the file, whose names the made-up symbols take."""
+        """`annotated` pairs inner values with their types in the file, whose names the made-up symbols take.
+
+        `assumed_for_writing` gives the assumptions that no type needs, but a model does once the types are in it.
+        """
+        self._assumed_for_writing = assumed_for_writing
         self.root = root
         self.start = start
         self.declared_outputs = declared_outputs
@@ -146,6 +151,7 @@ class Result:
                 with suppress(ShapeError):
                     condition = condition._replace(size=context.facts.simplify(condition.size))
             clauses.append(Clause(site, (condition,)))
+        clauses += self._assumed_for_writing(self) if self._assumed_for_writing else ()
         return plain_assumptions(clauses, self.start)
 
     @cached_property

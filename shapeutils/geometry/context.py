@@ -65,6 +65,8 @@ class Symbols:
     """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
     disputed: set[tuple[object, Dispute]] = field(default_factory=set)
     """The operators for which `disputed` was called, and why."""
+    watched: set[tuple[Any, ...]] = field(default_factory=set)
+    """What `watch` was given, each time after the node's operator."""
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
@@ -281,6 +283,12 @@ def disputed(how: Dispute) -> None:
     context.symbols.disputed.add((context.site.node.operator, how))
 
 
+def watch(*operands: object) -> None:
+    """Notes a node that the runtime may get wrong, where that depends on the nodes around it or on later facts."""
+    context = current()
+    context.symbols.watched.add((context.site.node.operator, *operands))
+
+
 def _open_options(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:
     """The conditions that may hold; None if one is sure to."""
     verdicts = [decide(condition) for condition in conditions]
@@ -330,6 +338,13 @@ def nonzero(size: Size) -> bool:
     return _assume(Condition(size, "!="), _is_ordinary_size)
 
 
+def may_assume_nonzero(size: Dim) -> bool:
+    """What `nonzero` would answer, but nothing is listed."""
+    condition = Condition(size, "!=")
+    verdict = decide(condition)
+    return _may_assume(condition, _is_ordinary_size) if verdict is None else verdict
+
+
 def _is_ordinary_size(size: Size) -> bool:
     """A long formula of cases may be one that no run meets, and it is too hard to prove that, or to read."""
     is_tangled = isinstance(size, Dim) and not is_plain_form(size) and weight(size) > _MAX_ASSUMED_WEIGHT
@@ -344,18 +359,18 @@ def small_enough(margin: Size) -> bool:
 def _assume(condition: Condition, is_ordinary: Callable[[Size], bool] = bool) -> bool:
     context = current()
     verdict = context.facts.decide(condition)
-    if (
-        verdict is None
-        and context.kind_of(condition) in context.may_assume
-        and not is_data(condition.size)
-        and is_ordinary(condition.size)
-    ):
+    if verdict is None and _may_assume(condition, is_ordinary):
         context.assumed.setdefault((condition,), Clause(context.site, (condition,)))
         # A later fact may rest on this assumption. If it replaced the symbol, the list would no longer say so.
         for name in context.symbols.origins.keys() & condition.names:
             context.facts.pin(name)
         return True
     return bool(verdict)
+
+
+def _may_assume(condition: Condition, is_ordinary: Callable[[Size], bool]) -> bool:
+    context, size = current(), condition.size
+    return context.kind_of(condition) in context.may_assume and not is_data(size) and is_ordinary(size)
 
 
 def is_assumed_nonzero(size: Size) -> bool:

@@ -18,6 +18,7 @@ from shapeutils.engine.graph import Graph
 from shapeutils.engine.inputs import Start, start
 from shapeutils.errors import ModelError
 from shapeutils.onnx.annotations.constraints import broken_constraints
+from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
 from shapeutils.onnx.annotations.strict import strict_problems
 from shapeutils.onnx.annotations.writer import annotate
@@ -46,7 +47,7 @@ class Prepared(NamedTuple):
         if source.needs_weights(root):
             return self.with_weights().run()
         annotated = named_by_the_file(root, source.model.graph)
-        result = Result(root, self.start, self.declared_outputs, self.defaults, annotated)
+        result = Result(root, self.start, self.declared_outputs, self.defaults, annotated, assumed_for_fused_targets)
         if source.validates and (root.children or root.calls):
             result.problems.extend(name_clashes(source.model))
         return Analysis(result, annotate)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -16,6 +16,7 @@ from shapeutils.engine.findings import Problem
 from shapeutils.engine.incremental.inference import Incremental
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.engine.trust import Trusting
+from shapeutils.geometry.context import Clause
 from shapeutils.symbolic import Dim, Size, symbol
 from shapeutils.values.model import Value
 
@@ -54,10 +55,12 @@ class Tracking:
 
 
 class EditedResult(Result):
-    def __init__(self, tracking: Tracking, defaults: frozenset[str]) -> None:
+    def __init__(
+        self, tracking: Tracking, defaults: frozenset[str], assumed_for_writing: Callable[[Result], Iterable[Clause]]
+    ) -> None:
         engine = tracking.engine
         root = engine.scope if engine.is_one_pass else engine.start.run(engine.scope.graph)
-        super().__init__(root, engine.start, {}, defaults)
+        super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
         del self.declared_outputs
         self._tracking, self._is_incremental = tracking, root is engine.scope
 

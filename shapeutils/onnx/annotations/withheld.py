@@ -5,6 +5,7 @@
 - After no trips, it makes up the shape of a Loop's scan output from what it knows of the body's.
 - It may fail to inline an If within an If, once it knows both conditions.
 - It infers some nodes otherwise than their kernels run them: see `disputes`.
+- Its optimiser breaks some Reshapes: see `fusions`.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from shapeutils.analysis.result import Result
 from shapeutils.engine.scope import Scope, Site
 from shapeutils.onnx.annotations.disputes import around_disputes, completed_by_the_runtime, emptied_by_a_later_node
+from shapeutils.onnx.annotations.fusions import before_fused_targets_of_empty_tensors, merged_with_their_target
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
@@ -24,6 +26,7 @@ def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     pending = [(scope, name) for scope in scopes[1:] for name in _sensitive(scope, result, opset)]
     pending += [(site.scope, site.node.inputs[0]) for site in _nested_known_ifs(scopes)]
     pending += around_disputes(scopes, result)
+    pending += before_fused_targets_of_empty_tensors(scopes, result)
     while pending:
         scope, name = pending.pop()
         if name in scope.values and name not in withheld[scope]:
@@ -32,8 +35,9 @@ def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
     for scope in filter(_open_scans, scopes[1:]):
         withheld[scope].update([name for name, _ in scope.computed()])
-    for scope, name in (*completed_by_the_runtime(scopes, result), *emptied_by_a_later_node(scopes, result)):
-        withheld[scope].add(name)
+    for find in (completed_by_the_runtime, emptied_by_a_later_node, merged_with_their_target):
+        for scope, name in find(scopes, result):
+            withheld[scope].add(name)
     return withheld
 
 

@@ -11,6 +11,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.annotations.places import Place, places
+from shapeutils.onnx.annotations.spelling import spellings_kept
 from shapeutils.onnx.annotations.stale import numbers_conflict
 from shapeutils.onnx.annotations.update import Unproved, forget_type, update_type
 from shapeutils.onnx.annotations.wire import Encoder
@@ -83,8 +84,11 @@ class _Writer:
         done: set[str] = set()
         if isinstance(body, GraphProto):
             done.update(scopes[0].graph.outputs)
-            for info in (*(body.input if scopes[0].parent else ()), *body.output):
+            for info in (*body.input, *body.output) if scopes[0].parent else ():
                 self._update(info, place, values, is_end=True)
+            for info in () if scopes[0].parent else body.output:
+                with spellings_kept(info.type, self._result):
+                    self._update(info, place, values, is_end=True)
         for info in body.value_info:
             done.add(info.name)
             self._update(info, place, values)

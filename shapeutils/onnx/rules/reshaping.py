@@ -17,6 +17,7 @@ from shapeutils.geometry.context import (
     nonzero,
     require,
     unknown,
+    watch,
 )
 from shapeutils.geometry.reshape import cancel, count, divide_exactly, keep_count, missing_dim
 from shapeutils.onnx.registry import rule
@@ -36,8 +37,10 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     constants = [size for size in target if type(size) is int and size < 0]
     if constants not in ([], [-1]):
         raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
-    if 0 in target and _may_divide_by_zero(x, target, keeps_zeros):
+    # The runtime's inference divides by zero at a -1 beside a dim of 0.
+    if 0 in target and (0 in (x.dims or ()) or (keeps_zeros and -1 in target)):
         disputed("fails")
+    watch(x, target, keeps_zeros)
     dims: list[Size | None] = []
     for axis, size in enumerate(target):
         if type(size) is int and size:
@@ -56,14 +59,6 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(x.shape, known, bool(constants), keeps_zeros):
         dims[dims.index(None)] = missing_dim(x.shape, known)
     return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
-
-
-def _may_divide_by_zero(x: Tensor, target: Shape, keeps_zeros: bool) -> bool:
-    """Whether the runtime may come to a -1 beside a dim of 0, where its optimiser puts -1 for a computed element."""
-    if 0 in (x.dims or ()) or (keeps_zeros and -1 in target):
-        return True
-    is_fused = not keeps_zeros and -1 not in target and sum([type(size) is not int for size in target]) == 1
-    return is_fused and not (x.dims and all([nonzero(dim) for dim, size in zip(x.shape, target) if size == 0]))
 
 
 def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:

@@ -18,6 +18,7 @@ from shapeutils.engine.incremental.wiring import WiredGraph, by_order
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ModelError
+from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
 from shapeutils.onnx.inference import Prepared, prepare
 from shapeutils.onnx.read.declared import Annotations
@@ -120,7 +121,7 @@ class Follower:
         self.infer()
         if self._result is None:
             assert self._tracking and self._start
-            self._result = EditedResult(self._tracking, self._start[1])
+            self._result = EditedResult(self._tracking, self._start[1], assumed_for_fused_targets)
         return self._result
 
     def infer(self, *, thorough: bool = False) -> None:
