@@ -5,6 +5,7 @@ import re
 import onnx
 
 from shapeutils import analyze, cross_check, make_inputs
+from shapeutils.onnx.runtime.closeness import difference
 
 
 def model(text, opset=21):
@@ -32,6 +33,11 @@ def check(text, expected, *, opset=21, sizes=(), feeds=None, run=True, **options
         report = cross_check(proto, runs or None, **options)
         assert report.ok, str(report)
     return analysis
+
+
+def assert_close(actual, expected, rtol=1e-7, atol=0):
+    """The comparison of values that `compare_runs` and `check` use: dtypes and shapes must be equal too."""
+    assert (text := difference(actual, expected, rtol, atol)) is None, text
 
 
 def problem(text, *, opset=21, **options):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from onnx import ModelProto
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import sizes_text
-from shapeutils.checking.runs import MAX_SECONDS, RunError
+from shapeutils.checking.runs import RunError
 from shapeutils.cli.subject import OnnxSubject
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.runtime.closeness import Rounding, difference
 from shapeutils.onnx.runtime.inputs import InputMaker
-from shapeutils.onnx.runtime.session import LoadError, Session
+from shapeutils.onnx.runtime.isolated import IsolatedSession
+from shapeutils.onnx.runtime.session import LoadError
 from shapeutils.symbolic import Dim, symbol
 from shapeutils.types import TensorType, ValueType
 
@@ -41,40 +43,46 @@ def _dims(type_: ValueType) -> tuple[int | Dim | None, ...]:
 
 def run_trial(subject: OnnxSubject, model: ModelProto, analysis: Analysis) -> list[str]:
     """What was checked, or why it could not be. Raises `TrialError` if a check fails."""
-    try:
-        original = Session(subject.model, subject.folder)
-    except (ImportError, LoadError) as error:
-        return [f"not run: {error}"]
-    try:
-        result = Session(model, subject.folder)
-    except LoadError as error:
-        raise TrialError(error) from None
-    old = new_dims(subject.input_types(), analysis.inputs)
-    trial, checks = _Trial(original, result, analysis, InputMaker(model, analysis), old), []
-    try:
-        checks.append(trial.old_values())
-        for name in old:
-            checks += trial.other_size(name)
-    except ShapeError as error:  # there are no inputs that the original takes
-        checks.append(f"not run{' further' if checks else ''}: {error}")
-    return checks
+    with ExitStack() as sessions:
+        try:
+            original = sessions.enter_context(IsolatedSession(subject.model, subject.folder))
+        except (ImportError, LoadError) as error:
+            return [f"not run: {error}"]
+        try:
+            result = sessions.enter_context(IsolatedSession(model, subject.folder))
+        except LoadError as error:
+            raise TrialError(error) from None
+        old = new_dims(subject.input_types(), analysis.inputs)
+        trial, checks = _Trial(original, result, analysis, InputMaker(model, analysis), old), []
+        try:
+            checks.append(trial.old_values())
+            for name in old:
+                checks += trial.other_size(name)
+        except ShapeError as error:  # there are no inputs that the original takes
+            checks.append(f"not run{' further' if checks else ''}: {error}")
+        return checks
 
 
 class _Trial:
     def __init__(
-        self, original: Session, result: Session, analysis: Analysis, maker: InputMaker, old: dict[str, int]
+        self,
+        original: IsolatedSession,
+        result: IsolatedSession,
+        analysis: Analysis,
+        maker: InputMaker,
+        old: dict[str, int],
     ) -> None:
         self._original, self._result, self._analysis, self._maker, self._old = original, result, analysis, maker, old
 
     def _run_original(self, feeds: _Values) -> _Values:
         try:
-            return self._original.run(list(self._original.types), feeds, MAX_SECONDS)
+            return self._original.run(list(self._analysis.outputs), feeds)
         except RunError as error:
             raise ShapeError(f"the original fails on generated inputs: {error}") from None
 
     def _run_result(self, feeds: _Values, sizes: Mapping[str, int]) -> _Values:
         try:
-            return self._result.run(list(self._original.types), feeds, MAX_SECONDS)
+            return self._result.run(list(self._analysis.outputs), feeds)
         except RunError as error:
             raise TrialError(f"it does not run{sizes_text(sizes)}: {error}") from None
 
@@ -102,7 +110,7 @@ class _Trial:
             feeds = self._maker.make(sizes, seed)
             outputs = self._run_result(feeds, sizes)
             left_out |= self._compare_rows(name, step, sizes, feeds, outputs) if step else outputs.keys()
-        if not step or left_out == self._original.types.keys():
+        if not step or left_out == self._analysis.outputs.keys():
             return [f"{at} it runs" + ("; no output can be split into rows to compare" if is_batch else "")]
         part = "row" if step == 1 else f"block of {step} rows"
         which = f"each {part}" if sizes[name] // step <= _MOST_ROWS else f"each sampled {part}"

@@ -1,10 +1,9 @@
-import numpy as np
 import pytest
 from onnxruntime.transformers.optimizer import optimize_by_fusion
 from onnxruntime.transformers.shape_infer_helper import SymbolicShapeInferenceHelper
 
 from shapeutils.onnxruntime import installed
-from tests.graphs import model
+from tests.graphs import assert_close, model
 from tests.onnxruntime.models import noise, residual, run, two_towers
 
 
@@ -42,7 +41,7 @@ def test_a_model_that_stops_their_inference_is_fused_and_gives_the_same_values()
         optimised = optimize_by_fusion(residual(tail=tail), "bert")
     assert optimised.get_fused_operator_statistics()["SkipLayerNormalization"] == 1
     feeds = noise(x=(2, 3, 8), skip=(2, 3, 8))
-    np.testing.assert_allclose(run(optimised.model, feeds), run(residual(tail=tail), feeds), atol=1e-5)
+    assert_close(run(optimised.model, feeds), run(residual(tail=tail), feeds), atol=1e-5)
 
 
 def test_a_fused_model_converts_to_float16():
@@ -51,7 +50,7 @@ def test_a_fused_model_converts_to_float16():
         optimised.convert_float_to_float16()
     feeds = noise(x=(2, 3, 8), skip=(2, 3, 8))
     assert optimised.model.graph.initializer[0].data_type == 10
-    np.testing.assert_allclose(run(optimised.model, feeds), run(residual(), feeds), atol=1e-2)
+    assert_close(run(optimised.model, feeds), run(residual(), feeds), atol=1e-2)
 
 
 def test_dims_are_merged_only_with_auto_merge():

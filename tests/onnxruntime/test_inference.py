@@ -1,6 +1,5 @@
 import logging
 
-import numpy as np
 import onnx
 import pytest
 from onnxruntime import quantization
@@ -8,7 +7,7 @@ from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 import shapeutils
 from shapeutils.onnxruntime import installed
-from tests.graphs import model
+from tests.graphs import assert_close, model
 from tests.onnxruntime.models import dims, noise, run, two_towers
 
 FEEDS = noise(a=(1, 32), b=(5, 32))
@@ -50,7 +49,7 @@ def test_a_prepared_model_is_quantised(quantise, op):
         quantization.quant_pre_process(two_towers(), "prepared.onnx")
         quantise("prepared.onnx", "small.onnx")
     assert op in [node.op_type for node in onnx.load("small.onnx").graph.node]
-    np.testing.assert_allclose(run("small.onnx", FEEDS), run(two_towers(), FEEDS), atol=0.15)
+    assert_close(run("small.onnx", FEEDS), run(two_towers(), FEEDS), atol=0.15)
 
 
 @pytest.mark.parametrize("skip_optimization", [False, True])
@@ -61,7 +60,7 @@ def test_external_data(skip_optimization):
         quantization.quant_pre_process("in.onnx", "out.onnx", skip_optimization, **storage)
     prepared = onnx.load("out.onnx", load_external_data=False)
     assert prepared.graph.initializer[0].external_data and dims(prepared, "y") == ["broadcast(m, n)", 16]
-    np.testing.assert_allclose(run("out.onnx", FEEDS), run(two_towers(), FEEDS), atol=1e-5)
+    assert_close(run("out.onnx", FEEDS), run(two_towers(), FEEDS), atol=1e-5)
 
 
 @pytest.mark.parametrize("auto_merge", [False, True])

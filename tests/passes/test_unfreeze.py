@@ -11,7 +11,7 @@ import pytest
 from shapeutils import ShapeError, TensorType, analyze, infer_shapes, make_inputs, parse_dim
 from shapeutils.passes import unfreeze
 from shapeutils.testing.strategies._recipes import build, random_recipe
-from tests.graphs import model
+from tests.graphs import assert_close, model
 
 
 def run(proto, feeds):
@@ -41,7 +41,7 @@ def check_batch(frozen, axis=0):
     for count in 1, 2, 3:
         feeds = {name: np.concatenate([part[name] for part in parts[:count]]) for name in inputs}
         for actual, *expected in zip(run(thawed, feeds), *[run(frozen, part) for part in parts[:count]], strict=True):
-            np.testing.assert_allclose(actual, np.concatenate(expected, axis), rtol=1e-4, atol=1e-5)
+            assert_close(actual, np.concatenate(expected, axis), rtol=1e-4, atol=1e-5)
     return changes
 
 
@@ -207,7 +207,7 @@ def test_the_height_and_width_of_an_image():
     thawed, other = unfreeze(image(12, 20), inputs={"x": [1, 2, "h", "w"]}), image(16, 8)
     feeds = make_inputs(other)
     assert analyze(thawed)["grid"] == TensorType(1, [1, 2, parse_dim("h//2"), parse_dim("w//2")])
-    np.testing.assert_allclose(run(thawed, feeds)[0], run(other, feeds)[0], rtol=1e-5)
+    assert_close(run(thawed, feeds)[0], run(other, feeds)[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +244,7 @@ def test_a_file_keeps_its_external_weights(tmp_path):
     onnx.save(frozen, tmp_path / "frozen.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     onnx.save(unfreeze(tmp_path / "frozen.onnx", inputs={"x": ["n", 2, 200]}), tmp_path / "thawed.onnx")
     (actual,) = run(onnx.load(tmp_path / "thawed.onnx"), {"x": feeds["x"].repeat(2, 0)})
-    np.testing.assert_allclose(actual, expected.repeat(2, 0), rtol=1e-4)
+    assert_close(actual, expected.repeat(2, 0), rtol=1e-4)
 
 
 def outcome(seed):
@@ -271,7 +271,7 @@ def outcome(seed):
         # After no trips the runtime makes up a scan output's shape from the sizes that it knows.
         if isinstance(a, np.ndarray) and a.dtype.kind in "fiub" and a.size + b.size:
             assert a.shape == b.shape
-            np.testing.assert_allclose(a, b, rtol=1e-2, atol=1e-3, err_msg=f"seed {seed}")
+            assert_close(a, b, rtol=1e-2, atol=1e-3)
     return "same"
 
 
@@ -290,4 +290,4 @@ def test_minilm_gets_its_batch_back():
     thawed = unfreeze(frozen, inputs={name: ["batch", 9] for name in names})
     feeds = make_inputs(thawed, {"batch": 3})
     feeds["attention_mask"] = (np.arange(9) < np.array([[9], [4], [6]])).astype(np.int64)
-    np.testing.assert_allclose(run(thawed, feeds)[0], run(original, feeds)[0], atol=1e-4)
+    assert_close(run(thawed, feeds)[0], run(original, feeds)[0], atol=1e-4)
