@@ -1,40 +1,68 @@
 """The annotated model against the original, under the runtime's default options."""
 
-import numpy as np
+import re
 
 from shapeutils import infer_shapes
-from tests.differential.cases import Fault, brief, feeds_text
+from shapeutils.onnx.runtime.closeness import Rounding, difference
+from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
+from tests.differential.excuses import excuse
 from tests.differential.forms import copy_of
-from tests.differential.runs import outputs, plain_outputs
+from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
+
+_RUNS = "runs of the annotated model"
+_BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.03)
+_UNSET = excuse("an annotated model's output has elements that no kernel sets", of=_RUNS, share=0.005)
+_OPTIMISED = excuse("the optimiser changes an output of the original, but not once annotated", of=_RUNS, share=0.005)
+_FIXED = excuse("the original does the same with the input sizes that the options fix", of=_RUNS, share=0.005)
 
 
 def check_annotated(case, analysis, runs, tally):
     """It gives the same outputs in the runs that the promise covers, and refuses other sizes than the options fix."""
     annotated = infer_shapes(case.model, **case.options)
     covered = [run.feeds for run in runs]
-    sets = covered + [feeds for feeds in case.feeds if _breaks_a_fixed_size(case, feeds)]
-    actual = outputs(annotated, sets)
-    for feeds, got in zip(sets[len(covered) :], actual[len(covered) :]):
+    ruled_out = [feeds for feeds in case.feeds if _breaks_a_fixed_size(case, feeds)]
+    originals = outputs(case.model, covered)
+    with blamed_for_a_crash(case.folder, "the annotated model"):
+        actual = outputs(annotated, covered + ruled_out)
+    for feeds, got in zip(ruled_out, actual[len(covered) :]):
         tally["runs at a size that the options rule out"] += 1
         if not isinstance(got, Exception):
             return Fault("the annotated model takes a size that the options rule out", feeds_text(feeds))
-    for feeds, expected, got in zip(covered, outputs(case.model, covered), actual):
-        if isinstance(expected, Exception):  # the runtime's optimiser fails on some valid models
+    for feeds, expected, got in zip(covered, originals, actual):
+        tally[_RUNS] += 1
+        if isinstance(got, Exception) and isinstance(expected, Exception) and _BOTH_FAIL.granted(tally):
             continue
-        tally["runs of the annotated model"] += 1
-        if _same(got, expected) or _runtime_is_unsure(case.model, feeds, expected):
+        reason = str(got) if isinstance(got, Exception) else _unexcused(case.model, feeds, got, expected, tally)
+        if reason and not (_follows_from_the_inputs(annotated, case.model, feeds, got) and _FIXED.granted(tally)):
+            group = "the annotated model " + ("fails" if isinstance(got, Exception) else "differs")
+            return Fault(group, f"{reason}\nwith {feeds_text(feeds)}")
+    return None
+
+
+def _difference(actual, expected):
+    """Known shapes let the runtime fuse more nodes, which may round differently."""
+    return difference(actual, expected, rounding=Rounding())
+
+
+def _unexcused(model, feeds, got, expected, tally):
+    """How the first output departs from the original's, if that is not the runtime's doing."""
+    if not isinstance(expected, Exception) and not _difference(got, expected):
+        return None
+    plain, refilled = (plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF))
+    if isinstance(plain, Exception) or isinstance(refilled, Exception):
+        return f"the original fails without the optimiser: {plain}, {refilled}"
+    for position, output in enumerate(got):
+        reason = _difference(output, (plain if isinstance(expected, Exception) else expected)[position])
+        if not reason or (not _difference(output, plain[position]) and _OPTIMISED.granted(tally)):
             continue
-        if _follows_from_the_inputs(annotated, case.model, feeds, got):
-            continue
-        if isinstance(got, Exception):
-            return Fault("the annotated model fails", f"{got}\nwith {feeds_text(feeds)}")
-        return Fault("the annotated model differs", f"{brief(got)}, not {brief(expected)}\nwith {feeds_text(feeds)}")
+        if not (_difference(plain[position], refilled[position]) and _UNSET.granted(tally)):
+            return f"{model.graph.output[position].name}: {reason}"
     return None
 
 
 def _follows_from_the_inputs(annotated, original, feeds, got):
-    """Whether the original does the same once its inputs have the sizes that the options fix.
+    """Whether the original gives these outputs, or this very error, once its inputs have the sizes that options fix.
 
     The runtime refuses a branch that cannot run at the declared sizes, and shapes the scans of no trips by them.
     """
@@ -43,8 +71,17 @@ def _follows_from_the_inputs(annotated, original, feeds, got):
         for dim, new in zip(info.type.tensor_type.shape.dim, written.type.tensor_type.shape.dim):
             if new.HasField("dim_value"):
                 dim.dim_value = new.dim_value
+    if model == original:
+        return False
     (expected,) = outputs(model, [feeds])
-    return isinstance(got, Exception) if isinstance(expected, Exception) else _same(got, expected)
+    if isinstance(got, Exception) or isinstance(expected, Exception):
+        return type(got) is type(expected) and _without_made_up_names(got) == _without_made_up_names(expected)
+    return not _difference(got, expected)
+
+
+def _without_made_up_names(error):
+    """The runtime numbers the nodes that it adds."""
+    return re.sub(r"_token_\d+", "", str(error))
 
 
 def _breaks_a_fixed_size(case, feeds):
@@ -54,23 +91,3 @@ def _breaks_a_fixed_size(case, feeds):
             fixed[name] = int(size)
     fed = named_sizes(case.model, feeds)
     return any(fed.get(name, size) != size for name, size in fixed.items())
-
-
-def _runtime_is_unsure(model, feeds, expected):
-    """Its optimiser changes some outputs, and some kernels leave elements unset."""
-    return not all(_same(plain_outputs(model, feeds, filler), expected) for filler in (0x3F, 0xBF))
-
-
-def _same(actual, expected):
-    """Known shapes let the runtime fuse more nodes, which may round differently."""
-    if isinstance(expected, list):
-        return isinstance(actual, list) and len(actual) == len(expected) and all(map(_same, actual, expected))
-    if isinstance(expected, dict):
-        return actual.keys() == expected.keys() and _same(*(np.array([*map_.values()]) for map_ in (actual, expected)))
-    if not isinstance(expected, np.ndarray):
-        return actual is expected is None
-    if not isinstance(actual, np.ndarray) or (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        return False
-    if expected.dtype.kind == "f":
-        return np.allclose(actual, expected, rtol=1e-2, atol=1e-3, equal_nan=True)
-    return np.array_equal(actual, expected)

@@ -9,6 +9,7 @@ from tests.differential.annotated import check_annotated
 from tests.differential.cases import Fault
 from tests.differential.claims import check_claims
 from tests.differential.drawing import draw_case
+from tests.differential.excuses import excuse
 from tests.differential.floats import check_floats
 from tests.differential.questions import check_questions
 from tests.differential.runs import checked_runs, loads
@@ -16,11 +17,12 @@ from tests.differential.verdicts import check_compare
 
 SHARES = {"questions": 0.3, "annotated": 0.25, "compare": 0.2, "floats": 0.3}
 """The share of the graphs that get each of the costlier checks."""
+_NOT_LOADED = excuse("the runtime does not load the generated model", of="graphs", share=0.01)
 
 
 def judge(recipe, folder):
     """Counts of what was checked, the graph's outcome among them, and the faults that were found."""
-    case, tally = draw_case(recipe, folder), Counter()
+    case, tally = draw_case(recipe, folder), Counter(["graphs"])
     fault = _or_crash(_check_case, case, tally)
     if fault and fault.node:
         part = case.leading_to(fault.node)
@@ -62,6 +64,7 @@ def _check_runs(case, analysis, tally):
     except LoadError:
         if loads(case.model):
             raise
+        _NOT_LOADED.granted(tally)
         return None, []
     forms = {"functions": case.model.functions, "defaults": analysis.defaults, "external constants": case.external}
     forms |= {f"{option}=": True for option in case.options}

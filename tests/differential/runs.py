@@ -4,6 +4,7 @@ A run for the outputs gets a copy of the feeds, since BatchNormalization in trai
 """
 
 import ctypes
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from shapeutils.onnx.runtime.check import CrossCheck
 from shapeutils.testing.strategies._probe import load, run
 
 _M_PERTURB = -6
+_BLAMED = "blamed.txt"
 
 
 class Run(NamedTuple):
@@ -71,6 +73,24 @@ def plain_outputs(model, feeds, filler):
         return _or_error(lambda: run(load(model), deepcopy(feeds)))
     finally:
         mallopt(_M_PERTURB, 0)
+
+
+@contextmanager
+def blamed_for_a_crash(folder, model):
+    """If the process dies in the block, that is a fault of the model so described, and not just of the runtime."""
+    (folder / _BLAMED).write_text(model)
+    try:
+        yield
+    finally:
+        (folder / _BLAMED).unlink()
+
+
+def take_blame(folder):
+    """The model that was blamed when a process died, if one was."""
+    path = folder / _BLAMED
+    model = path.read_text() if path.exists() else None
+    path.unlink(missing_ok=True)
+    return model
 
 
 def _or_error(function, *arguments, **keywords):

@@ -5,12 +5,19 @@ import onnx
 from shapeutils import ShapeError, analyze, compare, make_inputs
 from shapeutils.onnx.runtime.session import LoadError
 from tests.differential.cases import Fault, feeds_text
+from tests.differential.excuses import excuse
 from tests.differential.mutants import mutant
 from tests.differential.runs import checked_runs, plain_outputs
 
 _SECONDS = 2  # a mutant's loop may never end
 _LARGEST_WITNESS = 40
 _INVALID = "Type Error", "Unrecognized attribute"
+_EQUAL, _DIFFERS = "mutants called equal", "mutants said to differ at small sizes"
+_NOT_LOADED = excuse("a mutant called equal does not load, though it is not invalid", of=_EQUAL, share=0.05)
+_PROVISO = excuse("a mutant requires more at sizes that its verdict leaves out", of=_EQUAL, share=0.01)
+_OTHER_FAILURE = excuse("a mutant called equal fails, and breaks no requirement", of=_EQUAL, share=0.05)
+_UNSET = excuse("an output's shape rests on elements that no kernel sets", of=_EQUAL, share=0.005)
+_NOT_RUN = excuse("no run of both models shows a difference or its absence", of=_DIFFERS, share=0.5)
 
 
 def check_compare(case, analysis, runs, tally):
@@ -31,29 +38,42 @@ def _seen(run, name):
 
 def _check_equal(case, after, comparison, runs, tally):
     """The mutant is valid, requires no more than the original, and gives these outputs the original's types."""
+    tally[_EQUAL] += 1
     analysis = analyze(after, **case.options | {"assume_nonempty": False})
     try:
         report, new_runs = checked_runs(after, analysis, [run.feeds for run in runs], _SECONDS)
     except LoadError as error:
         invalid = any(words in str(error) for words in _INVALID) and not _passes_the_checker(after, case.model)
-        return Fault("equal, but the mutant is invalid", str(error)) if invalid else None
-    has_proviso = all(output.reason for output in comparison.outputs.values())  # "equal, if n >= 1"
+        if not invalid and _NOT_LOADED.granted(tally):
+            return None
+        return Fault("equal, but the mutant is invalid", str(error))
     for failed in report.failed:
-        if "breaks the requirement" in failed.reason and not (has_proviso and 0 in failed.sizes.values()):
+        if "breaks the requirement" not in failed.reason and _OTHER_FAILURE.granted(tally):
+            continue
+        if not (_is_left_out(failed.sizes, comparison, analyze(after, **case.options)) and _PROVISO.granted(tally)):
             return Fault("equal, but the mutant requires more", str(failed))
     for old, new in [(old, new) for old in runs for new in new_runs if old.feeds is new.feeds]:
         for name in [name for name, output in comparison.outputs.items() if output.verdict == "equal"]:
             tally["verdicts of equal"] += 1
-            if _seen(old, name) != _seen(new, name) and not _rests_on_unset_elements(case.model, old.feeds):
+            if _seen(old, name) != _seen(new, name) and not (
+                _rests_on_unset_elements(case.model, name, old.feeds) and _UNSET.granted(tally)
+            ):
                 text = f"{name} is {_seen(old, name)}, then {_seen(new, name)}\nwith {feeds_text(old.feeds)}"
                 return Fault("equal, but the runs differ", text)
     return None
 
 
-def _rests_on_unset_elements(model, feeds):
-    """Whether the original's own shapes change with what lies in fresh memory: zeros, or other bytes."""
+def _is_left_out(sizes, comparison, analysis):
+    """Whether each verdict has a proviso, as in "equal, if n >= 1", and the sizes break an assumption of the mutant."""
+    has_proviso = all(output.reason for output in comparison.outputs.values())
+    return has_proviso and any(assumption.holds(sizes) is False for assumption in analysis.assumptions)
+
+
+def _rests_on_unset_elements(model, name, feeds):
+    """Whether the shape of the original's output changes with what lies in fresh memory: zeros, or other bytes."""
+    position = [info.name for info in model.graph.output].index(name)
     results = [plain_outputs(model, feeds, filler) for filler in (0xFF, 0xBF)]
-    shapes = [[getattr(output, "shape", None) for output in r] for r in results if not isinstance(r, Exception)]
+    shapes = [getattr(result[position], "shape", None) for result in results if not isinstance(result, Exception)]
     return len(shapes) == 2 and shapes[0] != shapes[1]
 
 
@@ -77,13 +97,15 @@ def _check_differs(case, analysis, after, comparison, tally):
     output, new_analysis = shown[0], analyze(after, **case.options)
     if new_analysis.problems or any(d.name in analysis.defaults for d in case.model.graph.initializer):
         return None
+    tally[_DIFFERS] += 1
     try:
         feeds = make_inputs(case.model, output.sizes, **case.options)
         pair = [checked_runs(m, a, [feeds], _SECONDS)[1] for m, a in ((case.model, analysis), (after, new_analysis))]
     except ShapeError:  # no inputs were found, or the mutant does not load
+        pair = [None]
+    if not all(pair) and _NOT_RUN.granted(tally):
         return None
-    if all(pair):
-        tally["verdicts of differs"] += 1
-        if _seen(pair[0][0], output.name) == _seen(pair[1][0], output.name):
-            return Fault("differs, but the runs agree", f"{output.name} with {feeds_text(feeds)}")
+    tally["verdicts of differs"] += 1
+    if _seen(pair[0][0], output.name) == _seen(pair[1][0], output.name):
+        return Fault("differs, but the runs agree", f"{output.name} with {feeds_text(feeds)}")
     return None

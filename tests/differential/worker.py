@@ -8,12 +8,15 @@ import signal
 from collections import Counter
 
 from tests.differential.cases import Fault
+from tests.differential.excuses import excuse
 from tests.differential.judge import judge
+from tests.differential.runs import take_blame
 
 HANG_SECONDS = 30
 """Of CPU time, so that a busy machine makes no hang."""
 MOST_BYTES = 2**31
 """A mutant may ask for a vast tensor. Its run must fail, since no deadline stops a kernel that is filling one."""
+_KILLED = excuse("a model that shapeutils did not write kills the runtime", of="graphs", share=0.002)
 
 
 def _serve(connection, folder):
@@ -49,10 +52,13 @@ class Worker:
         assert status != 1, f"the test's own code raised on {recipe}"
         self.close()
         self._start()
-        if status == -signal.SIGPROF:
-            return Counter(["graphs with a fault"]), [Fault("no answer", "")]
+        tally, blamed = Counter(["graphs"]), take_blame(self._folder)
+        if status == -signal.SIGPROF or blamed:
+            group = "no answer" if status == -signal.SIGPROF else f"{blamed} kills the runtime"
+            return tally + Counter(["graphs with a fault"]), [Fault(group, "")]
         print(f"onnxruntime died with status {status} on {recipe}")
-        return Counter(["graphs that killed the runtime"]), []
+        _KILLED.granted(tally)
+        return tally, []
 
     def shrink(self, recipe, fault):
         """The plainest recipe that was found to give a fault of this group, and that fault."""
