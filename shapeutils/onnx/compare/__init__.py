@@ -21,7 +21,7 @@ from shapeutils.engine.collector import collector_paused
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare.inputs import Inputs
 from shapeutils.onnx.compare.stored import Stored
-from shapeutils.onnx.compare.validity import false_dtypes
+from shapeutils.onnx.compare.validity import DeclaredShapes, false_dtypes, shape_doubts
 from shapeutils.onnx.compare.walk import Walk
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model
@@ -61,7 +61,7 @@ def _compare_until_decided(before: Loaded, after: Loaded, options: Options) -> C
 
 def _analyzed(loaded: Loaded, options: Options) -> Result:
     result = result_of(prepare(*loaded, **options).run())
-    result.problems.extend(false_dtypes(result, loaded[0].graph))
+    result.problems.extend(false_dtypes(result, loaded[0]))
     return result
 
 
@@ -70,6 +70,8 @@ def _compare(before: Loaded, first: Result, after: Loaded, inputs: Inputs, optio
     second, common = _analyzed(after, options), Common(first)
     old, new = Side(first, common), Side(second, common)
     new.demands += inputs.demands
+    declared = DeclaredShapes(first, before[0], common), DeclaredShapes(second, after[0], common)
+    new.demands += shape_doubts(*declared, has_new_inputs=bool(options.get("inputs")))
     reads_weights = any(map(_may_depend_on_weights, (first, second)))
     for side, (model, folder), other, names in ((old, before, after, {}), (new, after, before, inputs.old_names)):
         stored = Stored(folder, folder or other[1], reads_weights=reads_weights)
