@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.result import Result
@@ -12,13 +12,14 @@ from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import with_contents
 from shapeutils.engine.inputs import start
 from shapeutils.errors import ShapeError
+from shapeutils.geometry.context import Assumption
 from shapeutils.types import DType, TensorType
 from shapeutils.values.arithmetic import INT_RANGES
 
 
 def assuming_only(analysis: Analysis, facts: Iterable[Constraint]) -> Analysis:
     """With no assumptions of its own, but with further given facts."""
-    return _again(analysis, given=[*analysis.given, *facts], refuted=frozenset({"nonempty", "small"}))
+    return _again(analysis, given=[*analysis.given, *facts], refuted=frozenset(get_args(Assumption)))
 
 
 def with_ranks(analysis: Analysis, ranks: Mapping[str, int]) -> Analysis:

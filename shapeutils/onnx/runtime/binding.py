@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto
 from typing_extensions import Unpack
 
-from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.elements import broken_value, fixed_contents
 from shapeutils.checking.inputs import Array, fixed_feeds
 from shapeutils.checking.observed import broken_bound, evaluate, is_broken
@@ -64,17 +64,23 @@ class _Model:
 
     def analysis_for(self, sizes: Mapping[str, int], feeds: Mapping[str, Any]) -> Analysis:
         """One whose types and requirements hold for these inputs."""
-        analysis, settings = self.analysis, {}
-        # An empty or a very large value is valid, but the usual formulas do not cover it.
-        true = tuple([fact for fact in analysis.assumptions if fact.holds(sizes) and fact.names <= sizes.keys()])
-        if len(true) < len(analysis.assumptions):
-            analysis = self._variant(true, partial(assuming_only, analysis, true))
+        analysis = self._confirmed(self.analysis, sizes)
         if any(is_broken(fact, sizes) for fact in analysis.branch_requirements):
             seen = observe_inputs(self.proto, analysis.inputs, feeds, names := switches(analysis))
-            settings = {name: elements[0] for name in names if name in seen and (elements := seen[name].elements)}
-        if settings:
-            analysis = self._variant((true, *settings.items()), partial(with_switches, analysis, settings))
+            if settings := {name: found[0] for name in names if name in seen and (found := seen[name].elements)}:
+                chosen = self._variant(
+                    (result_of(analysis), *settings.items()), partial(with_switches, analysis, settings)
+                )
+                # With its branches chosen, the model may call for assumptions that it had no use for before.
+                return self._confirmed(chosen, sizes)
         return analysis
+
+    def _confirmed(self, analysis: Analysis, sizes: Mapping[str, int]) -> Analysis:
+        """Without the assumptions that these sizes break or leave open: an empty or a very large value is valid."""
+        true = tuple([fact for fact in analysis.assumptions if fact.names <= sizes.keys() and fact.holds(sizes)])
+        if len(true) == len(analysis.assumptions):
+            return analysis
+        return self._variant((result_of(analysis), true), partial(assuming_only, analysis, true))
 
     def _variant(self, key: object, make: Callable[[], Analysis]) -> Analysis:
         if key not in self._variants:

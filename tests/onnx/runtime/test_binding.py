@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 from shapeutils import BindingNameError, BindingShapeError, BindingTypeError, Dim, bind, cross_check
+from tests.graphs import model
 from tests.onnx.runtime.models import (
     ADD,
     CONCAT,
@@ -237,3 +238,20 @@ def test_a_sequence_of_maps_is_left_to_the_runtime():
     assert binding.allocate_outputs() == {}
     with pytest.raises(BindingTypeError, match="output 'y', element 0: expected int64 keys"):
         binding.rebind(binding.feeds, {"y": [{"4": 0.0}]})
+
+
+def test_nothing_is_assumed_of_a_size_that_depends_on_data():
+    proto = model("""(float[N] x, float[K] y) => (tail) <int64[1] end = {9223372036854775807}> {
+        hits = NonZero(y)  count = Shape<start = 1>(hits)  start = Neg(count)  tail = Slice(x, start, end) }""")
+    feeds = {"x": np.ones(5, np.float32), "y": np.zeros(3, np.float32)}
+    (dim,) = bind(proto, feeds).output_types["tail"].shape
+    assert dim.name or dim.evaluate(dict.fromkeys(dim.names, 0)) == 5
+
+
+def test_choosing_a_branch_brings_no_unchecked_assumption():
+    proto = model("""(float[N] x, float[K] y, float[M] z, bool on) => (tail) <int64[1] end = {9223372036854775807}> {
+        start = If(on) <then_branch = t () => (p) { s = Shape(y)  p = Neg(s) },
+                        else_branch = e () => (q) { d = MatMul(x, z)  q = Cast<to = 7>(y) }>
+        tail = Slice(x, start, end) }""")
+    feeds = {"x": np.ones(5, np.float32), "y": np.ones(0, np.float32), "z": np.ones(2, np.float32), "on": True}
+    assert bind(proto, feeds).output_types["tail"].shape == (5,)
