@@ -85,7 +85,7 @@ def _for_inference(value: ir.Value) -> ir.TensorProtocol | None:
     if type(tensor) in (ir.Tensor, ir.serde.TensorProtoTensor):
         return tensor
     if _may_hold_sizes(value, tensor):
-        with suppress(OSError):
+        with suppress(Exception):  # onnx-ir refuses links and short files, and a lazy tensor may raise anything
             return ir.Tensor(tensor.numpy().copy(), tensor.dtype)
     return _absent(tensor.dtype, ir.Shape(tensor.shape.numpy()))
 

@@ -4,6 +4,7 @@ import onnx_ir as ir
 import pytest
 
 import shapeutils
+from shapeutils import analyze
 from shapeutils.onnx_ir import ShapeInferencePass
 from tests.graphs import model
 
@@ -157,3 +158,30 @@ def test_analyze_and_compare_take_the_model():
     before, after = load(BRANCHES), inferred(load(BRANCHES))
     assert str(shapeutils.analyze(after)["both"]) == "float32[n + other_dim0, 4]"
     assert shapeutils.compare(before, after).ok
+
+
+@pytest.mark.parametrize("kind", ["linked", "short", "empty", "overwritten", "lazy"])
+@pytest.mark.parametrize("is_attribute", [False, True])
+def test_a_tensor_that_cannot_be_read_gives_only_its_type(tmp_path, kind, is_attribute):
+    ir_model = load("(float[n, 6] x) => (y) <int64[2] to = {-1, 2}> { y = Reshape(x, to) }")
+    data, shape = np.array([-1, 3], np.int64).tobytes(), ir.Shape([2])
+    (tmp_path / "blob").write_bytes(data)
+    (folder := tmp_path / "model").mkdir()
+    if kind == "linked":
+        (folder / "to").symlink_to("../blob")
+    else:
+        (folder / "to").write_bytes(data[: {"short": 9, "empty": 0}.get(kind)])
+    tensor = ir.ExternalTensor("to", 0, 16, ir.DataType.INT64, shape=shape, name="to", base_dir=folder)
+    if kind == "overwritten":
+        tensor.invalidate()
+    if kind == "lazy":
+        tensor = ir.LazyTensor(lambda: {}["to"], ir.DataType.INT64, shape)
+    if is_attribute:
+        constant = ir.node("Constant", [], {"value": tensor})
+        constant.outputs[0].name = "target"
+        ir_model.graph.insert_before(reshape := ir_model.graph.node(0), constant)
+        reshape.replace_input_with(1, constant.outputs[0])
+    else:
+        ir_model.graph.initializers["to"].const_value = tensor
+    assert str(analyze(ir_model)["y"]) == "float32[unk_0, unk_1]"
+    assert types(inferred(ir_model).graph)["y"] == "FLOAT[unk_0,unk_1]"

@@ -36,7 +36,7 @@ def is_ir_model(source: object) -> bool:
 def from_ir(model: Any, *, weights: bool) -> tuple[ModelProto, Path | None]:
     """The model as a proto, and the folder of its external tensors if they have one in common.
 
-    Without `weights`, each large tensor in memory becomes an external one whose file is absent, and is not read.
+    Without `weights`, each large or unreadable tensor in memory becomes an external one whose file is absent.
     onnx-ir has no option for that, so such tensors are taken out of the model while it is serialised.
     """
     ir = sys.modules["onnx_ir"]
@@ -44,8 +44,9 @@ def from_ir(model: Any, *, weights: bool) -> tuple[ModelProto, Path | None]:
     with _taking_out, ExitStack() as restore:
         for tensor, put in _tensors(ir, model):
             if isinstance(tensor, ir.ExternalTensor):
-                folders.add(os.fspath(tensor.base_dir))
-            elif not weights and math.prod(tensor.shape) > MAX_CONTENT:
+                # An invalidated tensor's file has been overwritten, so what lies there now is other data.
+                folders.add(os.fspath(tensor.base_dir) if tensor.valid() else "")
+            elif not weights and (math.prod(tensor.shape) > MAX_CONTENT or not _is_readable(ir, tensor)):
                 restore.callback(put, tensor)
                 location = f"in memory at {id(tensor)}"  # equal only where two models share the tensor
                 put(ir.ExternalTensor(location, 0, None, tensor.dtype, shape=tensor.shape, name=tensor.name or ""))
@@ -62,6 +63,15 @@ def from_ir(model: Any, *, weights: bool) -> tuple[ModelProto, Path | None]:
         except (RuntimeError, ValueError, TypeError) as error:
             raise ModelError(f"onnx-ir cannot serialise this model: {error}") from error
     return proto, Path(folders.pop()).absolute() if len(folders) == 1 and "" not in folders else None
+
+
+def _is_readable(ir: Any, tensor: Any) -> bool:
+    try:
+        if not isinstance(tensor, ir.serde.TensorProtoTensor | ir.StringTensor):  # these are copied as they are
+            tensor.tobytes()
+    except Exception:  # a lazy tensor runs its maker's code, and one on PyTorch's meta device has no data
+        return False
+    return True
 
 
 def _tensors(ir: Any, model: Any) -> Iterator[tuple[Any, Callable[[Any], None]]]:
