@@ -18,6 +18,8 @@ from shapeutils.values.model import Tensor, UnknownRank, Value, scalar, vector
 
 _EXPERIMENTAL = frozenset({"Affine", "Crop", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"})
 """Nothing checks these old operators, and their kernels ignore further inputs."""
+_ANY_NUMBER = 2**31 - 1
+"""The most inputs that a schema allows a variadic operator."""
 
 
 class OnnxOperator(RuleOperator):
@@ -110,10 +112,19 @@ class OnnxOperator(RuleOperator):
             attributes = {**attributes, **bodies}
         if not self.arity[0] <= len(inputs) <= self.arity[1]:
             raise Malformed(f"it has {len(inputs)} inputs, but takes {_span(self.arity)}")
+        if None in inputs:
+            self._refuse_absent_items(inputs)
         if self.constants:
             padded = [*inputs, *[None] * (max(self.constants) + 1 - len(inputs))]
             inputs = [self.constants.get(position, value) for position, value in enumerate(padded)]
         return self.apply(inputs, attributes)
+
+    def _refuse_absent_items(self, inputs: Sequence[Value | None]) -> None:
+        """Only an optional input may be left out, and the items of a variadic one are not optional."""
+        if self._signature and self._signature.inputs[1] >= _ANY_NUMBER:
+            for position in range(max(len(self._signature.input_types) - 1, 0), len(inputs)):
+                if inputs[position] is None:
+                    raise Malformed(f"its input {position} is missing")
 
 
 class Constant(Operator):
@@ -133,7 +144,7 @@ class Constant(Operator):
 
 def _span(limits: Sequence[int]) -> str:
     least, most = limits
-    return str(least) if least == most else f"at least {least}" if most >= 2**31 - 1 else f"{least} to {most}"
+    return str(least) if least == most else f"at least {least}" if most >= _ANY_NUMBER else f"{least} to {most}"
 
 
 def _as_tensor(attribute: Any) -> Any:

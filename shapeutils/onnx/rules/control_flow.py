@@ -9,8 +9,18 @@ from shapeutils.engine.graph import Pass
 from shapeutils.engine.rules import Ints, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced
-from shapeutils.geometry.context import Context, is_data, maximum, nonzero, same, unknown, unknown_element
+from shapeutils.geometry.context import (
+    Context,
+    is_data,
+    maximum,
+    nonzero,
+    runtime_requires_any,
+    same,
+    unknown,
+    unknown_element,
+)
 from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.operands import require_single
 from shapeutils.symbolic import Dim, Size, at_least
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
@@ -26,12 +36,15 @@ def _single(x: Value) -> Element:
 @rule("If")
 def if_(cond: Tensor, *, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
     check_outputs(outputs, then_branch, else_branch)
+    require_single(cond, "condition", any_rank=True)
     return [*conditional(_single(cond), then_branch, else_branch, runs_every_node=True)]
 
 
 @rule("Loop")
 def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Value, body: Body, outputs: int) -> Outputs:
     check_outputs(outputs + 1, body)
+    require_single(limit, "trip count", any_rank=True)
+    require_single(cond, "condition", any_rank=True)
     declared: Sequence[Value] = body.graph.notes["declared"]
     if len(declared) != len(initial) + 2 or outputs < len(initial):
         raise ShapeError(f"its body has {len(declared)} inputs and {outputs + 1} outputs for {len(initial)} values")
@@ -49,7 +62,9 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
         return scope, scope.outputs[: len(carried)]
 
     entry = 1 if cond is None else _single(cond)
-    before = [Tensor(DType.BOOL, cond_shape), *start]
+    # A body that declares no rank for the condition gets the one that the runtime infers for the node's input.
+    is_open = cond is not None and cond.dims != () and getattr(declared[1], "dims", None) is None
+    before = [Tensor(DType.BOOL, None if is_open else cond_shape), *start]
     invariant = fixed_point(body, before, one_trip, most, entry)
     goes_on, *results = invariant.scope.outputs
     if cond is None and _single(goes_on) != 1:
@@ -152,5 +167,8 @@ def sequence_map(first: Value, *others: Value, body: Body, outputs: int) -> Outp
     body.keep(scope)
     is_local = born_since(context, mark)
     length = first.length if isinstance(first, Seq) else None
+    for other in others:
+        if isinstance(other, Seq) and length is not None and other.length is not None:
+            runtime_requires_any(at_least(other.length, length))  # it ignores the items that are left over
     items = [body.exported(without_content(value), is_local, (first, *others)) for value in scope.outputs]
     return [Seq(item, length) for item in items]

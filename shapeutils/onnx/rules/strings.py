@@ -5,7 +5,7 @@ from math import inf
 
 from shapeutils.engine.rules import Ints, Output, Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, require, same, unknown
+from shapeutils.geometry.context import Shape, maximum, nonzero, runtime_requires_any, same, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import at_least
 from shapeutils.values.model import Tensor
@@ -24,9 +24,10 @@ def string_split(x: Tensor, *, maxsplit: int = -1) -> Outputs:
 @rule("StringNormalizer")
 def string_normalizer(x: Tensor, *, stopwords: Sequence[str] = ()) -> Shape:
     *rows, words = x.of_rank(2 if x.rank > 1 else 1)
-    require(at_least(words, 1), "its input has no words")
+    runtime_requires_any(at_least(words, 1))
     # Where no word is left, one empty string stands in.
-    left = unknown("data", 1, words) if stopwords and words != 1 else words
+    most = words if nonzero(words) else maximum(words, 1)
+    left = unknown("data", 1, most) if stopwords and most != 1 else most
     return *[same(n, 1, "the number of rows and 1") for n in rows], left
 
 

@@ -196,7 +196,8 @@ def transposed_shape(x: Tensor, w: Tensor, bias: Tensor | None, attributes: dict
         full = window.transposed(size, axis.extent, axis.stride) + extra
         if not _is_same(attributes):
             spatial.append(full - axis.before - axis.after)
-            require(at_least(spatial[-1], 1), f"the pads leave nothing of an output of {full}")
+            require(at_least(spatial[-1], 0), f"the pads leave nothing of an output of {full}")
+            runtime_requires_any(at_least(spatial[-1], 1))
         elif low(full - size * axis.stride) >= 0:
             spatial.append(size * axis.stride)
             if extra:

@@ -223,3 +223,27 @@ def test_a_loop_whose_trip_no_sizes_allow_is_no_problem():
         r = Loop(trips, "", start) <body = b (int64 i, bool go, float[] s) => (bool[] on, float[] t) {
             on = Identity(go)  t = Identity(next) }> }""")
     assert analyze(proto).problems == []
+
+
+COUNTING = "<body = b (int64 i, go, float a) => (on, float c) { on = Identity(go)  c = Neg(a) }>"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "node"),
+    [
+        ("bool", "If(x) <then_branch = t () => (p) { p = Neg(v) }, else_branch = e () => (q) { q = Abs(v) }>"),
+        ("bool", f"Loop(two, x, v) {COUNTING}"),
+        ("int64", f"Loop(x, yes, v) {COUNTING}"),
+    ],
+)
+def test_a_condition_or_a_trip_count_has_one_element(dtype, node):
+    text = f"({dtype}[N] x, float v) => (y) <int64 two = {{2}}, bool yes = {{1}}> {{ y = {node} }}"
+    assert [*map(str, check(text, "float32[]").requirements)] == ["N == 1"]
+    assert "number of elements" in problem(text.replace("[N]", "[2]"))
+
+
+def test_no_mapped_sequence_is_shorter_than_the_first():
+    text = """(float[N] x, float[K] w) => (y) { a = SplitToSequence(x)  b = SplitToSequence(w)
+        y = SequenceMap(a, b) <body = g (float[1] p, float[1] q) => (float[1] r) { r = Add(p, q) }> }"""
+    analysis = check(text, {"w": "float32[K]"}, sizes=[{"N": 1, "K": 2}])
+    assert analysis.broken({"N": 2, "K": 1})

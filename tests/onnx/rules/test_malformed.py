@@ -13,6 +13,7 @@ import pytest
 
 from shapeutils import ModelError, analyze
 from shapeutils.onnx.read.signatures import OPERATORS
+from tests.graphs import model
 from tests.onnx.rules.odd_nodes import OddNode
 
 NODES = int(os.environ.get("MALFORMED_NODES", "30"))
@@ -37,3 +38,12 @@ def internal_faults(domain, op, count):
 def test_no_rule_fails_by_accident(domain, op):
     if found := internal_faults(domain, op, NODES):
         pytest.fail("\n\n".join(found.values()), pytrace=False)
+
+
+@pytest.mark.parametrize("op", ["SequenceConstruct", "Sum", "Max", "Mean"])
+@pytest.mark.parametrize("inputs", [[""], ["x", ""], ["", "x"]])
+def test_an_item_of_a_variadic_input_cannot_be_absent(op, inputs):
+    proto = model(f"(float[2] x) => (y) {{ y = {op}(x) }}")
+    proto.graph.node[0].input[:] = inputs
+    (found,) = analyze(proto).problems
+    assert (found.kind, found.message) == ("invalid", f"its input {inputs.index('')} is missing")

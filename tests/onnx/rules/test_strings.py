@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
-from tests.graphs import check
+from shapeutils import analyze
+from tests.graphs import check, model
 
 TEXT = {"sizes": [{"N": 3}], "feeds": {"x": np.array(["a b c d", "the", ""], object)}}
 
@@ -29,3 +31,11 @@ def test_tf_idf_vectorizer(tokens, dims):
         max_skip_count = 0, ngram_counts = [0], ngram_indexes = [4, 1], pool_int64s = [1, 2]>(x) }}""",
         f"float32[{dims}]",
     )
+
+
+def test_only_the_runtime_refuses_a_text_without_words():
+    proto = model("(string[N] x) => (y, same) { y = StringNormalizer(x)  same = Identity(x) }")
+    analysis = analyze(proto, assume_nonempty=False)
+    real = ReferenceEvaluator(proto).run(None, {"x": np.array([], object)})
+    assert [analysis[name].shape[0].evaluate({"N": 0}) for name in ("y", "same")] == [*map(len, real)]
+    assert [*map(str, analysis.requirements)] == ["N >= 1"]

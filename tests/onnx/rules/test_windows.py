@@ -88,3 +88,13 @@ def test_a_negative_pad_is_a_problem_that_costs_no_shape():
     analysis = analyze(model("(float[1, 1, 5] x, float[1, 1, 3] w) => (r) { r = Conv<pads = [-1, 0]>(x, w) }"))
     assert [found.kind for found in analysis.problems] == ["invalid"]
     assert analysis.shape("r") == (1, 1, 2)
+
+
+def test_only_the_runtime_refuses_an_empty_transposed_convolution():
+    analysis = check(
+        """(float[1, 1, N] x, float[1, 1, 2] w) => (y, first)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] a = {2}>
+        { y = ConvTranspose<pads = [1, 1]>(x, w)  first = Slice(y, zero, one, a) }""",
+        ["float32[1, 1, N - 1]", "float32[1, 1, min(N - 1, 1)]"],
+    )
+    assert analysis.broken({"N": 1})
