@@ -13,13 +13,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto
 
 from benchmarks import models
 from benchmarks.measure import Failed, isolated, print_header, print_rows
-from shapeutils import infer_shapes, make_inputs
+from shapeutils import compare_runs, infer_shapes
 
 TOOLS: dict[str, tuple[str, Callable[[Any, ModelProto], ModelProto]]] = {
     "shapeutils": ("shapeutils.passes", lambda module, model: module.fold_sizes(model)),
@@ -48,7 +47,7 @@ def size_nodes(graph: GraphProto, is_size: dict[str, bool] | None = None) -> int
 
 
 def measured(tool: str, path: Path) -> tuple[int, float, bool]:
-    """The size nodes left, the CPU seconds, and False if one run of a model with no noise gives other outputs."""
+    """The size nodes left, the CPU seconds, and False if `compare_runs` finds other outputs."""
     import onnxruntime
 
     logging.disable(logging.CRITICAL)
@@ -61,19 +60,8 @@ def measured(tool: str, path: Path) -> tuple[int, float, bool]:
             info.type.tensor_type.shape.dim.extend([type(dim)() for dim in typed.type.tensor_type.shape.dim])
     given, start = copy.deepcopy(model), time.process_time()
     folded = fold(module, given)
-    seconds, feeds = time.process_time() - start, make_inputs(model)
-
-    def outputs(proto: ModelProto) -> list[Any]:
-        return list(onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds))
-
-    if any(node.op_type.startswith("Random") for node in model.graph.node):
-        return size_nodes(folded.graph), seconds, True
-    pairs = zip(outputs(model), outputs(folded), strict=True)
-    return (
-        size_nodes(folded.graph),
-        seconds,
-        all(a.shape == b.shape and np.allclose(a, b, 1e-2, 1e-3) for a, b in pairs),
-    )
+    seconds = time.process_time() - start
+    return size_nodes(folded.graph), seconds, not compare_runs(model, folded).differs
 
 
 def _cell(tool: str, path: Path) -> str:

@@ -8,7 +8,9 @@ import multiprocessing
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,33 +22,58 @@ class Failed(Exception):
     """A process raised, crashed or hung."""
 
 
+class Worker:
+    """Calls functions in another interpreter, which is replaced if it crashes or hangs.
+
+    It is spawned, since a fork would bill a call for its copy-on-write page faults.
+    """
+
+    def __init__(self) -> None:
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def call(self, function: Callable[..., T], *args: Any, timeout: float = 600) -> T:
+        if self._running is None:
+            context = multiprocessing.get_context("spawn")
+            ours, theirs = context.Pipe()
+            self._running = context.Process(target=_serve, args=(theirs,)), ours
+            self._running[0].start()
+            theirs.close()
+        connection = self._running[1]
+        try:
+            connection.send((function, args))
+            if not connection.poll(timeout):
+                self.close()
+                raise Failed(f"no answer in {timeout:g} s")
+            error, result = connection.recv()
+        except (EOFError, ConnectionError):
+            self.close()
+            raise Failed("the process crashed") from None
+        if error:
+            raise Failed(error)
+        return result  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        if self._running is not None:
+            (process, connection), self._running = self._running, None
+            process.kill()
+            process.join()
+            connection.close()
+
+
+def _serve(connection: Connection) -> None:
+    with suppress(EOFError):
+        while True:
+            function, args = connection.recv()
+            try:
+                connection.send((None, function(*args)))
+            except Exception as error:
+                connection.send((" ".join(f"{type(error).__name__}: {error}".split())[:200], None))
+
+
 def isolated(function: Callable[..., T], *args: Any, timeout: float = 600) -> T:
-    """`function(*args)` in a new interpreter. A fork would bill the call for its copy-on-write page faults."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_answer, args=(sender, function, args))
-    process.start()
-    sender.close()
-    try:
-        if not receiver.poll(timeout):
-            raise Failed(f"no answer in {timeout:g} s")
-        error, result = receiver.recv()
-    except EOFError:
-        raise Failed("the process crashed") from None
-    finally:
-        process.kill()
-        process.join()
-        receiver.close()
-    if error:
-        raise Failed(error)
-    return result  # type: ignore[no-any-return]
-
-
-def _answer(sender: Connection, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-    try:
-        sender.send((None, function(*args)))
-    except Exception as error:
-        sender.send((" ".join(f"{type(error).__name__}: {error}".split())[:200], None))
+    """`function(*args)` in a new interpreter."""
+    with closing(Worker()) as worker:
+        return worker.call(function, *args, timeout=timeout)
 
 
 def timed(function: Callable[..., T], *args: Any) -> tuple[float, T]:

@@ -1,14 +1,16 @@
 import json
 import os
 import time
+from contextlib import closing
 from functools import partial
 
 import onnx
 import pytest
 
 import shapeutils
-from benchmarks import accuracy, contenders, models, scaling, stress, tools
-from benchmarks.measure import Failed, isolated
+from benchmarks import accuracy, contenders, models, pass_faults, scaling, stress, tools
+from benchmarks.measure import Failed, Worker, isolated
+from shapeutils.testing._trial import Fault
 
 SAMPLE = """
 <ir_version: 10, opset_import: ["" : 21]>
@@ -84,6 +86,18 @@ def test_other_texts_stay(text):
 def test_a_process_may_raise_crash_or_hang(call, timeout, message):
     with pytest.raises(Failed, match=message):
         isolated(*call, timeout=timeout)
+
+
+def test_a_worker_is_kept_until_it_crashes_or_hangs():
+    with closing(Worker()) as worker:
+        first = worker.call(os.getpid)
+        with pytest.raises(Failed, match="ValueError"):
+            worker.call(int, "x")
+        assert worker.call(os.getpid) == first
+        for call, timeout in ((os._exit, 3), 600), ((time.sleep, 600), 0.1):
+            with pytest.raises(Failed):
+                worker.call(*call, timeout=timeout)
+            assert worker.call(os.getpid) != first
 
 
 def test_a_tool_that_raises_scores_nothing_and_has_no_ratio(path):
@@ -172,3 +186,45 @@ def test_only_runs_one_row(capsys):
 
 def test_a_figure_over_its_limit_is_missed():
     assert [scaling.ratio("", a, 1.0, 15).cells()[-1] for a in (15.0, 15.1)] == ["met", "missed"]
+
+
+def chained(*ops):
+    nodes = "  ".join(f"v{i + 1} = {op} (v{i})" for i, op in enumerate(ops))
+    text = f'<ir_version: 8, opset_import: ["": 17]> g (float[n] v0) => (float[n] v{len(ops)}) {{ {nodes} }}'
+    return onnx.parser.parse_model(text)
+
+
+def fault(*ops, error=None):
+    if error:
+        return Fault(chained(*ops), Failed(error))
+    return Fault(chained(*ops), None, chained(*ops), shapeutils.RunComparison(True, "other values", "y"))
+
+
+def test_faults_that_may_have_one_cause_count_once():
+    faults = [
+        fault("Abs", "Neg"),
+        fault("Neg", "Exp"),
+        fault("Sin"),
+        fault("Neg", "Identity"),
+        fault("Sin", error="KeyError in graph.sort: 'v1'"),
+        fault("Cos", "Tan", error="KeyError in graph.sort: 'v22'"),
+        fault("Sin", error="KeyError in graph.fold: 'v1'"),
+    ]
+    assert sorted(map(len, pass_faults.distinct(faults))) == [1, 1, 2, 3]
+
+
+def test_each_failure_of_a_pass_is_counted_and_shrunk():
+    pytest.importorskip("onnxruntime")
+    originals = [chained("Abs", "Neg", "Exp"), chained("Neg", "Sin")]
+    result = pass_faults.tried(int, originals, timeout=600)
+    assert (result.trial.tried, result.failures) == (2, 2)
+    assert [pass_faults.node_count(fault.model) for fault in result.faults] == [1]
+
+
+def test_folding_has_no_fault_on_a_few_chains(monkeypatch, capsys):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(pass_faults, "CHAINS", "Shape Gather Unsqueeze Concat Reshape, Cast Cast")
+    pass_faults.main(["--tool", "shapeutils", "--examples", "4"])
+    ((tool, tried, changed, judged, *faults),) = table(capsys.readouterr().out.split("\n\n")[1])
+    assert (tool, tried, faults) == ("shapeutils", "12", ["0", "0"])
+    assert int(changed) >= int(judged) > 0

@@ -1,6 +1,7 @@
 """Assertions for unit tests. Hypothesis strategies are in `shapeutils.testing.strategies`."""
 
 from shapeutils.testing.assertions import (
+    assert_pass_keeps_values,
     assert_rewrite_keeps_shapes,
     assert_rewrite_keeps_values,
     assert_shape,
@@ -9,6 +10,7 @@ from shapeutils.testing.assertions import (
 )
 
 __all__ = [
+    "assert_pass_keeps_values",
     "assert_rewrite_keeps_shapes",
     "assert_rewrite_keeps_values",
     "assert_shape",

@@ -17,14 +17,14 @@ from shapeutils.onnx.io.files import load_model
 from shapeutils.onnx.io.onnx_ir import is_ir_model
 
 
-def rewritten(source: object, original: Loaded, after: Any) -> Loaded:
+def rewritten(source: object, original: Loaded, after: Any, *, warn: bool = True) -> Loaded:
     """`after` is a pass, or what one returned. A model with no folder of its own keeps that of the original."""
     __tracebackhide__ = True
-    model, folder = load_model(_run(source, original, after) if callable(after) else _model_in(after))
+    model, folder = load_model(_run(source, original, after, warn) if callable(after) else _model_in(after))
     return model, folder or (original[1] if callable(after) else None)
 
 
-def _run(source: object, original: Loaded, rewrite: Any) -> Any:
+def _run(source: object, original: Loaded, rewrite: Any, warn: bool) -> Any:
     __tracebackhide__ = True
     copy = ModelProto()
     copy.CopyFrom(original[0])
@@ -38,7 +38,9 @@ def _run(source: object, original: Loaded, rewrite: Any) -> Any:
     if _bytes(given) == untouched:
         if result:
             raise AssertionError(f"the pass returned {result!r}, but left its argument as it was: return the new model")
-        warnings.warn("the pass returned no model and left its argument as it was, so nothing was tested", stacklevel=4)
+        if warn:
+            message = "the pass returned no model and left its argument as it was, so nothing was tested"
+            warnings.warn(message, stacklevel=4)
     return given
 
 

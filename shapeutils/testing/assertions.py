@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Unpack
 
 from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.comparison import Comparison
-from shapeutils.checking.report import CheckReport
+from shapeutils.checking.report import CheckReport, counted
 from shapeutils.checking.run_comparison import RunComparison
 from shapeutils.checking.runs import Feeds
+from shapeutils.checking.sizes import natural
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.onnx.compare import compare_loaded
@@ -24,7 +25,12 @@ from shapeutils.onnx.runtime.check import cross_check
 from shapeutils.options import Options
 from shapeutils.symbolic import parse_dim
 from shapeutils.testing._passes import rewritten
+from shapeutils.testing._trial import Trial, drawn_models
 from shapeutils.types import ValueType, innermost
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+    from onnx import ModelProto
 
 _TYPE = re.compile(r"([^\[]*)\[(.*)\]([\s)]*)", re.DOTALL)
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
@@ -104,6 +110,40 @@ def assert_rewrite_keeps_values(
     if not result.ok:
         raise AssertionError(str(result))
     return result
+
+
+def assert_pass_keeps_values(
+    rewrite: Callable[[Any], object],
+    models: SearchStrategy[ModelProto] | None = None,
+    *,
+    examples: int = 200,
+    seed: int = 0,
+) -> None:
+    """Asserts that a pass changes some of the models of a strategy, and the values of none.
+
+    `rewrite` is a pass as for `assert_rewrite_keeps_shapes`, and `models` defaults to `strategies.models()`.
+    A failure shows the smallest model that was found, before and after the pass, and the sizes at which they differ.
+    """
+    __tracebackhide__ = True
+    if not callable(rewrite):
+        raise ShapeError(f"rewrite must be a function that takes a model, not a {type(rewrite).__name__}")
+    if natural(examples, "examples") < 1:
+        raise ShapeError("examples must be 1 or more")
+    trial = Trial(rewrite, natural(seed, "the seed"))
+    for model in drawn_models(models, examples, seed):
+        if fault := trial.fault_on(model):
+            fault = trial.smallest(fault)
+            raise AssertionError(str(fault)) from fault.error
+    if not trial.changed:
+        raise AssertionError(
+            f"the pass changed no model of the {trial.tried} tried, so nothing was tested: "
+            "draw models that hold what it looks for, as with `models(chain=[...])`"
+        )
+    if not trial.judged:
+        raise AssertionError(
+            f"the pass changed {counted(trial.changed, 'model')}, but nothing was judged: "
+            "those do not run, or all their outputs are random"
+        )
 
 
 def assert_shapes_compatible(actual: ShapeLike, expected: ShapeLike, *, name: str = "") -> None:

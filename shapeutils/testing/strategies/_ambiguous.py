@@ -37,6 +37,20 @@ def is_ambiguous(run: NodeRun) -> bool:
     return bool(known and known(run)) or _contradicts_onnx(run)
 
 
+def has_no_room(run: NodeRun) -> bool:
+    """Whether a pool's window is larger than its input. The spec then gives no window, and the runtime may give one."""
+    if run.node.op_type not in _POOLS or run.attribute("auto_pad", b"").startswith(b"SAME"):
+        return False
+    lengths = run.operands[0].shape[2:]
+    pads = run.attribute("pads", [0] * 2 * len(lengths))
+    return any(n + pads[i] + pads[i + len(lengths)] < span for i, (n, span) in enumerate(zip(lengths, _spans(run))))
+
+
+def _spans(run: NodeRun) -> list[int]:
+    kernel = run.attribute("kernel_shape") or run.operands[1].shape[2:]
+    return [(n - 1) * dilation + 1 for n, dilation in zip(kernel, run.attribute("dilations", [1] * len(kernel)))]
+
+
 def _contradicts_onnx(run: NodeRun) -> bool:
     given = {name: array for name, array in zip(run.node.input, run.operands) if name}
     arrays = [*given.values(), *run.results]
@@ -69,9 +83,8 @@ def _describes(type_: onnx.TypeProto.Tensor, shape: Sequence[int]) -> bool:
 
 def _window(run: NodeRun) -> bool:
     is_pool, auto_pad = run.node.op_type in _POOLS, run.attribute("auto_pad", b"NOTSET")
-    kernel = run.attribute("kernel_shape") or run.operands[1].shape[2:]
-    strides, dilations = (run.attribute(name, [1] * len(kernel)) for name in ("strides", "dilations"))
-    spans = [(length - 1) * dilation + 1 for length, dilation in zip(kernel, dilations)]
+    spans = _spans(run)
+    strides, dilations = (run.attribute(name, [1] * len(spans)) for name in ("strides", "dilations"))
     if auto_pad.startswith(b"SAME"):
         # A stride beyond the window calls for a negative pad, and the runtime pads a pool as if it had no dilation.
         is_odd = (is_pool and max(dilations) > 1) or any(run.attribute("output_padding", ()))
@@ -79,7 +92,7 @@ def _window(run: NodeRun) -> bool:
     if not run.attribute("ceil_mode"):
         return False
     # Until opset 22, the spec counts a last window that starts in the padding, and the runtime does not.
-    ends = run.attribute("pads", [0] * 2 * len(kernel))[len(kernel) :]
+    ends = run.attribute("pads", [0] * 2 * len(spans))[len(spans) :]
     overhangs = any(end + stride > span for end, stride, span in zip(ends, strides, spans))
     return auto_pad == b"VALID" or (overhangs and run.opset < 22)
 

@@ -14,7 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from shapeutils.onnx.walk import all_nodes
-from shapeutils.testing.strategies._ambiguous import NodeRun, is_ambiguous
+from shapeutils.testing.strategies._ambiguous import NodeRun, has_no_room, is_ambiguous
 from shapeutils.testing.strategies._probe import MICROSOFT, Rejected, load, make_model, parse_type, run
 
 RUNS = 6
@@ -179,18 +179,20 @@ class Graph:
                 survivors.append(index)
                 for value, output in zip(results, outputs):
                     value.contents[index] = output
+        if not self.ambiguous:
+            survivors = [index for index in survivors if not any(map(has_no_room, self._node_runs(nodes, index)))]
+            if any(is_ambiguous(node_run) for index in survivors for node_run in self._node_runs(nodes, index)):
+                raise Rejected("the spec and the runtime differ")
         if not survivors:
             raise Rejected(reason)
-        if not self.ambiguous and any(self._is_ambiguous(node, index) for node in nodes for index in survivors):
-            raise Rejected("the spec and the runtime differ")
         self.live = survivors
         for value, output in zip(results, session.get_outputs()):
             value.known_type = parse_type(output.type)
 
-    def _is_ambiguous(self, node: onnx.NodeProto, index: int) -> bool:
-        operands = [self.values[name].contents[index] if name else None for name in node.input]
-        results = [self.values[name].contents[index] for name in node.output]
-        return not node.domain and is_ambiguous(NodeRun(node, self.opset, operands, results))
+    def _node_runs(self, nodes: Sequence[onnx.NodeProto], index: int) -> Iterator[NodeRun]:
+        for node in [node for node in nodes if not node.domain]:
+            operands = [self.values[name].contents[index] if name else None for name in node.input]
+            yield NodeRun(node, self.opset, operands, [self.values[name].contents[index] for name in node.output])
 
     @staticmethod
     def _fixed_dims(value: Value) -> list[int | None] | None:

@@ -110,6 +110,12 @@ def one_index(b: Builder, op: str) -> Value:
     return b.add("Gather", x, index if b.textbook or b.chance() else [index], axis=b.axis(x.rank))
 
 
+@step("usual_Unsqueeze", weight=0)
+def one_new_axis(b: Builder, op: str) -> Value:
+    x = b.tensor(0, 4)
+    return b.add("Unsqueeze", x, axes=[b.axis(x.rank + 1)])
+
+
 @step("usual_Concat", weight=0)
 def append_a_size(b: Builder, op: str) -> Value:
     x = b.tensor(1, 1, "int64")

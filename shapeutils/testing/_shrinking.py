@@ -1,0 +1,187 @@
+"""Cuts a model down to the few nodes that show a fault. It works on the graph, so on a model of any strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from typing import TypeVar
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from shapeutils.analysis.analysis import Analysis
+from shapeutils.checking.sizes import choose_sizes
+from shapeutils.errors import ShapeError
+from shapeutils.onnx.inference import analyze
+from shapeutils.onnx.walk import all_graphs, all_nodes, subgraphs
+from shapeutils.symbolic import Dim
+from shapeutils.testing._validity import is_valid
+from shapeutils.types import TensorType
+
+T = TypeVar("T")
+_MOST_TRIES = 250
+
+
+def shrunk(model: ModelProto, fault: T, find: Callable[[ModelProto], T | None]) -> tuple[ModelProto, T]:
+    """The smallest valid model that was found for which `find` gives a fault, and that fault."""
+    tried: set[bytes] = set()
+    while True:
+        for smaller in sorted(_smaller(model), key=_size):
+            key = smaller.SerializeToString()
+            if key in tried or len(tried) == _MOST_TRIES or not is_valid(smaller):
+                continue
+            tried.add(key)
+            if (found := find(smaller)) is not None:
+                model, fault = smaller, found
+                break
+        else:
+            return model, fault
+
+
+def _size(model: ModelProto) -> tuple[int, int, int]:
+    ops = [node.op_type for node in all_nodes(model.graph.node)]
+    return len(ops), len(model.graph.output), -ops.count("Identity")
+
+
+def _smaller(model: ModelProto) -> list[ModelProto]:
+    edits = _Edits(model)
+    with suppress(ShapeError):
+        edits.try_all(analyze(model))
+    return [edited for edited in edits.results if edited.graph.node and _size(edited) < _size(model)]
+
+
+class _Edits:
+    """Collects copies of a model, each with one edit and without the nodes that the edit left unread."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self._model = model
+        self.results: list[ModelProto] = []
+
+    @contextmanager
+    def _copy(self) -> Iterator[GraphProto]:
+        copy = deepcopy(self._model)
+        yield copy.graph
+        _drop_unread(copy.graph)
+        read = _names_read(copy.graph)
+        for info in [info for info in copy.graph.input if info.name not in read]:
+            copy.graph.input.remove(info)
+        for tensor in [tensor for tensor in copy.graph.initializer if tensor.name not in read]:
+            copy.graph.initializer.remove(tensor)
+        del copy.graph.value_info[:]
+        self.results.append(copy)
+
+    def try_all(self, analysis: Analysis) -> None:
+        for position in range(len(self._model.graph.output)):
+            with self._copy() as graph:
+                del graph.output[position]
+        sizes = choose_sizes(analysis, {})
+        for node in self._model.graph.node:
+            for nested in subgraphs(node):
+                self._lift(nested.graph, analysis, sizes)
+        for position, node in enumerate(all_nodes(self._model.graph.node)):
+            self._bypass(position, node, analysis)
+            for name in node.output:
+                if _ranked(analysis, name) is None:
+                    continue
+                with self._copy() as graph:
+                    self._replace_value(graph, position, name, analysis, sizes)
+                if any(name in outer.output for outer in self._model.graph.node):
+                    with self._copy() as graph:
+                        del graph.output[:]
+                        graph.output.append(_output(name, analysis))
+
+    def _lift(self, body: GraphProto, analysis: Analysis, sizes: dict[str, int]) -> None:
+        """Makes a subgraph's inputs and outputs those of the model."""
+        if all(_ranked(analysis, info.name) for info in (*body.input, *body.output)):
+            with self._copy() as graph:
+                del graph.output[:]
+                graph.output.extend(_output(info.name, analysis) for info in body.output)
+                graph.input.extend(_input(info.name, analysis, sizes) for info in body.input)
+                graph.node.extend(body.node)
+                graph.initializer.extend(body.initializer)
+
+    def _bypass(self, position: int, node: NodeProto, analysis: Analysis) -> None:
+        """Puts one of its operands in the place of a node, or one of its branches in the place of an If."""
+        for _, branch, _ in subgraphs(node) if node.op_type == "If" else ():
+            with self._copy() as graph:
+                graph.initializer.extend(branch.initializer)
+                ends = [helper.make_node("Identity", [i.name], [name]) for i, name in zip(branch.output, node.output)]
+                _replace_node(graph, position, [*branch.node, *ends])
+        result = _ranked(analysis, node.output[0])
+        for name in dict.fromkeys(node.input) if result and len(node.output) == 1 else ():
+            if _ranked(analysis, name) != result:
+                continue
+            with self._copy() as graph:
+                if any(info.name == node.output[0] for nested in all_graphs(graph) for info in nested.graph.output):
+                    _replace_node(graph, position, [helper.make_node("Identity", [name], node.output)])
+                for reader in all_nodes(graph.node):
+                    reader.input[:] = [name if read == node.output[0] else read for read in reader.input]
+
+    @staticmethod
+    def _replace_value(graph: GraphProto, position: int, name: str, analysis: Analysis, sizes: dict[str, int]) -> None:
+        """Makes it a constant if its contents are known at these sizes, and else an input."""
+        node = [*all_nodes(graph.node)][position]
+        new = f"{name}_given"
+        for reader in all_nodes(graph.node):
+            reader.input[:] = [new if read == name else read for read in reader.input]
+        shape, contents = analysis.shape(name) or (), analysis.contents(name)
+        numbers = [item.evaluate(sizes) if isinstance(item, Dim) else item for item in contents or [None]]
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            graph.initializer.add().CopyFrom(node.attribute[0].t)
+            graph.initializer[-1].name = new
+        elif all(isinstance(number, int | float) for number in (*numbers, *shape)):
+            array = np.array(numbers).astype(helper.tensor_dtype_to_np_dtype(analysis.dtype(name)))
+            graph.initializer.append(numpy_helper.from_array(array.reshape([int(str(dim)) for dim in shape]), new))
+        else:
+            graph.input.append(_input(name, analysis, sizes))
+            graph.input[-1].name = new
+
+
+def _ranked(analysis: Analysis, name: str) -> tuple[int, int] | None:
+    """The dtype and the rank of a tensor, if both are known."""
+    type_ = analysis.get(name)
+    if not isinstance(type_, TensorType) or type_.shape is None or not type_.dtype:
+        return None
+    return type_.dtype, len(type_.shape)
+
+
+def _input(name: str, analysis: Analysis, sizes: dict[str, int]) -> ValueInfoProto:
+    """A dim of the inputs keeps its name, and a formula gets a new one."""
+    shape = analysis.shape(name) or ()
+    dims = [
+        dim if isinstance(dim, int) else str(dim) if str(dim) in sizes else f"{name}_dim{shape.index(dim)}"
+        for dim in shape
+    ]
+    return helper.make_tensor_value_info(name, analysis.dtype(name), dims)
+
+
+def _output(name: str, analysis: Analysis) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, analysis.dtype(name), [None] * len(analysis.shape(name) or ()))
+
+
+def _replace_node(graph: GraphProto, position: int, nodes: Sequence[NodeProto]) -> None:
+    """`position` counts as `all_nodes` does."""
+    old = [*all_nodes(graph.node)][position]
+    owner = next(nested.graph for nested in all_graphs(graph) if old in nested.graph.node)
+    replaced = [deepcopy(new) for node in owner.node for new in (nodes if node == old else [node])]
+    del owner.node[:]
+    owner.node.extend(replaced)
+
+
+def _names_read(graph: GraphProto) -> set[str]:
+    outputs = {info.name for nested in all_graphs(graph) for info in nested.graph.output}
+    return outputs | {name for node in all_nodes(graph.node) for name in node.input}
+
+
+def _drop_unread(graph: GraphProto) -> None:
+    read = {info.name for info in graph.output}
+    for position in reversed(range(len(graph.node))):
+        node = graph.node[position]
+        if read.isdisjoint(node.output):
+            del graph.node[position]
+            continue
+        read.update(filter(None, node.input))
+        for nested in subgraphs(node):
+            _drop_unread(nested.graph)
+            read |= _names_read(nested.graph)
