@@ -16,12 +16,13 @@ from shapeutils.checking.archives import read_feeds
 from shapeutils.checking.checker import Checker, Claim, Execution, Watcher
 from shapeutils.checking.elements import ContentsByGraph, fixed_contents, known_contents
 from shapeutils.checking.inputs import fixed_feeds
+from shapeutils.checking.memory import Footprint
 from shapeutils.checking.observed import Observed
 from shapeutils.checking.report import Branch, CheckReport
 from shapeutils.checking.runs import Feeds, Runs, feed_sets
 from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.dtypes import to_numpy_dtype
+from shapeutils.onnx.dtypes import byte_size, to_numpy_dtype
 from shapeutils.onnx.io.files import ModelSource
 from shapeutils.onnx.runtime.binding import refuse_missing
 from shapeutils.onnx.runtime.conversion import convert
@@ -53,7 +54,7 @@ def cross_check(
     `feeds` is one run's inputs (a dict or a .npz file) or a list of them; without it, `runs` sets are generated from
     `seed`. With `declared`, the file's own annotations are checked. `options` go to `analyze`.
     `session_options` are onnxruntime's, as for a library of custom operators; optimisations stay off.
-    Raises ModelError if onnxruntime cannot load the model.
+    Raises ModelError if onnxruntime cannot load the model, and ShapeError if a run's values cannot fit in memory.
     """
     proto, folder, analysis = load_and_analyze(model, options)
     if feeds is None:
@@ -63,7 +64,10 @@ def cross_check(
         planned = Runs([{**fixed, **given} for given in feed_sets(feeds, partial(_read, analysis, fixed))])
     setup, reshaped = Setup(providers, session_options), tuple(options.get("inputs") or ())
     check = CrossCheck(proto, folder, analysis, declared, setup, reshaped)
-    return planned.check(check, check.checker)
+    made = {name: analysis[name] for node in proto.graph.node for name in node.output if name in analysis}
+    # Each value is an output of the probe, so none is freed during a run.
+    fitting = Footprint(analysis.inputs, made, byte_size, sum).fitting(planned.sets, check.observe)
+    return planned._replace(sets=fitting).check(check, check.checker)
 
 
 def _read(analysis: Analysis, fixed: Mapping[str, Any], path: str) -> dict[str, Any]:
