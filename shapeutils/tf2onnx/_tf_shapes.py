@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from shapeutils.algebra import read_shape
+from shapeutils.errors import ShapeError
 from shapeutils.extras import import_extra
 from shapeutils.tensorflow.graph.reader import Reliance
-from shapeutils.tensorflow.inference import refine_shapes
+from shapeutils.tensorflow.inference import analyze, refine_shapes
 from shapeutils.tf2onnx._dim_names import remember_names
 from shapeutils.values.model import MAX_CONTENT
 
@@ -74,9 +75,9 @@ def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Map
     tf2onnx = import_extra("tf2onnx")
     for name, shape in (shape_override or {}).items():
         tf_graph.get_tensor_by_name(name).set_shape(shape)
-    for op in tf_graph.get_operations():
-        if op.type == "Placeholder":  # one of unknown rank becomes a scalar, with a warning
-            tf2onnx.shape_inference.infer_shape_for_op(op)
+    if shape_override:
+        tf2onnx.tf_loader.tf_reload_graph(tf_graph)  # raises, as in tf2onnx, if the graph cannot take these shapes
+    _guess_scalars(tf_graph)
     try:
         # The copy lets TensorFlow spread the overrides through the operators that we have no rule for.
         graph = refine_shapes(tf2onnx.tf_loader.tf_reload_graph(tf_graph), _RELIANCE)
@@ -88,6 +89,28 @@ def infer_shape(original: Callable[..., Any], tf_graph: Any, shape_override: Map
     except Exception as error:
         _log.debug("tf2onnx's guesses do not fit the graph: %s", error)
         return graph
+
+
+def _guess_scalars(graph: Any) -> None:
+    """tf2onnx takes an input of unknown rank for a scalar, with a warning. Raises if the graph then cannot run."""
+    tf2onnx = import_extra("tf2onnx")
+    inputs = [op for op in graph.get_operations() if op.type == "Placeholder"]
+    changed = [op.outputs[0] for op in inputs if tf2onnx.shape_inference.infer_shape_for_op(op)]
+    scalars = [x.name for x in changed if x.shape.rank == 0]
+    if not scalars:
+        return
+    try:
+        guessed = tf2onnx.tf_loader.tf_reload_graph(graph)
+        # TensorFlow's shape functions miss some faults. One that the graph has at any rank is not the guess's.
+        regardless = {problem.node for problem in analyze(guessed, inputs=dict.fromkeys(scalars)).problems}
+        for problem in analyze(guessed).problems:
+            if problem.kind in ("contradiction", "invalid") and problem.node not in regardless:
+                raise ShapeError(str(problem))
+    except ValueError as error:
+        raise ShapeError(
+            f"tf2onnx takes an input of unknown rank for a scalar, which the graph refuses: give {', '.join(scalars)} "
+            f"a shape, with `shape_override` or `--inputs`. The cause: {error}"
+        ) from error
 
 
 def _with_guessed_ranks(guess: Callable[..., Any], graph: Any) -> Any:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.tf2onnx.conversions import check_function, check_v1, dims, floats, output_dims, spec
+from shapeutils import ShapeError
+from tests.tf2onnx.conversions import check_function, check_v1, convert, dims, floats, output_dims, spec
 
 pytestmark = pytest.mark.usefixtures("patched")
 
@@ -53,6 +54,28 @@ def test_a_rank_that_cannot_be_proved_is_guessed_as_before():
 def test_an_input_of_unknown_rank_is_a_scalar_as_before():
     model = check_v1(lambda x: x + 1, [tf.TensorSpec(None, name="x")], [(floats(),)])
     assert dims(model.graph.input[0]) == []
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x @ tf.ones([3, 2]),
+        lambda x: tf.concat([x, x], 1),
+        lambda x: tf.argmax(x, 1),
+    ],
+)
+def test_an_input_of_unknown_rank_that_is_no_scalar_is_refused(function):
+    with pytest.raises(ShapeError, match="give x:0 a shape"):
+        convert(function, tf.TensorSpec(None, name="x"))
+
+
+def test_an_override_that_the_graph_cannot_take_is_refused():
+    def function(x):
+        return x @ tf.ones([3, 2])
+
+    check_function(function, [tf.TensorSpec(None, name="x")], [(floats(2, 3),)], shape_override={"x:0": [None, 3]})
+    with pytest.raises(ValueError, match="Dimensions must be equal"):
+        convert(function, tf.TensorSpec(None, name="x"), shape_override={"x:0": [None, 4]})
 
 
 def test_an_overridden_shape_reaches_through_a_loop():
