@@ -135,7 +135,7 @@ def filter_gradient(x: Tensor, filter_sizes: Tensor) -> Shape:
     return filter_sizes.as_sizes()
 
 
-@rule("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D", "MaxPoolWithArgmax")
+@rule("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
 def pool(
     x: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC", explicit_paddings: Ints = ()
 ) -> Outputs:
@@ -145,7 +145,14 @@ def pool(
     spatial = tuple(sizes)
     if depth == 1:
         spatial = _spatial(spatial, tuple(window), strides, (), padding, explicit_paddings, data_format)
-    return [in_format((batch, *spatial, divide_exactly(channels, depth, "the channels")), data_format)] * 2
+    return [in_format((batch, *spatial, divide_exactly(channels, depth, "the channels")), data_format)]
+
+
+@rule("MaxPoolWithArgmax")
+def pool_with_indices(x: Tensor, *, ksize: Ints, strides: Ints, padding: str) -> Outputs:
+    """The kernel never pools over the channels, whatever the last entry of `ksize` is."""
+    spatial = [*counted(ksize, 4, "window sizes")[:3], 1]
+    return pool(x, ksize=spatial, strides=strides, padding=padding) * 2
 
 
 @rule("MaxPoolV2")

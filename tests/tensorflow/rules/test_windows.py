@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from shapeutils.tensorflow import analyze
+from shapeutils.tensorflow import analyze, cross_check
 from tests.tensorflow.graphs import build, cases, check, raw, text
 
 
@@ -107,3 +107,15 @@ def test_channels_first():
         "a, 2, h, w",
     )
     assert text(analyze(graph, inputs=shapes)[results[0]]) == "[a, 5, h - 2, (w + 1)//2]"
+
+
+def test_an_argmax_pool_keeps_its_channels():
+    graph, results, shapes = build(
+        lambda x: raw.MaxPoolWithArgmax(input=x, ksize=[1, 1, 1, 2], strides=[1, 2, 1, 2], padding="SAME")[:],
+        "a, h, 3, 4",
+    )
+    assert [text(analyze(graph, inputs=shapes)[name]) for name in results] == [
+        "[a, (h + 1)//2, 3, 4]",
+        "int64[a, (h + 1)//2, 3, 4]",
+    ]
+    assert cross_check(graph, inputs=shapes).ok
