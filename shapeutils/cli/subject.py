@@ -133,7 +133,9 @@ class TensorFlowSubject(Subject):
         return self.analyze(inputs=inputs, sizes=None, values=None, assume=()).inputs
 
     def _spellings(self, names: Iterable[str]) -> dict[str, str]:
-        return {spelling: name for name in names for spelling in (name, name.removesuffix(":0"))}
+        own = {spelling: name for name in names for spelling in (name, name.removesuffix(":0"))}
+        aliases = {key: name for source in self._loaded.values() for key, name in source.aliases.items() if name in own}
+        return aliases | own
 
 
 def is_tensorflow(model: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from typing_extensions import Unpack
@@ -17,7 +17,7 @@ from shapeutils.errors import ModelError
 from shapeutils.extras import import_extra
 from shapeutils.options import InputShapes, InputValues, NamedSizes, Options
 from shapeutils.tensorflow.control.frames import SWITCHES, Loop, fold_loops
-from shapeutils.tensorflow.graph.ops import Namespace, Op, library, tensor_name
+from shapeutils.tensorflow.graph.ops import Namespace, Op, library
 from shapeutils.tensorflow.graph.protos import RESOURCE, VARIANT, StaticShape, constant_dims, read_shape, to_dtype
 from shapeutils.tensorflow.graph.reader import Reader, Reliance
 from shapeutils.tensorflow.io.sources import Source, load
@@ -26,7 +26,7 @@ from shapeutils.types import TensorType, ValueType, shape_text
 from shapeutils.values.model import UNKNOWN, Opt, Tensor, Value
 
 _LAST_WITHOUT_SCALAR_SHAPES = 21
-"""Up to this GraphDef version, a placeholder's empty shape means an unknown one."""
+"""Up to this GraphDef version, a placeholder's empty shape means an unknown one. A file without one is of version 0."""
 
 
 def analyze(
@@ -93,7 +93,10 @@ def analyze_relying(source: Source, options: Options, reliance: Reliance, *, eac
     fed = [op for op in ops if op.type in kinds and not op.fault and op.outputs[0] not in source.captured]
     version = source.graph_def.versions.producer
     declared = {op.outputs[0]: source.declared.get(op.outputs[0]) or _declared(op, version) for op in fed}
-    options["inputs"], options["values"] = _by_tensor(options.get("inputs")), _by_tensor(options.get("values"))
+    options["inputs"], options["values"] = (
+        source.by_input(options.get("inputs")),
+        source.by_input(options.get("values")),
+    )
     begin = start(declared, **options)
     # The graph's shapes were worked out for the declared inputs, and say nothing of any others.
     annotations = all(_refines(begin.inputs[name], declared[name]) for name in declared)
@@ -112,13 +115,6 @@ def analyze_relying(source: Source, options: Options, reliance: Reliance, *, eac
     return analysis
 
 
-def _by_tensor(option: Any) -> Any:
-    """An option that goes by input, with `x:0` for the key `x`."""
-    if not isinstance(option, Mapping):
-        return option
-    return {tensor_name(name) if isinstance(name, str) else name: item for name, item in option.items()}
-
-
 def _declared(op: Op, version: int) -> Value:
     if op.dtypes[0] == RESOURCE and "_handle_shapes" in op.attributes and "_handle_dtypes" in op.attributes:
         dtypes, shapes = op.attributes["_handle_dtypes"].list.type, op.attributes["_handle_shapes"].list.shape
@@ -126,7 +122,7 @@ def _declared(op: Op, version: int) -> Value:
     if op.dtypes[0] in (RESOURCE, VARIANT):
         return UNKNOWN
     shape = read_shape(op.attributes["shape"].shape)
-    if shape is None or (shape == () and op.type == "Placeholder" and 0 < version <= _LAST_WITHOUT_SCALAR_SHAPES):
+    if shape is None or (shape == () and op.type == "Placeholder" and version <= _LAST_WITHOUT_SCALAR_SHAPES):
         shape = op.annotated[0]
     return Tensor(to_dtype(op.dtypes[0]), shape)
 

@@ -31,7 +31,8 @@ def test_a_default_is_an_input_unless_it_is_called_constant():
 
 def test_an_old_graph_has_no_scalar_placeholders():
     assert text(analyze(parse(placeholder("x", []) + "versions { producer: 21 }"))["x:0"]) == "[...]"
-    assert text(analyze(parse(placeholder("x", [])))["x:0"]) == "[]"
+    assert text(analyze(parse(placeholder("x", [])))["x:0"]) == "[...]"
+    assert text(analyze(parse(placeholder("x", []) + "versions { producer: 22 }"))["x:0"]) == "[]"
 
 
 def test_a_false_shape_in_the_graph_is_reported_and_not_believed():

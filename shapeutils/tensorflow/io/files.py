@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ from shapeutils.errors import ModelError
 from shapeutils.extras import import_extra
 from shapeutils.file_kinds import Encoding, as_text, parse
 from shapeutils.tensorflow.graph.ops import Namespace, ancestors
+from shapeutils.tensorflow.graph.protos import base_dtype
+
+_SAFE_SINCE = {".keras": (3, 11, 0), ".h5": (3, 11, 3), ".hdf5": (3, 11, 3)}
+"""Before these releases of Keras, a .keras file can switch safe mode off, and an HDF5 file is loaded without it."""
 
 
 def _parsers(kind: Any, failure: str) -> dict[Encoding, Callable[[bytes], Any]]:
@@ -69,6 +74,15 @@ def read_saved_model(path: Path) -> tuple[Any, tuple[Any, Any] | None, list[str]
     return meta.graph_def, signature and (signature.inputs, signature.outputs), list(meta.meta_info_def.tags)
 
 
+def make_placeholders(graph_def: Any, fed: Container[str]) -> None:
+    """A signature may feed a computed tensor. If that is its node's only output, the node becomes a placeholder."""
+    for node, op in zip(graph_def.node, Namespace(graph_def.node, {}).ops):
+        if len(op.outputs) == 1 and op.outputs[0] in fed and not op.type.startswith("Placeholder"):
+            node.CopyFrom(type(node)(name=node.name, op="Placeholder"))
+            node.attr["dtype"].type = base_dtype(op.dtypes[0])
+            node.attr["shape"].shape.unknown_rank = True
+
+
 def pruned(graph_def: Any, tensors: Iterable[str]) -> Any:
     """Removes, in place, the nodes that the tensors do not need, such as those that save and restore."""
     needed = ancestors(Namespace(graph_def.node, {}).ops, tensors)
@@ -80,7 +94,16 @@ def pruned(graph_def: Any, tensors: Iterable[str]) -> Any:
 
 def read_keras(path: Path) -> Any:
     """Keras's safe mode stays on, so a model that holds Python code is refused."""
+    keras, needed = import_extra("keras"), _SAFE_SINCE[path.suffix.lower()]
+    version = getattr(keras, "__version__", "2")
+    if tuple(map(int, re.findall(r"\d+", version)[:3])) < needed:
+        raise ModelError(
+            f"Keras {version} would run any code in {str(path)!r}, even in safe mode: upgrade to Keras "
+            f"{'.'.join(map(str, needed))} or later, or, if you trust the file, load it yourself and pass the model"
+        )
     try:
-        return import_extra("keras").models.load_model(path, compile=False, safe_mode=True)
+        # After `keras.config.enable_unsafe_deserialization()`, the argument alone has no effect.
+        with import_extra("keras.src.saving.serialization_lib").SafeModeScope(True):
+            return keras.models.load_model(path, compile=False, safe_mode=True)
     except (ValueError, TypeError, OSError, KeyError) as error:
         raise ModelError(f"Keras cannot load {str(path)!r}: {error}") from None

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from shapeutils.engine.inputs import to_dim
-from shapeutils.errors import ModelError
+from shapeutils.errors import ModelError, ShapeError
 from shapeutils.extras import import_extra
 from shapeutils.file_kinds import kind_of, saved_model_file
 from shapeutils.options import InputShapes
-from shapeutils.tensorflow.graph.ops import node_of
+from shapeutils.tensorflow.graph.ops import node_of, tensor_name
 from shapeutils.tensorflow.graph.protos import constant_dims, from_array, is_tracked, read_shape, static_shape, to_dtype
 from shapeutils.tensorflow.io import files
 from shapeutils.values.model import UNKNOWN, Opt, Tensor, Value
@@ -37,6 +37,24 @@ class Source:
     """The eager tensor behind each captured placeholder."""
     saved_model: tuple[Path, list[str]] | None = None
     """The folder and tags, if it is a SavedModel."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The input tensor for each name in a signature, such as `serving_default_ids:0` for `ids`."""
+
+    def input_named(self, name: str) -> str:
+        """The tensor that a caller means by `x` or `x:0`. An input's own name comes before a signature's."""
+        tensor = tensor_name(name)
+        return tensor if tensor in self.declared else self.aliases.get(tensor.removesuffix(":0"), tensor)
+
+    def by_input(self, option: Any) -> Any:
+        """An option that goes by input, with the names of the tensors for keys."""
+        if not isinstance(option, Mapping):
+            return option
+        spelled: dict[object, object] = {}
+        for name in option:
+            tensor = self.input_named(name) if isinstance(name, str) else name
+            if spelled.setdefault(tensor, name) != name:
+                raise ShapeError(f"{spelled[tensor]!r} and {name!r} both name the input {tensor!r}")
+        return {tensor: option[name] for tensor, name in spelled.items()}
 
 
 def load(graph: Any, inputs: InputShapes | None = None) -> Source:
@@ -68,16 +86,35 @@ def load(graph: Any, inputs: InputShapes | None = None) -> Source:
 def _from_path(path: Path, inputs: InputShapes | None) -> Source:
     if file := saved_model_file(path):
         folder, (graph_def, signature, tags) = file.parent, files.read_saved_model(file)
-        if signature is None:
-            return Source(graph_def, saved_model=(folder, tags))
-        fed, fetched = ([info for _, info in sorted(side.items()) if info.name] for side in signature)
-        declared: dict[str, Value] = {i.name: Tensor(to_dtype(i.dtype), read_shape(i.tensor_shape)) for i in fed}
-        outputs = [info.name for info in fetched]
-        graph_def = files.pruned(graph_def, [*outputs, *declared])
-        return Source(graph_def, declared, outputs=outputs, saved_model=(folder, tags))
+        source = Source(graph_def) if signature is None else _from_signature(graph_def, *signature)
+        source.saved_model = folder, tags
+        return source
     if kind_of(path) == "Keras":
         return _from_function(_traced(files.read_keras(path), inputs))
     return Source(files.read_graph_def(path))
+
+
+def _from_signature(graph_def: Any, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Source:
+    fed, fetched = ([info for key in sorted(side) for info in _components(side[key])] for side in (inputs, outputs))
+    results = [tensor_name(info.name) for info in fetched]
+    source = Source(graph_def, outputs=results)
+    source.aliases = {key: tensor_name(info.name) for key, info in inputs.items() if info.name}
+    for info in fed:
+        if info.dtype and info.HasField("tensor_shape"):  # an absent shape would read as a scalar's
+            source.declared[tensor_name(info.name)] = Tensor(to_dtype(info.dtype), read_shape(info.tensor_shape))
+    names = {tensor_name(info.name) for info in fed}
+    files.make_placeholders(graph_def, names)
+    files.pruned(graph_def, [*results, *names])
+    return source
+
+
+def _components(info: Any) -> list[Any]:
+    """The plain tensors of a signature's entry: a sparse or a ragged tensor has several."""
+    if info.HasField("coo_sparse"):
+        sparse = info.coo_sparse
+        names = sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name
+        return [type(info)(name=name) for name in names]
+    return [info] if info.name else [part for whole in info.composite_tensor.components for part in _components(whole)]
 
 
 def _from_graph(graph: Any) -> Source:
@@ -115,6 +152,10 @@ def _from_function(function: Any) -> Source:
     for inner, outer in zip(reversed(function.inputs), reversed(function.captured_inputs)):
         if inner.name in source.declared:
             _capture(source, inner, outer)
+    # The keys of a loaded signature are not always the names of its placeholders, and have no public attribute.
+    keys = getattr(function, "_arg_keywords", None) or ()
+    if len(keys) == len(function.inputs) - len(function.captured_inputs):
+        source.aliases = {key: tensor.name for key, tensor in zip(keys, function.inputs)}
     source.outputs = [tensor.name for tensor in function.outputs]
     source.effects = [op.name for op in function.graph.control_outputs]
     return source
@@ -132,10 +173,13 @@ def _traced(model: Any, inputs: InputShapes | None) -> Any:
     given = {node_of(str(name)): shape for name, shape in inputs.items()} if isinstance(inputs, Mapping) else {}
     specs = [tf.TensorSpec(_traced_shape(x.shape, given.get(x.name)), x.dtype, x.name) for x in tensors]
     structure = getattr(model, "input", None)
+    # `model.inputs` and `model.outputs` are in Keras's order. Keras 3 keeps that of an OrderedDict; tf.nest sorts it.
+    keras = import_extra("keras")
+    tree = getattr(keras, "tree", tf.nest) if isinstance(model, keras.Model) else tf.nest
 
     def call(*flat: Any) -> Any:
-        nested = tf.nest.pack_sequence_as(structure, flat) if tf.nest.is_nested(structure) else flat[0]
-        return model(nested, training=False)
+        nested = tree.pack_sequence_as(structure, flat) if tree.is_nested(structure) else flat[0]
+        return tree.flatten(model(nested, training=False))
 
     try:
         return tf.function(call, autograph=False).get_concrete_function(*specs)

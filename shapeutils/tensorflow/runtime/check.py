@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.archives import read_feeds
 from shapeutils.checking.checker import Checker, Claim
 from shapeutils.checking.inputs import fixed_feeds
+from shapeutils.checking.memory import Footprint
 from shapeutils.checking.report import CheckReport
 from shapeutils.checking.runs import Feeds, Runs, feed_sets
 from shapeutils.errors import BindingNameError, nearest
 from shapeutils.options import Options
-from shapeutils.tensorflow.graph.ops import Namespace, library, tensor_name
+from shapeutils.tensorflow.graph.ops import Namespace, ancestors, library
 from shapeutils.tensorflow.graph.protos import to_dtype
 from shapeutils.tensorflow.inference import analyze_source
 from shapeutils.tensorflow.io.sources import Source, load
@@ -39,7 +40,7 @@ def cross_check(
 
     `feeds` is one run's inputs (a dict or a .npz file) or a list of them; without it, `runs` sets are generated from
     `seed`. With `declared`, the graph's own static shapes are checked. `options` go to `analyze`.
-    Raises ModelError if TensorFlow cannot load the graph.
+    Raises ModelError if TensorFlow cannot load the graph, and ShapeError if a tensor cannot fit in memory.
     """
     source = load(graph, options.get("inputs"))
     analysis = analyze_source(source, **options)
@@ -48,11 +49,25 @@ def cross_check(
         planned = Runs.generated(partial(InputMaker(analysis, probe.ops).make, None), analysis, seed, runs)
     else:
         order = sorted(analysis.inputs, key=analysis.defaults.__contains__)
-        sets = feed_sets(feeds, lambda path: read_feeds(path, order, analysis.outputs, tensor_name))
-        planned = Runs(_given(sets, analysis, {name for op in probe.ops for name in op.outputs}))
+        sets = feed_sets(feeds, lambda path: read_feeds(path, order, analysis.outputs, source.input_named))
+        planned = Runs(_given(map(source.by_input, sets), analysis, {name for op in probe.ops for name in op.outputs}))
     claims = list(_annotations(source) if declared else _inferred(analysis, probe))
     with probe.opened({claim.value for claim in claims if claim.contents}):
-        return planned.check(probe, Checker(analysis.inputs, claims, None if declared else analysis))
+        fitting = _footprint(analysis, probe).fitting(planned.sets, probe.observe)
+        return planned._replace(sets=fitting).check(
+            probe, Checker(analysis.inputs, claims, None if declared else analysis)
+        )
+
+
+def _footprint(analysis: Analysis, probe: Probe) -> Footprint:
+    """The probe fetches shapes, so TensorFlow frees each tensor after its last use, and only the largest must fit."""
+    certain = set(result_of(analysis).always_computed()) - analysis.inputs.keys()
+    # A default that a run overrides is not computed, nor is what it alone needs.
+    skipped = ancestors(probe.ops, analysis.defaults)
+    made = {
+        name: analysis[name] for op in probe.ops if op.name not in skipped for name in op.outputs if name in certain
+    }
+    return Footprint(analysis.inputs, made, lambda dtype, count: count * numpy_dtype(dtype).itemsize, max)
 
 
 def _inferred(analysis: Analysis, probe: Probe) -> Iterator[Claim]:
@@ -71,7 +86,7 @@ def _annotations(source: Source) -> Iterator[Claim]:
 
 def _given(sets: Iterable[Mapping[str, Any]], analysis: Analysis, needed: Collection[str]) -> list[dict[str, Any]]:
     fixed = fixed_feeds(analysis, numpy_dtype, analysis.defaults)
-    named = [fixed | {tensor_name(str(name)): np.asarray(value) for name, value in values.items()} for values in sets]
+    named = [fixed | {str(name): np.asarray(value) for name, value in values.items()} for values in sets]
     for values in named:
         for name in sorted(values.keys() - analysis.inputs.keys()):
             raise BindingNameError(f"there is no input named {name!r}{nearest(name, analysis.inputs)}")

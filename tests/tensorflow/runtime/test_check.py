@@ -97,3 +97,14 @@ def test_bad_requests_are_refused():
             cross_check(graph, **arguments)
     with pytest.raises(ModelError, match="TensorFlow cannot load the graph"):
         cross_check(parse(placeholder("x", [1]) + node("y", "Mine", "x")))
+
+
+def test_a_tensor_that_cannot_fit_in_memory_is_refused_before_the_run():
+    def huge(x):
+        return tf.reduce_sum(tf.tile(x, [2**24, 2**24]))
+
+    with pytest.raises(ShapeError, match=r"2,251,799,813,685,248 bytes.*'Tile:0'"):
+        cross_check(build(huge, "a, 1")[0], {"x0": np.ones((2, 1))})
+    with control_flow_v1():
+        graph, _, _ = build(lambda x, p: tf.cond(p, lambda: huge(x), lambda: 0.0), "a, 1; bool:")
+    assert cross_check(graph, {"x0": np.ones((2, 1)), "x1": False}).ok
