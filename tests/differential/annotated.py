@@ -2,8 +2,9 @@
 
 import re
 
-from shapeutils import infer_shapes
+from shapeutils import ShapeError, infer_shapes
 from shapeutils.onnx.runtime.closeness import Rounding, difference
+from shapeutils.onnx.walk import all_nodes
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
@@ -14,12 +15,19 @@ _RUNS = "runs of the annotated model"
 _BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.03)
 _UNSET = excuse("an annotated model's output has elements that no kernel sets", of=_RUNS, share=0.005)
 _OPTIMISED = excuse("the optimiser changes an output of the original, but not once annotated", of=_RUNS, share=0.005)
-_FIXED = excuse("the original does the same with the input sizes that the options fix", of=_RUNS, share=0.005)
+_FIXED = excuse("the original fails alike with the input sizes that the options fix", of=_RUNS, share=0.01)
+_NO_TRIPS = excuse("the input sizes that the options fix shape a scan of no trips", of=_RUNS, share=0.005)
+_REFUSED = excuse("fixed input sizes that would mislead the runtime are refused", of=_RUNS, share=0.002)
 
 
 def check_annotated(case, analysis, runs, tally):
     """It gives the same outputs in the runs that the promise covers, and refuses other sizes than the options fix."""
-    annotated = infer_shapes(case.model, **case.options)
+    try:
+        annotated = infer_shapes(case.model, **case.options)
+    except ShapeError as error:
+        if "than its kernel gives" in str(error) and _REFUSED.granted(tally):
+            return None
+        raise
     covered = [run.feeds for run in runs]
     ruled_out = [feeds for feeds in case.feeds if _breaks_a_fixed_size(case, feeds)]
     originals = outputs(case.model, covered)
@@ -34,7 +42,7 @@ def check_annotated(case, analysis, runs, tally):
         if isinstance(got, Exception) and isinstance(expected, Exception) and _BOTH_FAIL.granted(tally):
             continue
         reason = str(got) if isinstance(got, Exception) else _unexcused(case.model, feeds, got, expected, tally)
-        if reason and not (_follows_from_the_inputs(annotated, case.model, feeds, got) and _FIXED.granted(tally)):
+        if reason and not _follows_from_the_inputs(annotated, case.model, feeds, got, tally):
             group = "the annotated model " + ("fails" if isinstance(got, Exception) else "differs")
             return Fault(group, f"{reason}\nwith {feeds_text(feeds)}")
     return None
@@ -61,7 +69,7 @@ def _unexcused(model, feeds, got, expected, tally):
     return None
 
 
-def _follows_from_the_inputs(annotated, original, feeds, got):
+def _follows_from_the_inputs(annotated, original, feeds, got, tally):
     """Whether the original gives these outputs, or this very error, once its inputs have the sizes that options fix.
 
     The runtime refuses a branch that cannot run at the declared sizes, and shapes the scans of no trips by them.
@@ -75,8 +83,15 @@ def _follows_from_the_inputs(annotated, original, feeds, got):
         return False
     (expected,) = outputs(model, [feeds])
     if isinstance(got, Exception) or isinstance(expected, Exception):
-        return type(got) is type(expected) and _without_made_up_names(got) == _without_made_up_names(expected)
-    return not _difference(got, expected)
+        is_alike = type(got) is type(expected) and _without_made_up_names(got) == _without_made_up_names(expected)
+        return is_alike and _FIXED.granted(tally)
+    return _has_scans(original) and not _difference(got, expected) and _NO_TRIPS.granted(tally)
+
+
+def _has_scans(model):
+    """Whether a Loop has more outputs than carried values."""
+    nodes = [node for top in (model.graph, *model.functions) for node in all_nodes(top.node)]
+    return any(node.op_type == "Loop" and len(node.output) > len(node.input[2:]) for node in nodes)
 
 
 def _without_made_up_names(error):

@@ -43,6 +43,18 @@ def around_disputes(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope
                 yield from ((scope, name) for name in node.inputs)
 
 
+def misinferred(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, Node]]:
+    """The nodes for which the runtime keeps its own wrong shape, whatever is written, once it knows their inputs'."""
+    disputed = result.root.context.symbols.disputed
+    ambiguous = {site.node.operator for site in _fixed_ambiguous_sizes(result).values()}
+    for scope in scopes if disputed or ambiguous else ():
+        for node in scope.graph.nodes:
+            # Outside a function, it gives up a count of windows that conflicts with the written one.
+            miscounts = scope.in_function and (node.operator, "miscounts") in disputed
+            if miscounts or node.operator in ambiguous or (node.operator, "misinfers") in disputed:
+                yield scope, node
+
+
 def completed_by_the_runtime(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
     """The values that are read, and whose shape the runtime would take for a constant, with its own ambiguous sizes."""
     ambiguous, simplify = {*_fixed_ambiguous_sizes(result)}, result.final.simplified

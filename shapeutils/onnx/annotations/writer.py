@@ -15,7 +15,7 @@ from shapeutils.onnx.annotations.spelling import spellings_kept
 from shapeutils.onnx.annotations.stale import numbers_conflict
 from shapeutils.onnx.annotations.update import Unproved, forget_type, update_type
 from shapeutils.onnx.annotations.wire import Encoder
-from shapeutils.onnx.annotations.withheld import withheld_shapes
+from shapeutils.onnx.annotations.withheld import misread_with_fixed_inputs, withheld_shapes
 from shapeutils.onnx.read.declared import InputChanges, innermost_tensor, without_shape
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.read.reader import versions
@@ -36,6 +36,7 @@ def annotate(result: Result, model: ModelProto) -> None:
     inputs, start = _final_inputs(result), result.start
     changed = {name: x for name, x in inputs.items() if name not in start.as_declared or x is not start.inputs[name]}
     _check_defaults(model.graph, {name: changed[name] for name in result.defaults if name in changed})
+    _check_fixed_sizes(result, model.graph, changed)
     writer = _Writer(result, model, inputs)
     for place in places(result, model.graph, model.functions):
         writer.write(place)
@@ -62,6 +63,18 @@ def _check_defaults(main: GraphProto, inputs: Mapping[str, Value]) -> None:
                 f"the input {tensor.name!r} cannot be written as {shape_text(dims)}: no runtime would load that with "
                 f"its default of shape {list(tensor.dims)}. Replace or remove that initializer first"
             )
+
+
+def _check_fixed_sizes(result: Result, main: GraphProto, changed: Mapping[str, Value]) -> None:
+    def numbers(value: Value) -> list[Size | None]:
+        return [dim if isinstance(dim, int) else None for dim in innermost_tensor(value).dims or ()]
+
+    fixed = [i.name for i in main.input if i.name in changed and numbers(changed[i.name]) != numbers(read_type(i.type))]
+    for name, node in misread_with_fixed_inputs(result, fixed):
+        raise ShapeError(
+            f"the input {name!r} cannot be written as {to_type(changed[name])}: ONNX Runtime would then infer another "
+            f"shape for {node.title} than its kernel gives, and compute with it. Leave that input's sizes open"
+        )
 
 
 class _Writer:

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from shapeutils import analyze, infer_shapes
+from shapeutils import ShapeError, analyze, infer_shapes
 from tests.graphs import model
 from tests.onnx.annotations.written import FUNCTION, declared, in_functions, ones, run
 
@@ -255,3 +255,35 @@ def test_a_sequence_of_items_that_do_not_fit_keeps_its_shape():
         both = SequenceConstruct (a, b)  y = ConcatFromSequence <axis = 0> (both) }""")
     (both,) = infer_shapes(proto).graph.value_info
     assert len(both.type.sequence_type.elem_type.tensor_type.shape.dim) == 3
+
+
+@pytest.mark.parametrize(("output", "inner"), [("float[?]", ""), ("float[]", "<float[?] flat>")])
+def test_the_declared_shape_stays_that_a_scan_of_unknown_rank_has_after_no_trips(output, inner):
+    proto = model(f"""(float[N, K] x, int64 trips) => (scan) {{ scan = Loop (trips, "") <
+        body = b (int64 i, bool go) => (bool on, {output} row) {inner} {{
+            on = Identity (go)  flat = Squeeze (x)  row = Neg (flat) }}> }}""")
+    feeds = {"x": ones(1, 3), "trips": np.array(0)}
+    assert run(infer_shapes(proto), **feeds)[0].shape == run(proto, **feeds)[0].shape == (0, 0)
+
+
+CEILED = "MaxPool <kernel_shape = [1], strides = [3], ceil_mode = 1>"
+
+
+def after_fixing_the_input(node, reader):
+    proto = model(f"""(float[1, 1, N] x) => (y) <float[1] one = {{1}}> {{ p = {node}  y = {reader} (p) }}
+        {FUNCTION} Pool (a) => (b) {{ b = {CEILED} (a) }}""")
+    return run(infer_shapes(proto, sizes={"N": 3}), x=ones(1, 1, 3))[0], run(proto, x=ones(1, 1, 3))[0]
+
+
+@pytest.mark.parametrize(
+    "node",
+    ["custom.Pool (x)", "PRelu (one, x)", 'MaxPool <kernel_shape = [2], dilations = [2], auto_pad = "SAME_UPPER"> (x)'],
+)
+def test_input_sizes_are_refused_with_which_the_runtime_would_fold_a_wrong_shape(node):
+    with pytest.raises(ShapeError, match=r"'x' cannot be written as float32\[1, 1, 3\].*(MaxPool|PRelu)"):
+        after_fixing_the_input(node, "Shape")
+    np.testing.assert_array_equal(*after_fixing_the_input(node, "Neg"), strict=True)
+
+
+def test_they_are_written_where_the_true_shape_corrects_the_runtime():
+    np.testing.assert_array_equal(*after_fixing_the_input(f"{CEILED} (x)", "Shape"), strict=True)
