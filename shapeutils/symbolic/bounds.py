@@ -190,7 +190,10 @@ class Bounds:
         divisors = max(lows[1], 1), max(highs[1], 1)  # a formula that has a value divides by no zero
         if atom.kind == "%":
             return 0, min(divisors[1] - 1, highs[0] if lows[0] >= 0 else inf)
-        return min(_over(lows[0], d) for d in divisors), max(_over(highs[0], d) for d in divisors)
+        # n//(n//c) >= c, since c*(n//c) <= n
+        inner = [a.divisor for monomial, _ in parts(atom.args[1])[0] for a in monomial if a.divisor]
+        times = [c for c in inner if atom.args[0] // c == atom.args[1]]
+        return max([min(_over(lows[0], d) for d in divisors), *times]), max(_over(highs[0], d) for d in divisors)
 
     def _search(self, size: Size, facts_left: int) -> Bound:
         best, ceiling = self._interval(size)

@@ -112,3 +112,8 @@ def test_the_intern_table_lets_go():
     for i in range(20_000):
         assert symbol(f"n{i}") // 2 != 0
     assert len(dim._interned) < 2 * alive + 5000
+
+
+@pytest.mark.parametrize(("text", "least"), [("n//(n//3)", 3), ("(n + m)//((n + m)//2)", 2), ("n//(m//3)", 0)])
+def test_a_size_holds_a_part_of_itself_several_times(text, least):
+    assert Facts().low(parse_dim(text)) == least
