@@ -20,6 +20,7 @@ from shapeutils.values.model import UNKNOWN, Map, Seq, Tensor, Value
 from shapeutils.values.spans import require_in_range
 
 ml_rule = partial(rule, domain="ai.onnx.ml")
+_KEY_LISTS = {"keys_int64s": DType.INT64, "keys_floats": DType.FLOAT32, "keys_strings": DType.STRING}
 
 _CAST_TARGETS = {"TO_FLOAT": DType.FLOAT32, "TO_INT64": DType.INT64, "TO_STRING": DType.STRING}
 _OPPOSITE: dict[int, int] = {DType.STRING: DType.INT64, DType.INT64: DType.STRING}
@@ -114,7 +115,11 @@ def label_encoder(
     values_int64s: Ints | None = None,
     values_floats: Sequence[float] | None = None,
     values_strings: Sequence[str] | None = None,
+    keys_tensor: Tensor | None = None,
+    **attributes: Any,
 ) -> Tensor:
+    keys = [keys_tensor.dtype] if keys_tensor else [dtype for name, dtype in _KEY_LISTS.items() if attributes.get(name)]
+    invalid_if(x.dtype and keys and x.dtype not in keys, "its keys must have the dtype of its input")
     lists = {DType.INT64: values_int64s, DType.FLOAT32: values_floats, DType.STRING: values_strings}
     given = [dtype for dtype, values in lists.items() if values] or [d for d, v in lists.items() if v is not None]
     if values_tensor is None and len(given) != 1:

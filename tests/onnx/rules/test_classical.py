@@ -61,6 +61,11 @@ def test_label_encoder_versions(version, attributes, dtype):
     check(text, f"{dtype}[N]", opset={"ai.onnx.ml": version})
 
 
+def test_label_encoder_needs_keys_of_the_dtype_of_its_input():
+    text = "(float[N] x) => (y) { y = ai.onnx.ml.LabelEncoder<keys_int64s = [1], values_floats = [1.0]>(x) }"
+    assert "keys must have the dtype of its input" in problem(text)
+
+
 def test_label_encoder_needs_values():
     assert "one values attribute" in problem("(int64[N] x) => (y) { y = ai.onnx.ml.LabelEncoder(x) }")
 
