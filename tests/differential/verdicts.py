@@ -13,9 +13,18 @@ _SECONDS = 2  # a mutant's loop may never end
 _LARGEST_WITNESS = 40
 _INVALID = "Type Error", "Unrecognized attribute"
 _EQUAL, _DIFFERS = "mutants called equal", "mutants said to differ at small sizes"
-_NOT_LOADED = excuse("a mutant called equal does not load, though it is not invalid", of=_EQUAL, share=0.05)
+_NO_KERNEL = excuse("the runtime lacks a kernel or the opset of a mutant", of=_EQUAL, share=0.06)
+_KERNEL_REFUSES = excuse("a kernel refuses the attributes of a mutant", of=_EQUAL, share=0.02)
+_INFERENCE_REFUSES = excuse("the runtime's inference refuses a mutant for what is no dtype", of=_EQUAL, share=0.02)
+_NOT_LOADED = {
+    "Could not find an implementation": _NO_KERNEL,
+    "is under development": _NO_KERNEL,
+    "Exception during initialization": _KERNEL_REFUSES,
+    "InferenceError]": _INFERENCE_REFUSES,
+    **dict.fromkeys(_INVALID, excuse("the runtime refuses a mutant that onnx's checker takes", of=_EQUAL, share=0.01)),
+}
 _PROVISO = excuse("a mutant requires more at sizes that its verdict leaves out", of=_EQUAL, share=0.01)
-_OTHER_FAILURE = excuse("a mutant called equal fails, and breaks no requirement", of=_EQUAL, share=0.05)
+_OTHER_FAILURE = excuse("a mutant with only equal outputs fails, and breaks no requirement", of=_EQUAL, share=0.02)
 _UNSET = excuse("an output's shape rests on elements that no kernel sets", of=_EQUAL, share=0.005)
 _NOT_RUN = excuse("no run of both models shows a difference or its absence", of=_DIFFERS, share=0.5)
 
@@ -44,11 +53,13 @@ def _check_equal(case, after, comparison, runs, tally):
         report, new_runs = checked_runs(after, analysis, [run.feeds for run in runs], _SECONDS)
     except LoadError as error:
         invalid = any(words in str(error) for words in _INVALID) and not _passes_the_checker(after, case.model)
-        if not invalid and _NOT_LOADED.granted(tally):
+        excused = next((each for words, each in _NOT_LOADED.items() if words in str(error)), None)
+        if not invalid and excused and excused.granted(tally):
             return None
         return Fault("equal, but the mutant is invalid", str(error))
+    all_equal = all(output.verdict == "equal" for output in comparison.outputs.values())
     for failed in report.failed:
-        if "breaks the requirement" not in failed.reason and _OTHER_FAILURE.granted(tally):
+        if "breaks the requirement" not in failed.reason and (not all_equal or _OTHER_FAILURE.granted(tally)):
             continue
         if not (_is_left_out(failed.sizes, comparison, analyze(after, **case.options)) and _PROVISO.granted(tally)):
             return Fault("equal, but the mutant requires more", str(failed))
