@@ -8,6 +8,7 @@ from typing import Any
 
 from shapeutils.analysis.contents import Contents, contents
 from shapeutils.analysis.explain import Explainer, Explanation
+from shapeutils.analysis.guards import failing_subgraphs, lost_guards
 from shapeutils.analysis.nearest import broken, nearest_sizes
 from shapeutils.analysis.proofs import Relation, SizeLike
 from shapeutils.analysis.result import Result
@@ -89,6 +90,11 @@ class Analysis(Mapping[str, ValueType]):
         return self._result.assumptions
 
     @property
+    def float_limits(self) -> list[Constraint]:
+        """The limits, each of 2**24 or more, within which the sizes that go into floats are followed exactly."""
+        return self._result.float_limits
+
+    @property
     def requirements(self) -> list[Constraint]:
         """What every successful run demands of the input sizes, as long as the assumptions hold."""
         return self._result.requirements
@@ -97,6 +103,20 @@ class Analysis(Mapping[str, ValueType]):
     def branch_requirements(self) -> list[Constraint]:
         """What a branch or loop body that the data choose demands besides. `when` says in which runs each holds."""
         return self._result.branch_requirements
+
+    @property
+    def failing_subgraphs(self) -> list[GraphPath]:
+        """The branches and loop bodies with a node that cannot run, by their keys in `subgraphs`."""
+        return failing_subgraphs(self._result)
+
+    def lost_guards(self, edited: Analysis) -> dict[str, bool]:
+        """The nodes, in order and by first output, whose demands an edited model is not proved to make any more.
+
+        Types rest on those demands, so a pass that used the types must keep these nodes. True says that the types of
+        earlier values may rest on it too, so that the node's inputs may have been changed on its own word. Sizes that
+        depend on data count too. The two models must have the same names for their input dims.
+        """
+        return lost_guards(self._result, edited._result)
 
     def broken(self, sizes: Mapping[str, int]) -> list[Constraint]:
         """The requirements that these input sizes break, whatever the sizes that are left out may be."""

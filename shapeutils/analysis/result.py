@@ -159,6 +159,11 @@ class Result:
         return [self._constraint(clause) for clause in self._assumed]
 
     @cached_property
+    def float_limits(self) -> list[Constraint]:
+        clauses = plain_assumptions([*self.root.context.symbols.float_limits.values()], self.start)
+        return [self._constraint(clause) for clause in clauses]
+
+    @cached_property
     def _demands(self) -> dict[str, list[Clause]]:
         """By the case of the data in which they hold; under "" those that always do."""
         found = {"": [*self.root.context.required.values()]}

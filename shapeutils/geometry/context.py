@@ -67,6 +67,8 @@ class Symbols:
     """The operators for which `disputed` was called, and why."""
     watched: set[tuple[Any, ...]] = field(default_factory=set)
     """What `watch` was given, each time after the node's operator."""
+    float_limits: dict[Size, Clause] = field(default_factory=dict)
+    """See `within_float_limit`."""
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
@@ -354,6 +356,12 @@ def _is_ordinary_size(size: Size) -> bool:
 def small_enough(margin: Size) -> bool:
     """Whether `margin >= 0` is proved, or may be assumed. It is what a size has left to the limit of a float."""
     return _assume(Condition(margin, ">="))
+
+
+def within_float_limit(margin: Size) -> None:
+    """Notes `margin >= 0`, which follows from each named size being below 2**24 and so is no listed assumption."""
+    context = current()
+    context.symbols.float_limits.setdefault(margin, Clause(context.site, (Condition(margin, ">="),)))
 
 
 def _assume(condition: Condition, is_ordinary: Callable[[Size], bool] = bool) -> bool:

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from math import gcd, lcm
 
-from shapeutils.geometry.context import high, is_data, low, minimum, nonzero, small_enough
+from shapeutils.geometry.context import high, is_data, low, minimum, nonzero, small_enough, within_float_limit
 from shapeutils.symbolic import Dim, Facts, Size
 from shapeutils.symbolic.dim import parts, remembered
 from shapeutils.symbolic.division import exact_quotient
@@ -84,7 +84,10 @@ def stored(x: Ratio, dtype: int) -> Ratio | None:
 def _within(x: Ratio, size: Size, limit: Size) -> Ratio | None:
     """`x` with the proviso that `abs(size) <= limit`; None if ordinary inputs would break that."""
     for margin in (limit - size, limit + size):
-        if _follows_from_small_sizes(margin) or low(margin) >= 0:
+        if low(margin) >= 0:
+            continue
+        if _follows_from_small_sizes(margin):
+            within_float_limit(margin)
             continue
         terms, const = parts(margin)
         if const <= _LEAST_ROOM * sum([-k for _, k in terms if k < 0]) or high(margin) < 0:
