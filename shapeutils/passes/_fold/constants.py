@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from onnx import helper
-
 from shapeutils.passes._fold.graphs import Node
 from shapeutils.passes._fold.hazards import left_alone
 from shapeutils.passes._fold.operands import alternatives, changes_nothing
@@ -31,12 +29,12 @@ def fold_constants(view: View) -> bool:
         instead.update(dict.fromkeys(bypassed, name := instead.get(name, name)))
         return name
 
-    needed, is_changed = {*view.pinned, *fragile}, False
+    needed, is_changed = {*view.pinned, *view.guards, *fragile}, False
     needed.update(*[node.input for node in view.nodes if fragile and not fragile.isdisjoint(node.output)])
     for node in reversed(nodes):
         if needed.isdisjoint(node.output):
             continue
-        if node.output[0] in view.pinned and len(node.output) == 1:
+        if node.output[0] in view.pinned and len(node.output) == 1 and node.key not in view.guards:
             is_changed |= _simplify_in_place(view, node)
         for operand in reversed(alternatives(view, node)):
             if operand.value.is_constant:
@@ -55,9 +53,9 @@ def _simplify_in_place(view: View, node: Node) -> bool:
     (output,) = node.output
     # Before opset 9, a Constant holds floats alone.
     if node.op != "Identity" and view.opset >= 9 and view.known(output).is_constant:
-        node.become(helper.make_node("Constant", [], [output], node.proto.name, value=view.known(output).tensor()))
+        node.become("Constant", [], value=view.known(output).tensor())
     elif changes_nothing(view, node):
-        node.become(helper.make_node("Identity", node.input[:1], [output], node.proto.name))
+        node.become("Identity", node.input[:1])
     else:
         return False
     return True

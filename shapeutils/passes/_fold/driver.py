@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from onnx import ModelProto
 from typing_extensions import Unpack
 
-from shapeutils import Constraint, Options
-from shapeutils.passes._fold.branches import inline, live_branches
-from shapeutils.passes._fold.constants import fold_constants
+from shapeutils import Constraint, Options, ShapeError
+from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._fold.graphs import Graph
 from shapeutils.passes._fold.premises import Premises
 from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, orderly, restore_types
-from shapeutils.passes._fold.sharing import share_sizes
-from shapeutils.passes._fold.view import View
+from shapeutils.passes._fold.rounds import one_round
+from shapeutils.passes._fold.training import training_names, weights_as_inputs
 from shapeutils.passes._models import ModelSource, editable_copy
 
 _MAX_ROUNDS = 32
@@ -49,37 +48,44 @@ def fold_sizes(model: ModelSource, **options: Unpack[Options]) -> ModelProto:
 
 def fold_sizes_with_report(model: ModelSource, **options: Unpack[Options]) -> Folding:
     """`fold_sizes`, together with what went and what the result assumes."""
-    copy = editable_copy(model)
-    options = apply_options(copy, options)
-    main, premises = orderly(copy), Premises(options)
-    before, analysis = _count(main), premises.analyze(copy, main)
-    hidden = {} if options.get("trust_annotations") else hide_unproved_shapes(main, analysis)
-    if hidden:
-        analysis = premises.analyze(copy, main)
-    # The last round is the first of a second call, which therefore changes nothing either.
-    for _ in range(_MAX_ROUNDS):
-        view = View(copy, main, analysis)
-        if branches := live_branches(view):
-            inline(copy, branches, view.pinned)
-            main = Graph(copy.graph)
-        elif not _fold(view):
-            break
-        analysis = premises.analyze(copy, main)
-    if hidden:
-        restore_types(main, hidden)
-        analysis = premises.analyze(copy, main)
-    analysis.annotate(copy)
-    return Folding(copy, before, _count(main), [*premises.assumptions.values()])
+    options["assume"] = [facts] if isinstance(facts := options.get("assume", ()), str) else [*facts]
+    # If the rewrites show onnx a node that it then rejects, the model is only annotated.
+    for rounds in _MAX_ROUNDS, 0:
+        folding, is_valid = _folded(editable_copy(model), options, rounds)
+        # onnx's inference may crash on a node that is not valid.
+        if not is_valid or not rejection(folding.model) or rejection(editable_copy(model)):
+            return folding
+        if not (reason := withhold_shapes(folding.model)):
+            return folding
+    raise ShapeError(f"with these options onnx rejects the model, and so a runtime may not load it: {reason}")
 
 
-def _fold(view: View) -> bool:
-    """One round, on one analysis. Returns whether the model changed."""
-    is_changed = False
-    for rewrite in fold_constants, share_sizes:
-        if rewrite(view):
-            view.survey()
-            is_changed = True
-    return view.main.store(view.read, initializers_are_inputs=0 < view.model.ir_version < 4) or is_changed
+def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, bool]:
+    """Folds a model in place. Also returns whether inference takes all of its nodes for valid."""
+    with weights_as_inputs(copy):
+        options = apply_options(copy, options)
+        before, premises = _count(orderly(copy)), Premises(copy, options)
+        analysis = premises.analyze(copy)
+        if hidden := {} if options.get("trust_annotations") else hide_unproved_shapes(Graph(copy.graph), analysis):
+            analysis = premises.analyze(copy)
+        # The last round is the first of a second call, which therefore changes nothing either.
+        for _ in range(rounds):
+            if (after := one_round(copy, analysis, premises)) is None:
+                break
+            analysis = after
+        _drop_unused_initializers(copy)
+        restore_types(Graph(copy.graph), hidden)
+        premises.annotate(copy)
+    folding = Folding(copy, before, _count(Graph(copy.graph)), [*premises.assumptions.values()])
+    return folding, all(problem.kind != "invalid" for problem in analysis.problems)
+
+
+def _drop_unused_initializers(model: ModelProto) -> None:
+    graphs, needed = list(Graph(model.graph).walk()), training_names(model)
+    for graph in graphs:
+        needed.update(graph.outputs, graph.noted(), *[node.input for node in graph.nodes])
+    for graph in graphs:
+        graph.drop_unused_initializers(needed, initializers_are_inputs=0 < model.ir_version < 4)
 
 
 def _count(main: Graph) -> Counter[str]:

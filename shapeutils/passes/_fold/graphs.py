@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, NodeProto
+from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 STANDARD = ("", "ai.onnx")
 _MAY_BE_GRAPHS = frozenset({AttributeProto.GRAPH, AttributeProto.GRAPHS, AttributeProto.UNDEFINED})
@@ -41,9 +41,12 @@ class Node:
         if without and (dropped := self.attribute(without)):
             self.proto.attribute.remove(dropped)
 
-    def become(self, proto: NodeProto) -> None:
-        self.proto.CopyFrom(proto)
-        self.op, self.input, self.bodies = proto.op_type, tuple(proto.input), ()
+    def become(self, op: str, inputs: Sequence[str], **attributes: Any) -> None:
+        """Its name, outputs, doc string and metadata stay."""
+        self.proto.op_type, self.proto.domain, self.proto.input[:] = op, "", inputs
+        self.proto.ClearField("attribute")
+        self.proto.attribute.extend([helper.make_attribute(name, value) for name, value in attributes.items()])
+        self.op, self.input, self.bodies = op, tuple(inputs), ()
 
     def reads(self) -> list[str]:
         """Its inputs, and all that is read or given out in its subgraphs."""
@@ -76,6 +79,11 @@ class Graph:
         given = dict.fromkeys([item.name for item in self.given()])
         return [*given, *[name for node in self.nodes for name in node.output if name]]
 
+    def noted(self) -> list[str]:
+        """The values that its quantisation notes name."""
+        notes = self.proto.quantization_annotation
+        return [name for n in notes for name in (n.tensor_name, *[e.value for e in n.quant_parameter_tensor_names])]
+
     def is_in_order(self) -> bool:
         later: set[str] = set()
         for node in reversed(self.nodes):
@@ -87,7 +95,7 @@ class Graph:
 
     def drop_dead_nodes(self, needed: set[str]) -> None:
         """Adds what the others read to `needed`. The nodes must be in order, and no two values may share a name."""
-        needed.update(self.outputs)
+        needed.update(self.outputs, self.noted())
         live = []
         for node in reversed(self.nodes):
             needed.discard("")
@@ -98,25 +106,23 @@ class Graph:
                     body.drop_dead_nodes(needed)
         self.nodes = live[::-1]
 
-    def store(self, needed: set[str], *, initializers_are_inputs: bool) -> bool:
-        """Drops the initializers and annotations that are not needed too. Returns whether anything went or moved."""
+    def drop_unused_initializers(self, needed: set[str], *, initializers_are_inputs: bool) -> None:
         proto = self.proto
-        results = [
-            body.store(needed, initializers_are_inputs=initializers_are_inputs)
-            for node in self.nodes
-            for body in node.bodies
-        ]
         inputs = () if initializers_are_inputs else {info.name for info in proto.input}
         constants = [*proto.initializer, *[sparse.values for sparse in proto.sparse_initializer]]
-        unused = {name for tensor in constants if (name := tensor.name) not in needed and name not in inputs}
-        if unused:
-            _delete(proto.initializer, [tensor.name in unused for tensor in proto.initializer])
+        if unused := {name for tensor in constants if (name := tensor.name) not in needed and name not in inputs}:
+            for field in proto.initializer, proto.input, proto.value_info:
+                _delete(field, [item.name in unused for item in field])
             _delete(proto.sparse_initializer, [sparse.values.name in unused for sparse in proto.sparse_initializer])
-            _delete(proto.input, [info.name in unused for info in proto.input])
-        if self.nodes == self._stored and not unused:
+
+    def store(self) -> bool:
+        """Drops the annotations of the nodes that went too. Returns whether anything went or moved."""
+        proto = self.proto
+        results = [body.store() for node in self.nodes for body in node.bodies]
+        if self.nodes == self._stored:
             return any(results)
         live = set(self.nodes)
-        unused.update([name for node in self._stored if node not in live for name in node.output])
+        unused = {name for node in self._stored if node not in live for name in node.output}
         _delete(proto.value_info, [info.name in unused for info in proto.value_info])
         _delete(proto.node, [node not in live for node in self._stored])
         for node in [node for node in self.nodes if node.is_new]:
@@ -127,6 +133,25 @@ class Graph:
             proto.node.sort(key=lambda node: positions[node.output[0] or next(filter(None, node.output))])
         self._stored = list(self.nodes)
         return True
+
+
+class Snapshot:
+    """The nodes and annotations of a graph, to go back to. Initializers are too large to copy, and must all stay."""
+
+    def __init__(self, graph: GraphProto) -> None:
+        self._graph = graph
+        self._saved = GraphProto(
+            node=graph.node, value_info=graph.value_info, quantization_annotation=graph.quantization_annotation
+        )
+        self._lengths = len(graph.initializer), len(graph.sparse_initializer), len(graph.input)
+
+    def restore(self) -> None:
+        graph = self._graph
+        for name in "node", "value_info", "quantization_annotation":
+            graph.ClearField(name)
+        graph.MergeFrom(self._saved)
+        initializers, sparse, inputs = self._lengths
+        del graph.initializer[initializers:], graph.sparse_initializer[sparse:], graph.input[inputs:]
 
 
 def _delete(field: Any, gone: list[bool]) -> None:

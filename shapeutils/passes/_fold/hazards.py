@@ -14,7 +14,7 @@ _NEVER_ZERO = {"BlackmanWindow": 0, "HammingWindow": 0, "HannWindow": 0, "Div": 
 
 
 def left_alone(view: View) -> set[str]:
-    """Those operands, and the values that they are computed from, as far back as a Shape."""
+    """Those operands, and the values that they are computed from, as far back as a Shape; and what guards need."""
     suspects = [n for n in view.nodes if n.op in _NEVER_ZERO or n.op == "Reshape" or n.graph is not view.main]
     pending = [name for node in suspects for name in _fragile(view, node)]
     writers = {name: node for node in view.nodes for name in node.output} if pending else {}
@@ -23,7 +23,7 @@ def left_alone(view: View) -> set[str]:
         if (name := pending.pop()) and name not in values and (node := writers.get(name)) and not node.bodies:
             values.update(filter(None, node.output))
             pending += () if node.op in ("Shape", "Size") else node.input
-    return values
+    return values | view.frozen
 
 
 def _fragile(view: View, node: Node) -> Sequence[str]:

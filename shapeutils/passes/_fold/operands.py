@@ -24,7 +24,7 @@ class Operand(NamedTuple):
 def alternatives(view: View, node: Node) -> list[Operand]:
     """For the operands of a node that are no constants. Those with the fewest formulas come first."""
     write = _WRITERS.get(node.op)
-    if not write or len(node.input) < 2 or not node.output or not node.output[0]:
+    if not write or len(node.input) < 2 or not node.output or not node.output[0] or node.key in view.guards:
         return []
     computed = {
         position for position, name in enumerate(node.input[:3]) if position and not _is_final(view, node, name)
@@ -42,14 +42,16 @@ def _is_final(view: View, node: Node, name: str) -> bool:
 
 def _reshape(view: View, node: Node) -> Iterator[Operand]:
     """A 0 copies the input's dim, and one -1 takes what is left, which is defined if no other dim is 0."""
-    old, new = view.known(node.input[0]).shape or (), view.known(node.output[0]).shape
+    source, new = view.known(node.input[0]).shape, view.known(node.output[0]).shape
     if new is None:
         return
+    old = source or ()
     empty = {axis for axis, dim in enumerate(new) if not view.at_least(dim, 1, node)}
     copied = {axis for axis, (a, b) in enumerate(zip(old, new)) if a == b and (isinstance(b, Dim) or b == 0)}
     target = [0 if axis in copied else dim for axis, dim in enumerate(new)]
     open_axes = [axis for axis, dim in enumerate(target) if isinstance(dim, Dim)]
-    for axis in open_axes:
+    # With an input of unknown rank, only the full target makes the node refuse another number of elements.
+    for axis in open_axes if source is not None else ():
         if empty <= {axis}:
             yield Operand(1, int64s([*target[:axis], -1, *target[axis + 1 :]]), "allowzero")
     # A dim of 0 that is written out would be taken for a copy.
@@ -119,6 +121,7 @@ def changes_nothing(view: View, node: Node) -> bool:
     op = node.op
     if (
         op not in _MAY_CHANGE_NOTHING
+        or node.key in view.guards
         or len(node.output) != 1
         or not node.input
         or not all([node.input[0], *node.output])

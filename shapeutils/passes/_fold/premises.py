@@ -7,47 +7,68 @@ from itertools import product
 from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Options, Size, analyze
+from shapeutils.passes._fold.dim_names import DimNames, input_sizes
 from shapeutils.passes._fold.graphs import Graph
 
 
 class Premises:
     """Gives the analyses of a model as it is folded. They assume no more than the first, and only what is ordinary.
 
-    That is what a caller can see to, and what an empty cache meets. A size that depends on data may well be 0.
+    An assumption is ordinary if it is about input sizes, which the caller controls, and holds for an empty cache. A
+    size that depends on data may well be 0.
     """
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, model: ModelProto, options: Options) -> None:
+        """Renames the model's input dims until `annotate` is called: see `DimNames`."""
         self.assumptions: dict[str, Constraint] = {}
-        """All that the analyses so far rest on."""
-        self._options = options
+        """All that the analyses so far rest on, in the names that the model declares."""
+        self._declared_options, self._original = options, analyze(model, **options)
+        self._names = DimNames(model)
+        self._caches = self._names.namesakes(_appended_to(Graph(model.graph), self._original))
+        self._options: Options = {**options, "assume": self._names.spread(options.get("assume", ()))}
         self._first: Analysis | None = None
+        # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
+        self._list([assumption for assumption in self._original.assumptions if assumption.op == "Loop"])
 
-    def analyze(self, model: ModelProto, main: Graph) -> Analysis:
-        analysis = analyze(model, **self._options)
+    def analyze(self, model: ModelProto) -> Analysis:
+        analysis = self._ordinary(model, self._options, self._first)
+        self._first = analysis if self._first is None else self._first
+        self._list(analysis.float_limits)
+        return analysis
+
+    def without_facts(self, model: ModelProto) -> Analysis | None:
+        """If the caller gave facts, an analysis without them. It shows the nodes that enforce those facts too."""
+        bare: Options = {**self._options, "assume": ()}
+        return self._ordinary(model, bare, self._first) if self._options["assume"] else None
+
+    def annotate(self, model: ModelProto) -> None:
+        """Gives the dims their own names again, and writes the types."""
+        self._names.restore()
+        self._ordinary(model, self._declared_options, self._original).annotate(model)
+
+    def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
+        analysis = analyze(model, **options)
         inputs = input_sizes(analysis) if analysis.assumptions else set()
-        caches = _appended_to(main, analysis) if inputs else set()
         chosen = [
             assumption
             for assumption in analysis.assumptions
             if assumption.names <= inputs
-            and all(assumption.holds({name: 0}) is not False for name in assumption.names & caches)
-            and (self._first is None or self._first.proves(str(assumption)))
+            and all(assumption.holds({name: 0}) is not False for name in assumption.names & self._caches)
+            and (first is None or first.proves(str(assumption)))
+            and self._names.as_declared(assumption) is not None
         ]
-        # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
-        trips = [assumption for assumption in analysis.assumptions if assumption.op == "Loop" and self._first is None]
         if len(chosen) < len(analysis.assumptions):
-            facts = [*self._options.get("assume", ()), *map(str, chosen)]
-            exact: Options = {**self._options, "assume": facts, "assume_nonempty": False}
+            facts = [*options.get("assume", ()), *map(str, chosen)]
+            exact: Options = {**options, "assume": facts, "assume_nonempty": False}
             analysis = analyze(model, **exact)
-        self._first = analysis if self._first is None else self._first
-        for assumption in (*chosen, *trips, *analysis.assumptions):
-            self.assumptions.setdefault(str(assumption), assumption)
+        self._list([*chosen, *analysis.assumptions])
         return analysis
 
-
-def input_sizes(analysis: Analysis) -> set[str]:
-    shapes = [getattr(type_, "shape", None) or () for type_ in analysis.inputs.values()]
-    return {name for shape in shapes for dim in shape if isinstance(dim, Dim) for name in dim.names}
+    def _list(self, assumptions: list[Constraint]) -> None:
+        for assumption in assumptions:
+            declared = self._names.as_declared(assumption)
+            for each in [assumption] if declared is None else declared:
+                self.assumptions.setdefault(str(each), each)
 
 
 def _appended_to(main: Graph, analysis: Analysis) -> set[str]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import count
 
-from onnx import ModelProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, ModelError, Options, ShapeError, ShapeTracker, analyze
+from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.graphs import Graph
-from shapeutils.passes._fold.premises import input_sizes
 from shapeutils.passes._fold.view import Known
 
 
@@ -19,7 +19,7 @@ def apply_options(model: ModelProto, options: Options) -> Options:
         "assume_nonempty": options.get("assume_nonempty", True),
         "trust_annotations": options.get("trust_annotations", False),
     }
-    if options.keys() <= rest.keys():
+    if not any(value for name, value in options.items() if name not in rest):
         return rest
     exact: Options = {**options, "assume_nonempty": False}
     analysis = analyze(model, **exact)
@@ -75,11 +75,19 @@ def _rename_repeats(graph: Graph, outer: Mapping[str, str], seen: set[str], take
     seen.update(own)
     for item in (*graph.given(), *graph.proto.output, *graph.proto.value_info) if names else ():
         item.name = names.get(item.name, item.name)
+    rename_notes(graph.proto, names)
     for node in graph.nodes:
         for field in (node.proto.input, node.proto.output) if names else ():
             field[:] = [names.get(name, name) for name in field]
         for body in node.bodies:
             _rename_repeats(body, names, seen, taken)
+
+
+def rename_notes(graph: GraphProto, names: Mapping[str, str]) -> None:
+    for note in graph.quantization_annotation:
+        note.tensor_name = names.get(note.tensor_name, note.tensor_name)
+        for entry in note.quant_parameter_tensor_names:
+            entry.value = names.get(entry.value, entry.value)
 
 
 def hide_unproved_shapes(main: Graph, analysis: Analysis) -> dict[str, TypeProto]:
@@ -92,9 +100,9 @@ def hide_unproved_shapes(main: Graph, analysis: Analysis) -> dict[str, TypeProto
     outputs = {name for node in nodes if (node.proto.name or node.key) in labels for name in node.output}
     hidden: dict[str, TypeProto] = {}
     for info in _annotations(main) if outputs else ():
-        if info.name in outputs and (shaped := _shaped(info.type)):
+        if info.name in outputs and (tensor := shaped(info.type)):
             hidden.setdefault(info.name, TypeProto()).CopyFrom(info.type)
-            shaped.ClearField("shape")
+            tensor.ClearField("shape")
     return hidden
 
 
@@ -108,8 +116,8 @@ def _annotations(main: Graph) -> list[ValueInfoProto]:
     return [info for graph in main.walk() for info in (*graph.proto.output, *graph.proto.value_info)]
 
 
-def _shaped(type_: TypeProto) -> TypeProto.Tensor | None:
+def shaped(type_: TypeProto) -> TypeProto.Tensor | None:
     """The tensor type, perhaps that of the items of a container, if it has a shape."""
     if (kind := type_.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        return _shaped(getattr(type_, str(kind)).elem_type)
+        return shaped(getattr(type_, str(kind)).elem_type)
     return type_.tensor_type if type_.tensor_type.HasField("shape") else None

@@ -132,6 +132,8 @@ class _Planner:
     def _depth(self, node: Node) -> int:
         """0 unless the node computes from sizes and constants alone. Notes the outputs of one that reads no size."""
         view, op = self._view, node.op
+        if node.key in view.guards:
+            return 0
         if self._fragile and op != "Constant" and not self._fragile.isdisjoint(node.output):
             return 0
         if op in ("Shape", "Size") and len(node.input) == 1:

@@ -12,6 +12,8 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from shapeutils import Analysis, Dim, Size, TensorType, to_numpy_dtype
 from shapeutils.passes._fold.graphs import STANDARD, Graph, Node
+from shapeutils.passes._fold.guards import Guards
+from shapeutils.passes._fold.training import training_names
 
 
 class Known(NamedTuple):
@@ -52,8 +54,11 @@ class _Knowledge(dict[str, Known]):
 
 
 class View:
-    def __init__(self, model: ModelProto, main: Graph, analysis: Analysis) -> None:
-        self.model, self.main, self.analysis = model, main, analysis
+    def __init__(self, model: ModelProto, analysis: Analysis, guards: Guards) -> None:
+        self.model, self.main, self.analysis = model, Graph(model.graph), analysis
+        self.guards, self.frozen = guards.values(self.main)
+        """The outputs of the nodes that must stay and do as they did, and those whose inputs must stay as well."""
+        self._trained = training_names(model)
         self.opset = max([entry.version for entry in model.opset_import if entry.domain in STANDARD], default=1)
         self._known = _Knowledge(analysis)
         self.known = self._known.__getitem__
@@ -64,18 +69,17 @@ class View:
 
     def survey(self) -> None:
         """Drops the nodes that are dead, and looks at the rest."""
-        notes = self.model.graph.quantization_annotation
-        self.read = {entry.value for note in notes for entry in note.quant_parameter_tensor_names}
+        self.read = {*self.guards, *self._trained}
         """The values that a node reads or a graph gives out."""
         self.main.drop_dead_nodes(self.read)
-        self.pinned: set[str] = set()
-        """The values that must keep their names: outputs of graphs, and what is read in those not followed."""
+        self.pinned = set(self._trained)
+        """The values that must keep their names: outputs of graphs, and what notes, training or unknown nodes read."""
         self.nodes: list[Node] = []
         """In order, those of the main graph and of the subgraphs that inference has followed."""
         self._survey(self.main)
 
     def _survey(self, graph: Graph) -> None:
-        self.pinned.update(graph.outputs)
+        self.pinned.update(graph.outputs, graph.noted())
         for node in graph.nodes:
             self.nodes.append(node)
             if node.bodies and self.follows(node):
@@ -119,7 +123,7 @@ class View:
     def _taken(self) -> set[str]:
         """The names of nodes, and those of values that the analysis may not know."""
         graphs = list(self.main.walk())
-        names = {name for graph in graphs[1:] for name in graph.names()}
+        names = {name for graph in graphs[1:] for name in graph.names()} | self._trained
         names.update([info.name for graph in graphs for info in graph.proto.value_info])
         names.update([node.name for graph in graphs for node in graph.proto.node])
         return names
