@@ -21,6 +21,8 @@ CHECKED = [
     "questions in subgraphs",
     "runs of the annotated model",
     "runs at a size that the options rule out",
+    "runs of the folded model",
+    "runs that break a requirement of the folded model",
     "verdicts of equal",
     "verdicts of differs",
     "sizes for float arithmetic",

@@ -11,11 +11,12 @@ from tests.differential.claims import check_claims
 from tests.differential.drawing import draw_case
 from tests.differential.excuses import excuse
 from tests.differential.floats import check_floats
+from tests.differential.folded import check_folded
 from tests.differential.questions import check_questions
 from tests.differential.runs import checked_runs, loads
 from tests.differential.verdicts import check_compare
 
-SHARES = {"questions": 0.3, "annotated": 0.25, "compare": 0.2, "floats": 0.3}
+SHARES = {"questions": 0.3, "annotated": 0.25, "compare": 0.2, "folded": 0.25, "floats": 0.3}
 """The share of the graphs that get each of the costlier checks."""
 _NOT_LOADED = excuse("the runtime does not load the generated model", of="graphs", share=0.01)
 
@@ -75,6 +76,6 @@ def _check_runs(case, analysis, tally):
 def _check_further(case, analysis, runs, tally):
     checks = {"questions": check_questions}
     if not case.external:  # the runtime cannot run such a model as shapeutils saw it
-        checks |= {"annotated": check_annotated, "compare": check_compare}
+        checks |= {"annotated": check_annotated, "compare": check_compare, "folded": check_folded}
     faults = (check(case, analysis, runs, tally) for name, check in checks.items() if _gets(case, name))
     return next(filter(None, faults), None)

@@ -1,14 +1,19 @@
+from collections import Counter
 from random import Random
 
 import numpy as np
 import onnx
 import pytest
 
-from shapeutils import ShapeError, analyze, compare, make_inputs
+from shapeutils import ShapeError, analyze, compare, compare_runs, make_inputs
 from shapeutils.passes import fold_sizes, fold_sizes_with_report
 from shapeutils.testing.strategies._recipes import build, random_recipe
+from tests.differential.drawing import named_sizes
+from tests.differential.excuses import overused
+from tests.differential.folded import REFUSED, UNTIED, odd_feeds
+from tests.differential.runs import outputs, plain_outputs
 from tests.graphs import model
-from tests.passes.fold_runs import agree, assert_folds_rightly, input_sizes, ops, outputs
+from tests.passes.fold_runs import assert_folds_rightly, ops
 
 INTS = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] back = {-1}, int64[1] four = {4}"
 SPLIT = "s = Shape(x) n = Gather(s, zero) m = Gather(s, one) t = Concat<axis = 0>(n, m, two, four) y = Reshape(x, t)"
@@ -105,7 +110,7 @@ def test_it_lists_what_it_assumes_and_can_do_without():
     folding, compared = assert_folds_rightly(
         proto, runs(proto, {"N": 0, "M": 0}, {"N": 2, "M": 3}), assume_nonempty=False
     )
-    assert (folding.assumptions, compared) == ([], 4)
+    assert (folding.assumptions, compared) == ([], 2)
 
 
 def test_an_empty_cache_stays_an_ordinary_input():
@@ -114,8 +119,8 @@ def test_an_empty_cache_stays_an_ordinary_input():
     nodes += "t = Concat<axis = 0>(p, one, zero) w = Reshape(z, t) rows = Shape<end = 1>(w) r = ConstantOfShape(rows)"
     proto = graph(nodes, "float[N, P, 8] past, float[N, M, 8] x", "float[] y, float[] r")
     assert "P >= 1" in map(str, analyze(proto).assumptions)
-    folding, compared = assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1, "P": 0}))
-    assert compared and not folding.assumptions
+    folding, compared = assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1, "P": 0}), Counter())
+    assert compared and not [assumption for assumption in folding.assumptions if "P" in assumption.names]
 
 
 def test_a_default_is_a_constant_only_on_request():
@@ -141,13 +146,13 @@ def test_a_divisor_of_zero_in_a_branch_that_never_runs_stays_computed():
     nodes = "n = Shape<end = 1>(x) c = Equal(n, zero) "
     nodes += BRANCHES.format("k = Size(x) d = Mod(one, k) p = Cast<to = 1>(d)", "q = Cast<to = 1>(n)")
     proto = graph(nodes)
-    assert assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1}))[1] == 2
+    assert assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1}))[1] == 1
 
 
 def test_a_long_chain_of_sizes():
     chain = " ".join(f"v{i + 1} = Add(v{i}, m)" for i in range(1500))
     proto = graph(f"v0 = Shape<end = 1>(x) m = Shape<start = 1, end = 2>(x) {chain} y = ConstantOfShape(v1500)")
-    assert assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1}))[1] == 2
+    assert assert_folds_rightly(proto, runs(proto, {"N": 2, "M": 1}))[1] == 1
 
 
 def test_before_ir_version_4_a_new_constant_is_an_input_too():
@@ -169,20 +174,168 @@ def test_a_file_whose_weights_lie_outside_it(tmp_path):
     assert [tensor.name for tensor in folded.graph.initializer if tensor.external_data] == ["w"]
 
 
+MEAN = " total = ReduceSum<keepdims = 0>(r, zero) n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(total, f)"
+ROW = "row = Concat<axis = 0>(one, four) "
+
+
+def refusals(proto, feeds, **options):
+    """The folding, and at how many of the feeds both models fail for their sizes."""
+    tally = Counter()
+    folding, compared = assert_folds_rightly(proto, feeds, tally, **options)
+    assert compared and not [entry for entry in tally if entry.startswith("excused")]
+    return folding, tally[REFUSED]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        ROW + "r = Reshape(x, row)" + MEAN,
+        ROW + "unused = Reshape(x, row) r = Neg(x)" + MEAN,
+        ROW + "g = Reshape(x, row) s = Shape(g) r = Expand(x, s)" + MEAN,
+        "s = Shape(x) c = ConstantOfShape(s) g = Squeeze(c, zero) r = Add(x, g)" + MEAN,
+        "k = Shape<end = 1>(x) t = Concat<axis = 0>(k, k, four) g = Reshape(x, t) r = ReduceSum<keepdims = 0>(g, zero)"
+        + MEAN,
+        "k = Shape<end = 1>(x) c = Equal(k, one) "
+        + BRANCHES.format("p = Neg(x)", ROW + "q = Reshape(x, row)").replace("y =", "r =")
+        + MEAN,
+    ],
+)
+def test_a_size_that_the_original_enforces_stays_enforced(nodes):
+    proto = graph(nodes, "float[N, 4] x")
+    assert refusals(proto, runs(proto, {"N": 1}, {"N": 2}, {"N": 3}))[1] == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"assume": ["N % 2 == 0"]}])
+def test_a_multiple_stays_enforced_even_if_the_caller_assumes_it(options):
+    nodes = "t = Concat<axis = 0>(back, two) g = Reshape(x, t) s = Size(g) n = Shape(x) m = Mod(n, two) y = Add(s, m)"
+    proto = graph(nodes, "float[N] x", "int64[1] y")
+    even, odd = outputs(fold_sizes(proto, **options), runs(proto, {"N": 4}, {"N": 5}))
+    assert even[0] == 4 and isinstance(odd, Exception)
+
+
+def test_a_size_that_depends_on_data_stays_enforced():
+    nodes = "i = NonZero(x) g = Reshape(i, two) s = Shape(i) y = Cast<to = 1>(s)"
+    feeds = [{"x": np.float32(x)} for x in ([1, 0, 1], [1, 1, 1])]
+    two, three = outputs(fold_sizes(graph(nodes, "float[N] x")), feeds)
+    assert two[0].tolist() == [1, 2] and isinstance(three, Exception)
+
+
+def test_a_size_that_a_function_or_a_branch_demands_stays_enforced():
+    inner = ROW + "g = Reshape(x, row) n = Shape<end = 1>(x) k = Shape(g) e = Add(n, k) p = Cast<to = 1>(e)"
+    proto = graph(BRANCHES.format(inner, "q = Cast<to = 1>(one)"), "float[N, 4] x, bool c")
+    feeds = [{"x": np.ones((2, 4), np.float32), "c": np.array(c)} for c in (False, True)]
+    assert [isinstance(result, Exception) for result in outputs(fold_sizes(proto), feeds)] == [False, True]
+    proto = graph(ROW + "unused = custom.View(x, row) r = Neg(x)" + MEAN, "float[N, 4] x")
+    text = '<domain: "custom", opset_import: ["": 21]> View (a, b) => (c) { c = Reshape(a, b) }'
+    proto.functions.append(onnx.parser.parse_function(text))
+    assert refusals(proto, runs(proto, {"N": 1}, {"N": 2}))[1] == 1
+
+
+def test_a_reshape_of_an_input_of_unknown_rank_keeps_its_whole_target():
+    nodes = "k = Shape<end = 1>(x) t = Concat<axis = 0>(k, four) r = Reshape(u, t)" + MEAN
+    proto = graph(nodes, "float[N] x, float[] u")
+    result = plain_outputs(fold_sizes(proto), {"x": np.ones(2, np.float32), "u": np.ones(12, np.float32)}, 0)
+    assert isinstance(result, Exception)
+
+
+@pytest.mark.parametrize(("tie", "shapes"), [("", 2), ("j = Concat<axis = 0>(a, b) ", 1)])
+def test_two_dims_of_one_name_are_one_size_only_where_a_node_demands_it(tie, shapes):
+    nodes = tie + "n = Shape<start = 1>(a) m = Shape<start = 1>(b) t = Concat<axis = 0>(n, m) y = ConstantOfShape(t)"
+    proto, tally = graph(nodes, "float[1, S] a, float[1, S] b"), Counter()
+    feeds = [{"a": np.ones((1, 3), np.float32), "b": np.ones((1, size), np.float32)} for size in (3, 6)]
+    folding, _ = assert_folds_rightly(proto, feeds, tally)
+    assert (ops(folding.model)["Shape"], tally[UNTIED]) == (shapes, shapes - 1)
+    assert folding.model.graph.input == proto.graph.input
+    assert isinstance(outputs(folding.model, feeds)[1], Exception) == bool(tie)
+
+
+def test_a_fact_holds_for_each_dim_of_its_name():
+    nodes = "n = Shape(a) m = Shape(b) k = Concat<axis = 0>(n, m) y = Mod(k, two)"
+    folded = fold_sizes(graph(nodes, "float[S] a, float[S] b", "int64[2] y"), assume=["S % 2 == 0"])
+    assert ops(folded) == {"Constant": 1}
+
+
+def test_it_lists_the_limit_of_a_size_that_goes_through_a_float():
+    nodes = "s = Shape(x) f = Cast<to = 1>(s) c = Ceil(f) e = Cast<to = 7>(c) y = Slice(x, zero, e)"
+    assert [*map(str, fold_sizes_with_report(graph(nodes, "float[N] x")).assumptions)] == ["N <= 16777216"]
+
+
+@pytest.mark.parametrize("opset", [8, 13, 21])
+@pytest.mark.parametrize("is_good", [False, True])
+def test_a_branch_that_cannot_run_gives_way_to_a_check(opset, is_good):
+    bodies = ("p = Neg(x)", "q = MatMul(x, x)") if is_good else ("p = MatMul(x, x)", "q = Neg(x)")
+    proto = graph(BRANCHES.format(*bodies), "float[3, N] x, bool c", "float[?, ?] y", opset)
+    feeds = [{"x": np.ones((3, 2), np.float32), "c": np.array(c)} for c in (is_good, not is_good)]
+    folding, compared = assert_folds_rightly(proto, feeds, Counter(), sizes={"N": 2})
+    assert compared == 1 and not {"If", "MatMul"} & ops(folding.model).keys()
+    assert isinstance(outputs(folding.model, feeds)[1], Exception)
+
+
+def test_options_under_which_a_loop_body_would_not_load_are_refused():
+    body = "g (int64 i, bool go) => (bool on, float[] w) { on = Identity(go) w = MatMul(x, x) }"
+    proto = graph(f"y = Loop(k, ) <body = {body}>".replace("k, )", 'k, "")'), "float[3, N] x, int64 k")
+    with pytest.raises(ShapeError, match=r"onnx rejects.*MatMul"):
+        fold_sizes(proto, sizes={"N": 2})
+
+
+def test_shapes_that_onnx_would_reject_are_left_out():
+    proto = graph("i = NonZero(x) y = Reshape(i, one)", "float x", "int64[1] y")
+    onnx.checker.check_model(fold_sizes(proto), full_check=True)
+
+
+def test_notes_and_metadata_stay():
+    proto = graph("s = Shape(x) r = Reshape(x, s) a = Relu(r) y = Cast<to = 1>(a)")
+    for node in proto.graph.node:
+        node.doc_string = node.op_type
+    proto.graph.quantization_annotation.add(tensor_name="r").quant_parameter_tensor_names.add(key="SCALE", value="two")
+    folded = fold_sizes(proto).graph
+    assert [(node.doc_string, *node.output) for node in folded.node] == [("Reshape", "r"), ("Relu", "a"), ("Cast", "y")]
+    assert ([t.name for t in folded.initializer], len(folded.quantization_annotation)) == (["two"], 1)
+
+
+def test_the_notes_of_an_inlined_branch_move_out_with_it():
+    proto = graph(BRANCHES.format("p = Relu(x)", "q = Neg(x)"), "float[N] x, bool c")
+    proto.graph.node[0].attribute[0].g.quantization_annotation.add(tensor_name="p")
+    assert [note.tensor_name for note in fold_sizes(proto, values={"c": True}).graph.quantization_annotation] == ["y"]
+
+
+def test_what_training_reads_stays_and_what_it_updates_is_no_constant():
+    proto = graph("hidden = Neg(x) t = Add(two, two) y = Tile(x, t)", "float[N] x")
+    info = proto.training_info.add()
+    step = "step () => (int64[1] new, float[N] loss) { new = Add(two, one) loss = Abs(hidden) }"
+    info.algorithm.CopyFrom(onnx.parser.parse_graph(step))
+    info.update_binding.add(key="two", value="new")
+    folded = fold_sizes(proto)
+    assert (ops(folded), folded.graph.input) == (ops(proto), proto.graph.input)
+    assert [tensor.name for tensor in folded.graph.initializer] == ["one", "two"]
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_a_path_and_bytes_give_what_the_proto_does(trust, tmp_path):
+    nodes = "r = Reshape(x, to) s = Shape<start = 2>(r) y = Cast<to = 1>(s)"
+    proto = model(f"(float[N, 8] x, int64[K] to) => (float[?] y) <float[N, 2, 4] r> {{ {nodes} }}")
+    onnx.save(proto, tmp_path / "model.onnx")
+    sources = proto, proto.SerializeToString(), tmp_path / "model.onnx"
+    first, *others = [fold_sizes(source, trust_annotations=trust) for source in sources]
+    assert others == [first, first] and ("Shape" in ops(first)) != trust
+
+
 @pytest.mark.parametrize(
     "wanted",
     ["Reshape Expand", "Slice Pad Reshape", "If Reshape", "Loop Reshape Expand", "Tile Cast If", "Range Gather Scan"],
 )
 def test_random_graphs_against_real_runs(wanted):
-    smaller = compared = 0
+    smaller, compared, graphs = 0, 0, Counter()
     for seed in range(15):
         proto, feeds = build(random_recipe(Random(f"{wanted} {seed}"), len(wanted.split()), wanted.split()))
         options = {"assume_nonempty": bool(seed % 2)}
         if feeds and not seed % 5:
-            feeds, options["sizes"] = feeds[:1], input_sizes(analyze(proto), feeds[0])
-        folding, count = assert_folds_rightly(proto, feeds, **options)
+            feeds, options["sizes"] = feeds[:1], named_sizes(proto, feeds[0])
+        tally, feeds = Counter(), [*feeds, *odd_feeds(proto, feeds, Random(seed))]
+        folding, count = assert_folds_rightly(proto, feeds, tally, **options)
+        graphs.update(list(+tally))
         smaller, compared = smaller + (folding.after.total() < folding.before.total()), compared + count
-    assert smaller >= 8 and compared >= 30
+    assert smaller >= 8 and compared >= 30 and not overused(graphs)
 
 
 @pytest.mark.download
@@ -193,5 +346,5 @@ def test_a_published_encoder():
     folded = fold_sizes(proto)
     assert ops(folded)["Shape"] <= 2 < ops(proto)["Shape"]
     feeds = [make_inputs(proto, {"batch_size": batch, "sequence_length": n}) for batch, n in [(1, 1), (3, 17)]]
-    assert agree(outputs(proto, feeds), outputs(folded, feeds, optimised=True))
+    assert compare_runs(proto, folded, feeds=feeds).ok
     assert compare(proto, folded).ok
