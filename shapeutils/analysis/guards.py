@@ -26,8 +26,7 @@ def lost_guards(before: Result, after: Result) -> dict[str, bool]:
 
 def _lost(before: Result, after: Result) -> Iterator[tuple[str, bool]]:
     """The first output of each such node, and whether its demand may have been learned as a fact."""
-    symbols = {origin: symbol(name) for name, origin in _origins(after).items()}
-    twins = {name: symbols[origin] for name, origin in _origins(before).items() if origin in symbols}
+    twins = _twins(before, after)
     orphans = before.root.context.symbols.origins.keys() - twins.keys()
     scopes = dict(after.root.walk())
     for path, scope in before.root.walk():
@@ -81,6 +80,24 @@ def _outputs(site: Site) -> tuple[str, ...]:
     """A node's first output, and for a node in a function those of the calls that lead to it."""
     caller = site.scope.caller
     return (site.node.key, *(_outputs(caller) if caller and site.scope.in_function else ()))
+
+
+def _twins(before: Result, after: Result) -> dict[str, Size]:
+    """For each made-up symbol that has one, the size that stands for it after the edit."""
+    symbols = {origin: symbol(name) for name, origin in _origins(after).items()}
+    twins: dict[str, Size] = {name: symbols[origin] for name, origin in _origins(before).items() if origin in symbols}
+    # A node that is still there may make up no symbol any more, as when it now reads what another node does.
+    for name, (site, *_) in before.root.context.symbols.origins.items():
+        for output in site.node.outputs if site and name not in twins and not site.scope.in_function else ():
+            old, new = _dims(before, output), _dims(after, output)
+            if len(old) == len(new) and symbol(name) in old:
+                twins[name] = new[old.index(symbol(name))]
+    return twins
+
+
+def _dims(result: Result, name: str) -> tuple[Size, ...]:
+    value = result.owner(name).values.get(name) if result.has(name) else None
+    return getattr(value, "dims", None) or ()
 
 
 def _origins(result: Result) -> dict[str, Hashable]:

@@ -29,11 +29,13 @@ class Premises:
         self._first: Analysis | None = None
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
         self._list([assumption for assumption in self._original.assumptions if assumption.op == "Loop"])
+        self._list(self._original.float_limits)
 
     def analyze(self, model: ModelProto) -> Analysis:
         analysis = self._ordinary(model, self._options, self._first)
         self._first = analysis if self._first is None else self._first
-        self._list(analysis.float_limits)
+        # Made-up sizes get other names in each analysis, so their limits are listed in the original's names alone.
+        self._list([limit for limit in analysis.float_limits if limit.names <= input_sizes(analysis)])
         return analysis
 
     def without_facts(self, model: ModelProto) -> Analysis | None:
