@@ -1,6 +1,8 @@
 """The folded model against the original: the same outputs where that runs, and a failure where it refuses the sizes."""
 
+from contextlib import nullcontext
 from copy import deepcopy
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,7 +15,7 @@ from shapeutils.passes import fold_sizes, fold_sizes_with_report
 from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
-from tests.differential.runs import outputs, plain_outputs
+from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
 
 FOLDED = "folded models"
 AGREED = "runs of the folded model"
@@ -39,7 +41,8 @@ def check_folded(case, analysis, runs, tally):
         if case.options and "onnx rejects" in str(error) and _OPTIONS.granted(tally):
             return None
         raise
-    return check_folding(case.model, folding, [*case.feeds, *odd], case.options, tally)
+    blame = partial(blamed_for_a_crash, case.folder, "the folded model")
+    return check_folding(case.model, folding, [*case.feeds, *odd], case.options, tally, blame)
 
 
 def odd_feeds(model, sets, random):
@@ -59,10 +62,10 @@ def odd_feeds(model, sets, random):
         yield feeds
 
 
-def check_folding(model, folding, sets, options, tally):
-    """The first fault of a folding, in its form or at these feeds."""
+def check_folding(model, folding, sets, options, tally, blame=nullcontext):
+    """The first fault of a folding, in its form or at these feeds. The folded model runs within `blame()`."""
     tally[FOLDED] += 1
-    fault = _check_form(model, folding, options, tally) or _check_runs(model, folding, sets, options, tally)
+    fault = _check_form(model, folding, options, tally) or _check_runs(model, folding, sets, options, tally, blame)
     return fault and fault._replace(text=f"{fault.text}\nfolded: {onnx.printer.to_text(folding.model)}")
 
 
@@ -93,14 +96,16 @@ def _dim_names(type_):
     return [getattr(dim, "name", None) for dim in getattr(type_, "shape", None) or ()]
 
 
-def _check_runs(model, folding, sets, options, tally):
+def _check_runs(model, folding, sets, options, tally, blame):
     analysis, declared = analyze(model, **options), analyze(model, assume_nonempty=False)
     narrowing = [*analysis.given, *folding.assumptions]
     sets = [feeds for feeds in sets if _is_covered(analysis, narrowing, feeds, options)]
     inputs = {info.name for info in folding.model.graph.input} - options.get("values", {}).keys()
     ours = [{name: value for name, value in feeds.items() if name in inputs} for feeds in sets]
-    results = _plain(model, sets), _plain(folding.model, ours), outputs(model, sets), outputs(folding.model, ours)
-    for feeds, expected, got, optimised, got_optimised in zip(sets, *results):
+    originals = _plain(model, sets), outputs(model, sets)
+    with blame():
+        results = _plain(folding.model, ours), outputs(folding.model, ours)
+    for feeds, expected, optimised, got, got_optimised in zip(sets, *originals, *results):
         points = _points(declared, feeds)
         if isinstance(expected, Exception):
             is_refused = len(points) == 1 and declared.broken(points[0])

@@ -249,6 +249,15 @@ def test_two_dims_of_one_name_are_one_size_only_where_a_node_demands_it(tie, sha
     assert isinstance(outputs(folding.model, feeds)[1], Exception) == bool(tie)
 
 
+@pytest.mark.parametrize("name", ["S", "past + seq"])
+def test_no_annotation_is_a_number_only_because_two_dims_share_a_name(name):
+    nodes = "n = Shape(a) m = Shape(b) rest = Slice(b, n, m) k = Shape(rest) y = Cast<to = 1>(k)"
+    proto = graph(nodes, "float[S] a, float[S] b")
+    for info in proto.graph.input:
+        info.type.tensor_type.shape.dim[0].dim_param = name
+    assert outputs(fold_sizes(proto), [{"a": np.ones(2, np.float32), "b": np.ones(5, np.float32)}])[0][0] == 3
+
+
 def test_a_fact_holds_for_each_dim_of_its_name():
     nodes = "n = Shape(a) m = Shape(b) k = Concat<axis = 0>(n, m) y = Mod(k, two)"
     folded = fold_sizes(graph(nodes, "float[S] a, float[S] b", "int64[2] y"), assume=["S % 2 == 0"])

@@ -14,6 +14,7 @@ from itertools import count
 from onnx import GraphProto, ModelProto, TensorShapeProto, TypeProto, helper
 
 from shapeutils import Analysis, Constraint, Dim, ShapeError, analyze
+from shapeutils.passes._fold.graphs import Graph
 
 
 def input_sizes(analysis: Analysis) -> set[str]:
@@ -71,6 +72,18 @@ class DimNames:
             with suppress(ShapeError):
                 self._as_declared[assumption] = _renamed(self._after, assumption, self._originals)
         return self._as_declared[assumption]
+
+    def withhold_numbers(self, untied: Analysis) -> None:
+        """Erases each annotated integer, such as `seq - seq`, that holds only if the dims of one name are equal.
+
+        The runtime would put it in the place of a Shape.
+        """
+        for graph in Graph(self._graph).walk() if self._originals else ():
+            for info in (*graph.proto.value_info, *graph.proto.output):
+                shape = getattr(untied.get(info.name), "shape", None) or ()
+                for dim, size in zip(info.type.tensor_type.shape.dim, shape):
+                    if isinstance(size, Dim):
+                        dim.ClearField("dim_value")
 
     def restore(self) -> None:
         for info in self._graph.input:

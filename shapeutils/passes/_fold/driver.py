@@ -75,7 +75,7 @@ def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, b
             analysis = after
         _drop_unused_initializers(copy)
         restore_types(Graph(copy.graph), hidden)
-        premises.annotate(copy)
+        premises.annotate(copy, analysis)
     folding = Folding(copy, before, _count(Graph(copy.graph)), [*premises.assumptions.values()])
     return folding, all(problem.kind != "invalid" for problem in analysis.problems)
 

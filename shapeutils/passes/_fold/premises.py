@@ -43,10 +43,11 @@ class Premises:
         bare: Options = {**self._options, "assume": ()}
         return self._ordinary(model, bare, self._first) if self._options["assume"] else None
 
-    def annotate(self, model: ModelProto) -> None:
-        """Gives the dims their own names again, and writes the types."""
+    def annotate(self, model: ModelProto, last: Analysis) -> None:
+        """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""
         self._names.restore()
         self._ordinary(model, self._declared_options, self._original).annotate(model)
+        self._names.withhold_numbers(last)
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
         analysis = analyze(model, **options)
