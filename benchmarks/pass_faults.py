@@ -34,7 +34,7 @@ CHAINS = """
     QuantizeLinear DequantizeLinear
 """
 """What optimisers commonly fuse or remove."""
-_PLUMBING = {"Constant", "Identity"}
+_CANNOT_LOAD = "onnxruntime cannot load the model"
 
 
 def corpus(examples: int, seed: int) -> list[ModelProto]:
@@ -45,7 +45,7 @@ def corpus(examples: int, seed: int) -> list[ModelProto]:
     # A seed of its own for each chain, or all would get the same opsets and ranks.
     seeds = range(seed * len(chains), (seed + 1) * len(chains))
     chained = [model for chain, own in zip(chains, seeds) for model in drawn_models(models(chain=chain), examples, own)]
-    return chained + drawn_models(models(), len(chains) * examples // 2, seed)
+    return chained + drawn_models(models(max_steps=2), len(chains) * examples // 2, seed)
 
 
 def optimised(tool: str, model: ModelProto) -> ModelProto:
@@ -78,7 +78,7 @@ def symptom(fault: Fault) -> Symptom:
     if fault.comparison.output is not None:
         return Symptom("other outputs", "")
     kind = "does not load" if fault.comparison.feeds is None else "fails to run"
-    return Symptom(kind, _plain(fault.comparison.reason.partition(": ")[2]))
+    return Symptom(kind, _plain(fault.comparison.reason.partition(": ")[2].removeprefix(_CANNOT_LOAD)))
 
 
 def _plain(message: str) -> str:
@@ -88,7 +88,9 @@ def _plain(message: str) -> str:
 
 
 def operators(model: ModelProto) -> frozenset[str]:
-    return frozenset({node.op_type for node in all_nodes(model.graph.node)} - _PLUMBING)
+    """Those to blame. Shrinking makes a Constant an initializer, so one that is left is the cause, whoever reads it."""
+    ops = frozenset(node.op_type for node in all_nodes(model.graph.node))
+    return frozenset({"Constant"}) if "Constant" in ops else ops - {"Identity"} or ops
 
 
 def node_count(model: ModelProto) -> int:
@@ -143,7 +145,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pass_faults", description=__doc__)
     installed = [tool for tool in TOOLS if find_spec(tool)]
     parser.add_argument("--tool", action="append", choices=installed, help="repeatable (default: all these)")
-    parser.add_argument("--examples", type=positive, default=10, metavar="N", help="for each chain (default: 10)")
+    parser.add_argument("--examples", type=positive, default=8, metavar="N", help="for each chain (default: 8)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="another seed gives other models")
     parser.add_argument("--timeout", type=positive, default=60, metavar="S", help="for each call (default: 60)")
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="write each fault's models and message here")
