@@ -106,11 +106,7 @@ def _resize(run: NodeRun) -> bool:
     scales = run.attribute("scales", run.operand(1 if run.opset < 11 else 2))
     crops = run.attribute("coordinate_transformation_mode") == b"tf_crop_and_resize"
     keeps_ratio = run.attribute("keep_aspect_ratio_policy", b"stretch") != b"stretch"
-    return _is_inexact(scales) or (crops and run.operand(3) is None) or (keeps_ratio and _has_negative_axis(run))
-
-
-def _has_negative_axis(run: NodeRun) -> bool:
-    return bool(min(run.attribute("axes", [0])) < 0)
+    return _is_inexact(scales) or (crops and run.operand(3) is None) or keeps_ratio  # a ratio rounds at some sizes
 
 
 def _slice(run: NodeRun) -> bool:
