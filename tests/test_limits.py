@@ -17,7 +17,8 @@ from tests.users import ask_everything
 
 HUGE = 2**40
 GROW = "k = Constant<value = float[1] {1}>() y = Concat<axis = 0>(x, k)"
-BRANCH = "c = Cast<to = 9>(x) y = If(c) <then_branch = a () => (u) { u = Unique(x) }, else_branch = b () => (x) { }>"
+BRANCH = """m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)
+    y = If(c) <then_branch = a () => (u) { u = Unique(x) }, else_branch = b () => (x) { }>"""
 
 
 def outcome(build, arguments, everywhere=True):

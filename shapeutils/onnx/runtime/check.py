@@ -12,21 +12,19 @@ from onnx import GraphProto, ModelProto, NodeProto
 from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import Analysis
-from shapeutils.checking.archives import read_feeds
 from shapeutils.checking.checker import Checker, Claim, Execution, Watcher
 from shapeutils.checking.elements import ContentsByGraph, fixed_contents, known_contents
-from shapeutils.checking.inputs import fixed_feeds
 from shapeutils.checking.memory import Footprint
 from shapeutils.checking.observed import Observed
 from shapeutils.checking.report import Branch, CheckReport
-from shapeutils.checking.runs import Feeds, Runs, feed_sets
+from shapeutils.checking.runs import Feeds, Runs
 from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.dtypes import byte_size, to_numpy_dtype
+from shapeutils.onnx.dtypes import byte_size
 from shapeutils.onnx.io.files import ModelSource
-from shapeutils.onnx.runtime.binding import refuse_missing
 from shapeutils.onnx.runtime.conversion import convert
 from shapeutils.onnx.runtime.declared import declared_types
+from shapeutils.onnx.runtime.feeds import given_feeds
 from shapeutils.onnx.runtime.graphs import bodies, walk
 from shapeutils.onnx.runtime.inputs import InputMaker
 from shapeutils.onnx.runtime.probe import Probe
@@ -60,22 +58,13 @@ def cross_check(
     if feeds is None:
         planned = Runs.generated(partial(InputMaker(proto, analysis).make, None), analysis, seed, runs)
     else:
-        fixed = fixed_feeds(analysis, to_numpy_dtype, analysis.defaults)
-        planned = Runs([{**fixed, **given} for given in feed_sets(feeds, partial(_read, analysis, fixed))])
+        planned = Runs(given_feeds(feeds, analysis))
     setup, reshaped = Setup(providers, session_options), tuple(options.get("inputs") or ())
     check = CrossCheck(proto, folder, analysis, declared, setup, reshaped)
     made = {name: analysis[name] for node in proto.graph.node for name in node.output if name in analysis}
     # Each value is an output of the probe, so none is freed during a run.
     fitting = Footprint(analysis.inputs, made, byte_size, sum).fitting(planned.sets, check.observe)
     return planned._replace(sets=fitting).check(check, check.checker)
-
-
-def _read(analysis: Analysis, fixed: Mapping[str, Any], path: str) -> dict[str, Any]:
-    """The feeds in a file. A fault of theirs is an error, since no run could use them."""
-    types = analysis.inputs
-    feeds = read_feeds(path, sorted(types, key=analysis.defaults.__contains__), analysis.outputs)
-    refuse_missing({**fixed, **feeds}, {name: types[name] for name in types if name not in analysis.defaults})
-    return {name: convert(array, types[name], f"{path}: input {name!r}") for name, array in feeds.items()}
 
 
 class CrossCheck:
