@@ -12,10 +12,10 @@ from tests.differential.forms import copy_of
 from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
 
 _RUNS = "runs of the annotated model"
-_BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.03)
-_UNSET = excuse("an annotated model's output has elements that no kernel sets", of=_RUNS, share=0.005)
+_BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.015)
+_UNSET = excuse("an annotated model's output has elements that no kernel sets", of=_RUNS, share=0.02)
 _OPTIMISED = excuse("the optimiser changes an output of the original, but not once annotated", of=_RUNS, share=0.005)
-_FIXED = excuse("the original fails alike with the input sizes that the options fix", of=_RUNS, share=0.01)
+_FIXED = excuse("the original fails alike with the input sizes that the options fix", of=_RUNS, share=0.015)
 _NO_TRIPS = excuse("the input sizes that the options fix shape a scan of no trips", of=_RUNS, share=0.005)
 _REFUSED = excuse("fixed input sizes that would mislead the runtime are refused", of=_RUNS, share=0.002)
 

@@ -26,7 +26,7 @@ _NOT_LOADED = {
 _PROVISO = excuse("a mutant requires more at sizes that its verdict leaves out", of=_EQUAL, share=0.01)
 _OTHER_FAILURE = excuse("a mutant with only equal outputs fails, and breaks no requirement", of=_EQUAL, share=0.02)
 _UNSET = excuse("an output's shape rests on elements that no kernel sets", of=_EQUAL, share=0.005)
-_NOT_RUN = excuse("no run of both models shows a difference or its absence", of=_DIFFERS, share=0.5)
+_NOT_RUN = excuse("no run of the original is found at the sizes of a difference", of=_DIFFERS, share=0.3)
 
 
 def check_compare(case, analysis, runs, tally):
@@ -111,12 +111,16 @@ def _check_differs(case, analysis, after, comparison, tally):
     tally[_DIFFERS] += 1
     try:
         feeds = make_inputs(case.model, output.sizes, **case.options)
-        pair = [checked_runs(m, a, [feeds], _SECONDS)[1] for m, a in ((case.model, analysis), (after, new_analysis))]
-    except ShapeError:  # no inputs were found, or the mutant does not load
-        pair = [None]
-    if not all(pair) and _NOT_RUN.granted(tally):
+    except ShapeError:
+        feeds = None
+    old = feeds is not None and checked_runs(case.model, analysis, [feeds], _SECONDS)[1]
+    if not old and _NOT_RUN.granted(tally):
         return None
+    try:
+        new = checked_runs(after, new_analysis, [feeds], _SECONDS)[1]
+    except LoadError:
+        new = []
     tally["verdicts of differs"] += 1
-    if _seen(pair[0][0], output.name) == _seen(pair[1][0], output.name):
+    if new and _seen(old[0], output.name) == _seen(new[0], output.name):
         return Fault("differs, but the runs agree", f"{output.name} with {feeds_text(feeds)}")
     return None
