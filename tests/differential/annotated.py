@@ -8,7 +8,7 @@ from shapeutils.onnx.walk import all_nodes
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
-from tests.differential.forms import copy_of
+from tests.differential.forms import with_fixed_inputs
 from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
 
 _RUNS = "runs of the annotated model"
@@ -74,11 +74,7 @@ def _follows_from_the_inputs(annotated, original, feeds, got, tally):
 
     The runtime refuses a branch that cannot run at the declared sizes, and shapes the scans of no trips by them.
     """
-    model = copy_of(original)
-    for info, written in zip(model.graph.input, annotated.graph.input):
-        for dim, new in zip(info.type.tensor_type.shape.dim, written.type.tensor_type.shape.dim):
-            if new.HasField("dim_value"):
-                dim.dim_value = new.dim_value
+    model = with_fixed_inputs(original, annotated)
     if model == original:
         return False
     (expected,) = outputs(model, [feeds])

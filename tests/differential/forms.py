@@ -121,6 +121,16 @@ def with_defaults(model, feeds, random):
     return feeds
 
 
+def with_fixed_inputs(model, rewritten):
+    """A copy whose inputs have the numbers that those of a rewritten model declare."""
+    model, written = copy_of(model), {info.name: info.type.tensor_type.shape.dim for info in rewritten.graph.input}
+    for info in model.graph.input:
+        for dim, new in zip(info.type.tensor_type.shape.dim, written.get(info.name, ())):
+            if new.HasField("dim_value"):
+                dim.dim_value = new.dim_value
+    return model
+
+
 def save_externally(model, folder):
     """Saves a model with all its numeric tensors, however small, in a second file. Returns its path."""
     (folder / "constants.bin").unlink(missing_ok=True)  # onnx would append to it
