@@ -213,6 +213,22 @@ def test_a_multiple_stays_enforced_even_if_the_caller_assumes_it(options):
     assert even[0] == 4 and isinstance(odd, Exception)
 
 
+def test_a_fixed_dim_is_declared_where_the_runtime_could_fold_the_guard_away():
+    proto = graph("s = Shape(x) c = ConstantOfShape(s) y = MatMul(c, w)", "float[N] x, float[4] w")
+    folding, refused = refusals(proto, runs(proto, {"N": 4}, {"N": 3}))
+    assert (refused, str(analyze(folding.model).inputs["x"])) == (1, "float32[4]")
+
+
+def test_a_loop_that_may_make_no_trip_keeps_the_shape_of_its_scan_output():
+    body = (
+        "g (int64 i, bool go) => (bool on, float[] w) { on = Identity(go) s = Shape(v) r = Reshape(v, s) w = Neg(r) }"
+    )
+    proto = graph(f'z = Loop(k, "") <body = {body}> y = Shape(z)', "float[2, 3] v, int64 k", "int64[?] y")
+    feeds = [{"v": np.ones((2, 3), np.float32), "k": np.array(k)} for k in (0, 2)]
+    folding, compared = assert_folds_rightly(proto, feeds, assume_nonempty=False)
+    assert compared == 2 and ops(folding.model) == ops(proto)
+
+
 def test_a_size_that_depends_on_data_stays_enforced():
     nodes = "i = NonZero(x) g = Reshape(i, two) s = Shape(i) y = Cast<to = 1>(s)"
     feeds = [{"x": np.float32(x)} for x in ([1, 0, 1], [1, 1, 1])]

@@ -39,7 +39,8 @@ def _condition(view: View, node: Node, failing: set[tuple[str, str]], added: int
     ):
         return None
     # A branch that cannot run goes at any price, since the runtime may refuse to load it.
-    return condition if can_run == [condition] or len(copied) + added <= 1 + _size(dead) else None
+    is_cheap = node.key not in view.frozen and len(copied) + added <= 1 + _size(dead)
+    return condition if can_run == [condition] or is_cheap else None
 
 
 def _branches(node: Node) -> dict[str, Graph]:

@@ -6,7 +6,7 @@ folding takes two dims for equal only where a node demands it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -72,6 +72,23 @@ class DimNames:
             with suppress(ShapeError):
                 self._as_declared[assumption] = _renamed(self._after, assumption, self._originals)
         return self._as_declared[assumption]
+
+    def pin(self, analysis: Analysis, spared: Collection[str]) -> bool:
+        """Declares each input dim that can have only one size, and no spared name. Returns whether there was one."""
+        is_changed = False
+        for info in self._graph.input:
+            dims = info.type.tensor_type.shape.dim
+            if dims and info.name in analysis.inputs and info.name not in analysis.defaults:
+                named = getattr(analysis.inputs[info.name], "shape", None) or ()
+                for axis, (old, new) in enumerate(zip(named, analysis.shape(info.name) or ())):
+                    if (
+                        isinstance(old, Dim)
+                        and isinstance(new, int)
+                        and self._originals.get(str(old.name), old.name) not in spared
+                    ):
+                        dims[axis].dim_value = self._declared[info.name].tensor_type.shape.dim[axis].dim_value = new
+                        is_changed = True
+        return is_changed
 
     def withhold_numbers(self, untied: Analysis) -> None:
         """Erases each annotated integer, such as `seq - seq`, that holds only if the dims of one name are equal.

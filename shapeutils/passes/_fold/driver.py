@@ -41,7 +41,7 @@ def fold_sizes(model: ModelSource, **options: Unpack[Options]) -> ModelProto:
     """An annotated copy of a model, without the size arithmetic that inference makes needless.
 
     The model is a `ModelProto`, its bytes or a path, and the options are those of `analyze`. Dynamic dims stay dynamic
-    unless `sizes` or `inputs` fix them, and an input that `values` fixes goes.
+    unless `sizes`, `inputs` or the graph fix them, and an input that `values` fixes goes.
     """
     return fold_sizes_with_report(model, **options).model
 

@@ -18,10 +18,10 @@ from shapeutils.passes._fold.graphs import Graph
 class Guards:
     """The guards that one round must keep, by their first outputs."""
 
-    def __init__(self, kept: Iterable[str] = ()) -> None:
+    def __init__(self, kept: Iterable[str] = (), frozen: Iterable[str] = ()) -> None:
         self.kept = set(kept)
         """They stay, even if nothing reads them. Their inputs may come from other sources."""
-        self.frozen: set[str] = set()
+        self.frozen = set(frozen)
         """All that these depend on stays too. They then see the very same inputs, and so need no proof."""
 
     def strengthen(self, lost: Mapping[str, bool]) -> bool:
@@ -36,7 +36,7 @@ class Guards:
 
     def values(self, main: Graph) -> tuple[set[str], set[str]]:
         """The outputs of the guards and of the nodes that hold them in a subgraph; and the values that are frozen."""
-        nodes = [node for graph in main.walk() for node in graph.nodes] if self.kept else []
+        nodes = [node for graph in main.walk() for node in graph.nodes] if self.kept or self.frozen else []
         writers = {name: node for node in nodes for name in node.output if name}
         owners = {body: node for node in nodes for body in node.bodies}
 

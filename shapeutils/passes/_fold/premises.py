@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Options, Size, analyze
 from shapeutils.passes._fold.dim_names import DimNames, input_sizes
-from shapeutils.passes._fold.graphs import Graph
+from shapeutils.passes._fold.graphs import Graph, bodies
 
 
 class Premises:
@@ -42,6 +42,28 @@ class Premises:
         """If the caller gave facts, an analysis without them. It shows the nodes that enforce those facts too."""
         bare: Options = {**self._options, "assume": ()}
         return self._ordinary(model, bare, self._first) if self._options["assume"] else None
+
+    def pin(self, model: ModelProto, last: Analysis) -> Analysis | None:
+        """Declares the input dims that the nodes fix, if a node is left that the runtime drops for a static shape.
+
+        The annotations have those numbers, so the runtime could fold the very Shape that a guard depends on.
+        """
+        nodes = [*model.graph.node, *[node for function in model.functions for node in function.node]]
+        if not any(node.op_type in ("Shape", "Size", "Expand") or bodies(node) for node in nodes):
+            return None
+        spared = {name for fact in self._original.given for name in fact.names}
+        return self.analyze(model) if self._names.pin(last, spared) else None
+
+    def tripless_loops(self, model: ModelProto) -> set[str]:
+        """The Loops whose scan outputs have no rank, since no assumption says that there is a trip."""
+        return {
+            node.key
+            for graph in Graph(model.graph).walk()
+            for node in graph.nodes
+            if node.op == "Loop"
+            for name in filter(None, node.output[max(len(node.input) - 2, 0) :])
+            if getattr(self._original.get(name), "shape", None) is None
+        }
 
     def annotate(self, model: ModelProto, last: Analysis) -> None:
         """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""

@@ -16,17 +16,19 @@ from shapeutils.passes._fold.view import View
 
 def one_round(model: ModelProto, analysis: Analysis, premises: Premises) -> Analysis | None:
     """Returns the analysis of the changed model; None if nothing changed."""
-    if (after := _inline(model, analysis, premises)) is not None:
+    # The runtime makes up the shape of their scan outputs from all that it knows, so it must learn nothing new.
+    loops = premises.tripless_loops(model)
+    if (after := _inline(model, analysis, premises, Guards(frozen=loops))) is not None:
         return after
     hidden: set[str] = set()
     while True:
-        guards = Guards(dependents(model.graph, hidden))
+        guards = Guards(dependents(model.graph, hidden), loops)
         if (after := _fold(_Trial(model, analysis, premises, hidden), guards)) is not None:
             return premises.analyze(model) if hidden else after
         # What a frozen guard depends on may still be folded, on an analysis that has learned nothing from that guard.
-        frozen = guards.frozen.intersection(name for node in model.graph.node for name in node.output)
+        frozen = guards.frozen.intersection(name for node in model.graph.node for name in node.output) - loops
         if frozen <= hidden:
-            return None
+            return premises.pin(model, analysis)
         hidden |= frozen
 
 
@@ -51,8 +53,8 @@ class _Trial:
         return after, lost
 
 
-def _inline(model: ModelProto, analysis: Analysis, premises: Premises) -> Analysis | None:
-    view = View(model, analysis, Guards())
+def _inline(model: ModelProto, analysis: Analysis, premises: Premises, guards: Guards) -> Analysis | None:
+    view = View(model, analysis, guards)
     if not live_branches(view, checked=False):
         return None
     trial = _Trial(model, analysis, premises, set())
@@ -61,7 +63,7 @@ def _inline(model: ModelProto, analysis: Analysis, premises: Premises) -> Analys
     if not lost:
         return after
     trial.undo()
-    return premises.analyze(model) if inline(View(model, analysis, Guards()), checked=True) else None
+    return premises.analyze(model) if inline(View(model, analysis, guards), checked=True) else None
 
 
 def _fold(trial: _Trial, guards: Guards) -> Analysis | None:
