@@ -27,10 +27,10 @@ _ODD_FEEDS = 6
 _GROWN = excuse("a check takes the place of a branch that cannot run", of=FOLDED, share=0.01)
 _OPTIONS = excuse("fold refuses options under which onnx rejects the model", of=FOLDED, share=0.005)
 _UNSET = excuse("a folded model's original gives other outputs each time", of=FOLDED, share=0.02)
-_NO_TRIPS = excuse("the runtime makes up a folded model's empty scan output", of=FOLDED, share=0.02)
-_OPTIMISER = excuse("the optimiser breaks a folded model's original too", of=FOLDED, share=0.06)
-_REUSE = excuse("the runtime shares a buffer between dims of one name, and fails", of=FOLDED, share=0.05)
-_UNLISTED = excuse("fold drops a node that fails for a cause that is no requirement", of=FOLDED, share=0.05)
+_NO_TRIPS = excuse("the runtime makes up a folded model's empty scan output", of=FOLDED, share=0.01)
+_OPTIMISER = excuse("the optimiser breaks a folded model's original too", of=FOLDED, share=0.03)
+_REUSE = excuse("the runtime shares a buffer between dims of one name, and fails", of=FOLDED, share=0.01)
+_UNLISTED = excuse("fold drops a node that fails for a cause that is no requirement", of=FOLDED, share=0.01)
 
 
 def check_folded(case, analysis, runs, tally):

@@ -123,6 +123,11 @@ def test_an_empty_cache_stays_an_ordinary_input():
     assert compared and not [assumption for assumption in folding.assumptions if "P" in assumption.names]
 
 
+def test_a_cache_is_one_even_if_its_other_dims_have_other_names():
+    proto = graph("y = Concat<axis = 1>(past, x)", "float[B, P, 8] past, float[N, M, 8] x")
+    assert not [assumption for assumption in fold_sizes_with_report(proto).assumptions if "P" in assumption.names]
+
+
 def test_a_default_is_a_constant_only_on_request():
     proto = model("(float[N] x, int64[1] k = {2}) => (float[] y) { t = Add(k, k) y = Tile(x, t) }")
     assert ops(fold_sizes(proto)) == {"Add": 1, "Tile": 1}

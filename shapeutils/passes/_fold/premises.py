@@ -6,7 +6,7 @@ from itertools import product
 
 from onnx import ModelProto
 
-from shapeutils import Analysis, Constraint, Dim, Options, Size, analyze
+from shapeutils import Analysis, Constraint, Dim, Options, Size, TensorType, analyze
 from shapeutils.passes._fold.dim_names import DimNames, input_sizes
 from shapeutils.passes._fold.graphs import Graph, bodies
 
@@ -79,7 +79,7 @@ class Premises:
             for assumption in analysis.assumptions
             if assumption.names <= inputs
             and all(assumption.holds({name: 0}) is not False for name in assumption.names & self._caches)
-            and (first is None or first.proves(str(assumption)))
+            and (first is None or str(assumption) in map(str, first.assumptions) or first.proves(str(assumption)))
             and self._names.as_declared(assumption) is not None
         ]
         if len(chosen) < len(analysis.assumptions):
@@ -100,7 +100,8 @@ def _appended_to(main: Graph, analysis: Analysis) -> set[str]:
     """The sizes of the caches: inputs that come out longer or go into a Concat, and what a Concat puts first."""
 
     def shape(name: str) -> tuple[Size | None, ...]:
-        return getattr(analysis.get(name), "shape", None) or ()
+        """Under all that is known, since a cache may declare a dim under another name than its Concat has."""
+        return (analysis.shape(name) if isinstance(analysis.get(name), TensorType) else None) or ()
 
     inputs = analysis.inputs
     pairs = {*product({*map(shape, inputs)}, {*map(shape, main.outputs)})}
