@@ -15,7 +15,9 @@ _NEVER_ZERO = {"BlackmanWindow": 0, "HammingWindow": 0, "HannWindow": 0, "Div": 
 
 def left_alone(view: View) -> set[str]:
     """Those operands, and the values that they are computed from, as far back as a Shape; and what guards need."""
-    suspects = [n for n in view.nodes if n.op in _NEVER_ZERO or n.op == "Reshape" or n.graph is not view.main]
+    suspects = [
+        n for n in view.nodes if n.op in _NEVER_ZERO or n.op in ("Expand", "Reshape") or n.graph is not view.main
+    ]
     pending = [name for node in suspects for name in _fragile(view, node)]
     writers = {name: node for node in view.nodes for name in node.output} if pending else {}
     values: set[str] = set()
@@ -30,6 +32,8 @@ def _fragile(view: View, node: Node) -> Sequence[str]:
     if node.op in _NEVER_ZERO:
         operand = node.input[_NEVER_ZERO[node.op] :][:1]
         return [name for name in operand if any(type(x) is int and not x for x in view.known(name).contents or ())]
+    if node.op == "Expand" and 0 in (view.known(node.input[-1]).contents or ()):
+        return node.input[1:]  # the optimiser drops an Expand of a 1 to a constant 0
     if node.graph is not view.main and node.op and _may_have_failed(view, node):
         # Its subgraph never runs, but the runtime would find the fault while it loads the model.
         return [name for name in node.input if view.known(name).contents is not None]

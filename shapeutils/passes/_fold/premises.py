@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Options, Size, TensorType, analyze
 from shapeutils.passes._fold.dim_names import DimNames, input_sizes
-from shapeutils.passes._fold.graphs import Graph, bodies
+from shapeutils.passes._fold.graphs import STANDARD, Graph, bodies
 
 
 class Premises:
@@ -63,6 +63,19 @@ class Premises:
             if node.op == "Loop"
             for name in filter(None, node.output[max(len(node.input) - 2, 0) :])
             if getattr(self._original.get(name), "shape", None) is None
+        }
+
+    def uneven_ifs(self, model: ModelProto) -> set[str]:
+        """The Ifs with an open condition and branches of other shapes, which the runtime merges before opset 11."""
+        if any(entry.domain in STANDARD and entry.version >= 11 for entry in model.opset_import):
+            return set()
+        original = self._original
+        return {
+            node.key
+            for graph in Graph(model.graph).walk()
+            for node in graph.nodes
+            if node.op == "If" and all(name in original and not original.contents(name) for name in node.input)
+            if len({tuple(map(original.get, body.outputs)) for body in node.bodies}) > 1
         }
 
     def annotate(self, model: ModelProto, last: Analysis) -> None:

@@ -16,17 +16,17 @@ from shapeutils.passes._fold.view import View
 
 def one_round(model: ModelProto, analysis: Analysis, premises: Premises) -> Analysis | None:
     """Returns the analysis of the changed model; None if nothing changed."""
-    # The runtime makes up the shape of their scan outputs from all that it knows, so it must learn nothing new.
-    loops = premises.tripless_loops(model)
-    if (after := _inline(model, analysis, premises, Guards(frozen=loops))) is not None:
+    # What the runtime does with these nodes depends on all that it knows of them, so it must learn nothing new.
+    fragile = premises.tripless_loops(model) | premises.uneven_ifs(model)
+    if (after := _inline(model, analysis, premises, Guards(frozen=fragile))) is not None:
         return after
     hidden: set[str] = set()
     while True:
-        guards = Guards(dependents(model.graph, hidden), loops)
+        guards = Guards(dependents(model.graph, hidden), fragile)
         if (after := _fold(_Trial(model, analysis, premises, hidden), guards)) is not None:
             return premises.analyze(model) if hidden else after
         # What a frozen guard depends on may still be folded, on an analysis that has learned nothing from that guard.
-        frozen = guards.frozen.intersection(name for node in model.graph.node for name in node.output) - loops
+        frozen = guards.frozen.intersection(name for node in model.graph.node for name in node.output) - fragile
         if frozen <= hidden:
             return premises.pin(model, analysis)
         hidden |= frozen
