@@ -32,8 +32,8 @@ def _fragile(view: View, node: Node) -> Sequence[str]:
     if node.op in _NEVER_ZERO:
         operand = node.input[_NEVER_ZERO[node.op] :][:1]
         return [name for name in operand if any(type(x) is int and not x for x in view.known(name).contents or ())]
-    if node.op == "Expand" and 0 in (view.known(node.input[-1]).contents or ()):
-        return node.input[1:]  # the optimiser drops an Expand of a 1 to a constant 0
+    if node.op == "Expand" and 0 in (view.known(node.key).shape or ()):
+        return [node.key]  # the optimiser drops an Expand of a 1 to a constant 0
     if node.graph is not view.main and node.op and _may_have_failed(view, node):
         # Its subgraph never runs, but the runtime would find the fault while it loads the model.
         return [name for name in node.input if view.known(name).contents is not None]
