@@ -3,13 +3,16 @@
 python .ci/check_passes.py SHARED
 """
 
+import gzip
+import json
 import re
 import sys
 from pathlib import Path
 
+import onnx
 from check_scores import run
 
-from shapeutils import compare
+from shapeutils import compare, compare_runs
 from shapeutils.passes import fold_sizes
 
 # The share of size nodes that folding may leave, in %, by the scorer's flags.
@@ -32,6 +35,22 @@ def folding(shared):
             yield f"{path.parent.name} is not proved equal to its folded form: {comparison}"
 
 
+def values(shared):
+    """No alarm on a model against itself, or against its folded form."""
+    paths = [path for path in sorted(shared.glob("corpus/*/*/model.onnx")) if has_weights(path)]
+    for path in paths:
+        options = json.loads(gzip.decompress(path.with_name("truth.json.gz").read_bytes())).get("options", {})
+        for name, other in ("itself", path), ("its folded form", fold_sizes(path, **options)):
+            if not (comparison := compare_runs(path, other)).ok:
+                yield f"{path.parent.name} against {name}: {comparison}"
+    print(f"compare_runs: {len(paths)} models against themselves and their folded forms")
+
+
+def has_weights(path):
+    tensors = onnx.load(path, load_external_data=False).graph.initializer
+    return all(tensor.data_location != tensor.EXTERNAL for tensor in tensors)
+
+
 def unfreezing(shared):
     right = figure(r"(\d+) right", run(shared / "score_unfreeze.py"))
     if right < LEAST_UNFROZEN:
@@ -47,4 +66,4 @@ def requirements(shared):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
-    sys.exit("\n".join([*folding(folder), *unfreezing(folder), *requirements(folder)]) or 0)
+    sys.exit("\n".join([*folding(folder), *values(folder), *unfreezing(folder), *requirements(folder)]) or 0)
