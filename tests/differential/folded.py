@@ -16,6 +16,7 @@ from shapeutils.passes import fold_sizes, fold_sizes_with_report
 from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
+from tests.differential.forms import with_fixed_inputs
 from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
 
 FOLDED = "folded models"
@@ -31,6 +32,9 @@ _UNSET = excuse("a folded model's original gives other outputs each time", of=FO
 _NO_TRIPS = excuse("the runtime makes up a folded model's empty scan output", of=FOLDED, share=0.01)
 _OPTIMISER = excuse("the optimiser breaks a folded model's original too", of=FOLDED, share=0.03)
 _REUSE = excuse("the runtime shares a buffer between dims of one name, and fails", of=FOLDED, share=0.01)
+_FIXED = excuse(
+    "a folded model's original does alike with the input sizes that the options fix", of=FOLDED, share=0.005
+)
 _UNLISTED = excuse("fold drops a node that fails for a cause that is no requirement", of=FOLDED, share=0.02)
 
 
@@ -118,6 +122,8 @@ def _check_runs(model, folding, sets, options, tally, blame):
             continue
         tally[AGREED if len(points) == 1 else UNTIED] += 1
         if reason := _departure(model, feeds, got, expected, tally):
+            if options and _follows_from_the_inputs(model, folding.model, feeds, got) and _FIXED.granted(tally):
+                continue
             return Fault("the folded model " + _verb(got), f"{reason}\nwith {feeds_text(feeds)}")
         if not _differences(got_optimised, got):
             continue
@@ -128,6 +134,24 @@ def _check_runs(model, folding, sets, options, tally, blame):
         if reason := _departure(model, feeds, got_optimised, expected, tally):
             return Fault("optimised, the folded model " + _verb(got_optimised), f"{reason}\nwith {feeds_text(feeds)}")
     return None
+
+
+def _follows_from_the_inputs(model, folded, feeds, got):
+    """Whether the original does the same, once its inputs have the sizes that the options fix.
+
+    The runtime infers more then. It may refuse to load the model, and it shapes the scans of no trips by those sizes.
+    """
+    fixed = with_fixed_inputs(model, folded)
+    (expected,) = _plain(fixed, [feeds])
+    if isinstance(got, Exception):
+        return fixed != model and "InferenceError]" in str(got) and "InferenceError]" in str(expected)
+    return fixed != model and _has_scans(model) and not _differences(got, expected)
+
+
+def _has_scans(model):
+    return any(
+        node.op_type == "Loop" and len(node.output) > len(node.input) - 2 for node in all_nodes(model.graph.node)
+    )
 
 
 def _verb(result):
@@ -184,12 +208,10 @@ def _departure(model, feeds, got, expected, tally):
     if not differences or None in differences:
         return differences.get(None)
     unset = _differences(*(plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF)))
-    loops = [node for node in all_nodes(model.graph.node) if node.op_type == "Loop"]
-    has_scans = any(len(node.output) > len(node.input) - 2 for node in loops)
     for position, text in differences.items():
         if position in unset and _UNSET.granted(tally):
             continue
         is_empty = all(getattr(result[position], "size", 1) == 0 for result in (got, expected))
-        if not (has_scans and is_empty and _NO_TRIPS.granted(tally)):
+        if not (_has_scans(model) and is_empty and _NO_TRIPS.granted(tally)):
             return f"{model.graph.output[position].name}: {text}"
     return None

@@ -122,12 +122,14 @@ def with_defaults(model, feeds, random):
 
 
 def with_fixed_inputs(model, rewritten):
-    """A copy whose inputs have the numbers that those of a rewritten model declare."""
-    model, written = copy_of(model), {info.name: info.type.tensor_type.shape.dim for info in rewritten.graph.input}
+    """A copy whose inputs have the numbers that a rewritten model has for them, as inputs or as initializers."""
+    model, written = copy_of(model), {tensor.name: tensor.dims for tensor in rewritten.graph.initializer}
+    for info in rewritten.graph.input:
+        written[info.name] = [d.dim_value if d.HasField("dim_value") else None for d in info.type.tensor_type.shape.dim]
     for info in model.graph.input:
-        for dim, new in zip(info.type.tensor_type.shape.dim, written.get(info.name, ())):
-            if new.HasField("dim_value"):
-                dim.dim_value = new.dim_value
+        for dim, size in zip(info.type.tensor_type.shape.dim, written.get(info.name, ())):
+            if size is not None:
+                dim.dim_value = size
     return model
 
 

@@ -4,6 +4,7 @@ import onnx
 
 from shapeutils import ShapeError, analyze, compare, make_inputs
 from shapeutils.onnx.runtime.session import LoadError
+from shapeutils.symbolic import parse_conditions
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.mutants import mutant
@@ -61,7 +62,7 @@ def _check_equal(case, after, comparison, runs, tally):
     for failed in report.failed:
         if "breaks the requirement" not in failed.reason and (not all_equal or _OTHER_FAILURE.granted(tally)):
             continue
-        if not (_is_left_out(failed.sizes, comparison, analyze(after, **case.options)) and _PROVISO.granted(tally)):
+        if not (_is_left_out(failed.sizes, comparison) and _PROVISO.granted(tally)):
             return Fault("equal, but the mutant requires more", str(failed))
     for old, new in [(old, new) for old in runs for new in new_runs if old.feeds is new.feeds]:
         for name in [name for name, output in comparison.outputs.items() if output.verdict == "equal"]:
@@ -74,10 +75,14 @@ def _check_equal(case, after, comparison, runs, tally):
     return None
 
 
-def _is_left_out(sizes, comparison, analysis):
-    """Whether each verdict has a proviso, as in "equal, if n >= 1", and the sizes break an assumption of the mutant."""
-    has_proviso = all(output.reason for output in comparison.outputs.values())
-    return has_proviso and any(assumption.holds(sizes) is False for assumption in analysis.assumptions)
+def _is_left_out(sizes, comparison):
+    """Whether each verdict of equal has a proviso that the sizes break, as in "if n >= 1, and a == 1 or b != 0"."""
+
+    def is_broken(proviso):
+        return all(any(c.holds(sizes) is False for c in parse_conditions(option)) for option in proviso.split(" or "))
+
+    reasons = [output.reason for output in comparison.outputs.values() if output.verdict == "equal"]
+    return all(reason and any(map(is_broken, reason.removeprefix("if ").split(", and "))) for reason in reasons)
 
 
 def _rests_on_unset_elements(model, name, feeds):

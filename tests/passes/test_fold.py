@@ -368,6 +368,28 @@ def test_random_graphs_against_real_runs(wanted):
     assert smaller >= 8 and compared >= 30 and not overused(graphs)
 
 
+def test_a_fact_does_not_tie_the_dims_of_one_name():
+    nodes = "y = Reshape(x, four) z = Relu(w)"
+    folded = fold_sizes(graph(nodes, "float[N, 2] x, float[N] w", "float[?] y, float[?] z"), assume=["N >= 1"])
+    assert str(analyze(folded).inputs["w"]) == "float32[N]"
+
+
+def test_an_unread_if_loses_the_branch_that_cannot_run():
+    nodes = BRANCHES.format("p = Relu(x)", "q = Reshape(x, four)") + " z = Relu(x)"
+    proto = graph(nodes, "float[N] x, bool c", "float[?] z")
+    feeds = {"x": np.ones(3, np.float32), "c": np.array(True)}
+    folding, count = assert_folds_rightly(proto, [feeds], Counter(), sizes={"N": 3})
+    assert count == 1 and "If" not in ops(folding.model)
+
+
+def test_a_loop_whose_trips_depend_on_data_keeps_its_body():
+    body = "g (int64 i, bool c) => (bool d, float[] r) { d = Identity(c) s = Shape(x) r = Reshape(x, s) }"
+    proto = graph(f'v = Loop(n, "") <body = {body}> y = Shape(v)', "float[N, M] x, int64 n", "int64[?] y")
+    feeds = [{"x": np.ones((2, 3), np.float32), "n": np.array(trips)} for trips in (0, 2)]
+    folding, count = assert_folds_rightly(proto, feeds)
+    assert count == 2 and not folding.assumptions
+
+
 @pytest.mark.download
 def test_a_published_encoder():
     from huggingface_hub import hf_hub_download

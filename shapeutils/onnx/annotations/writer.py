@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
 
@@ -21,7 +22,7 @@ from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.read.reader import versions
 from shapeutils.symbolic import Size, symbol
 from shapeutils.types import shape_text
-from shapeutils.values.model import UNKNOWN, Map, Tensor, Value, from_type, map_sizes, to_type
+from shapeutils.values.model import UNKNOWN, Map, Tensor, Value, from_type, map_sizes, sizes_in, to_type
 
 _DIFFERS = Tensor(-1, None)
 """For a value in a function whose dtype or kind differs from call to call."""
@@ -48,7 +49,11 @@ def annotate(result: Result, model: ModelProto) -> None:
 def _final_inputs(result: Result) -> dict[str, Value]:
     """What `assume` fixes is written, so that the runtime refuses other sizes."""
     start = result.start
-    sizes = {name: result.final.size(symbol(name)) for fact in start.given for name in fact.names}
+    named = {name for fact in start.given for name in fact.names}
+    sizes = {name: result.final.size(symbol(name)) for name in named}
+    # A node that fixes one dim of a name says nothing of the others.
+    uses = Counter([dim.name for value in start.inputs.values() for dim in sizes_in(value)] if named else ())
+    sizes |= {name: start.context().facts.simplify(symbol(name)) for name in named if uses[name] > 1}
     fixed = {name: size for name, size in sizes.items() if isinstance(size, int)}
     return {n: map_sizes(x, lambda dim: dim.evaluate(fixed)) if fixed else x for n, x in start.inputs.items()}
 

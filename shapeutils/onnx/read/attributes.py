@@ -61,6 +61,8 @@ def check_attributes(
     if rule is None or signature is None:
         return attributes, "", ""
     usable, fatal, harmless = [], "", ""
+    if signature.deprecated and op != "GroupNormalization":  # ONNX Runtime still loads that one
+        harmless = f"the operator is deprecated from opset {signature.since} on"
     for attribute in attributes:
         name, kind = attribute.name, attribute_type(attribute)
         expected = signature.attributes.get(name)

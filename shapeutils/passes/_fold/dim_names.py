@@ -96,7 +96,8 @@ class DimNames:
         The runtime would put it in the place of a Shape.
         """
         for graph in Graph(self._graph).walk() if self._originals else ():
-            for info in (*graph.proto.value_info, *graph.proto.output):
+            inputs = () if graph.proto is self._graph else graph.proto.input
+            for info in (*inputs, *graph.proto.value_info, *graph.proto.output):
                 shape = getattr(untied.get(info.name), "shape", None) or ()
                 for dim, size in zip(info.type.tensor_type.shape.dim, shape):
                     if isinstance(size, Dim):

@@ -52,7 +52,8 @@ class Guards:
             if (name := pending.pop()) not in frozen and name in writers:
                 frozen.update(filter(None, writers[name].output))
                 pending += writers[name].reads()
-        return {*with_owners(self.kept)}, frozen
+                pending += [x for body in writers[name].bodies for inner in body.walk() for x in inner.names()]
+        return {*with_owners(self.kept), *[name for name in frozen if writers[name].graph is not main]}, frozen
 
 
 def dependents(graph: GraphProto, guards: Collection[str]) -> set[str]:

@@ -28,7 +28,9 @@ class Premises:
         self._options: Options = {**options, "assume": self._names.spread(options.get("assume", ()))}
         self._first: Analysis | None = None
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
-        self._list([assumption for assumption in self._original.assumptions if assumption.op == "Loop"])
+        trips, inputs = [each for each in self._original.assumptions if each.op == "Loop"], input_sizes(self._original)
+        self._list([assumption for assumption in trips if assumption.names <= inputs])
+        self._trips_by_data = {assumption.node for assumption in trips if not assumption.names <= inputs}
         self._list(self._original.float_limits)
 
     def analyze(self, model: ModelProto) -> Analysis:
@@ -55,7 +57,7 @@ class Premises:
         return self.analyze(model) if self._names.pin(last, spared) else None
 
     def tripless_loops(self, model: ModelProto) -> set[str]:
-        """The Loops whose scan outputs have no rank, since no assumption says that there is a trip."""
+        """The Loops with scan outputs, of which no ordinary assumption says that they make a trip."""
         return {
             node.key
             for graph in Graph(model.graph).walk()
@@ -63,6 +65,7 @@ class Premises:
             if node.op == "Loop"
             for name in filter(None, node.output[max(len(node.input) - 2, 0) :])
             if getattr(self._original.get(name), "shape", None) is None
+            or (node.proto.name or node.key) in self._trips_by_data
         }
 
     def uneven_ifs(self, model: ModelProto) -> set[str]:
@@ -82,6 +85,7 @@ class Premises:
         """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""
         self._names.restore()
         self._ordinary(model, self._declared_options, self._original).annotate(model)
+        self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(last)
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:

@@ -18,7 +18,8 @@ def one_round(model: ModelProto, analysis: Analysis, premises: Premises) -> Anal
     """Returns the analysis of the changed model; None if nothing changed."""
     # What the runtime does with these nodes depends on all that it knows of them, so it must learn nothing new.
     fragile = premises.tripless_loops(model) | premises.uneven_ifs(model)
-    if (after := _inline(model, analysis, premises, Guards(frozen=fragile))) is not None:
+    failing = [path[-1][0] for path in analysis.failing_subgraphs]
+    if (after := _inline(model, analysis, premises, Guards(failing, fragile))) is not None:
         return after
     hidden: set[str] = set()
     while True:

@@ -169,3 +169,8 @@ def test_a_subgraph_needs_no_import_if_infer_node_is_given_one_version():
     proto = model(f"""{INPUTS} => (r) {{ r = If(c) <
         then_branch = t () => (p) {{ p = com.microsoft.Gelu(x) }}, else_branch = e () => (q) {{ q = Neg(x) }}> }}""")
     assert infer_node(proto.graph.node[0], analyze(proto).inputs, opset=21) == [TensorType(1, ("N", 3))]
+
+
+def test_a_deprecated_operator_is_invalid_and_keeps_its_shape():
+    analysis = analyze(model("(float[N] x) => (y) <float[1] s = {2}> { y = Upsample(x, s) }", 10))
+    assert [problem.kind for problem in analysis.problems] == ["invalid"] and str(analysis["y"]) == "float32[2*N]"
