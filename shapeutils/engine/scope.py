@@ -230,6 +230,8 @@ class Scope:
 
     def report(self, kind: ProblemKind, message: str) -> None:
         self._record(kind, self.context.site.node, message)
+        if kind == "no-rule":  # a runtime may lack the operator, and then loads no model that holds it
+            self._malformed.append(self.problems[-1])
 
     def report_malformed(self, message: str) -> None:
         self._refuse(self.context.site.node, Malformed(message))

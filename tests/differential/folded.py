@@ -118,11 +118,13 @@ def _check_runs(model, folding, sets, options, tally, blame):
             if not isinstance(got, Exception) and (is_refused or not _UNLISTED.granted(tally)):
                 return Fault("the folded model takes sizes that the original refuses", feeds_text(feeds))
             if is_refused and isinstance(optimised, Exception) and not isinstance(got_optimised, Exception):
-                return Fault("optimised, the folded model takes sizes that the original refuses", feeds_text(feeds))
+                if options and _follows_from_the_inputs(model, folding.model, feeds, got_optimised, outputs, tally):
+                continue
+            return Fault("optimised, the folded model takes sizes that the original refuses", feeds_text(feeds))
             continue
         tally[AGREED if len(points) == 1 else UNTIED] += 1
         if reason := _departure(model, feeds, got, expected, tally):
-            if options and _follows_from_the_inputs(model, folding.model, feeds, got) and _FIXED.granted(tally):
+            if options and _follows_from_the_inputs(model, folding.model, feeds, got, _plain, tally):
                 continue
             return Fault("the folded model " + _verb(got), f"{reason}\nwith {feeds_text(feeds)}")
         if not _differences(got_optimised, got):
@@ -136,16 +138,18 @@ def _check_runs(model, folding, sets, options, tally, blame):
     return None
 
 
-def _follows_from_the_inputs(model, folded, feeds, got):
+def _follows_from_the_inputs(model, folded, feeds, got, run_all, tally):
     """Whether the original does the same, once its inputs have the sizes that the options fix.
 
     The runtime infers more then. It may refuse to load the model, and it shapes the scans of no trips by those sizes.
     """
     fixed = with_fixed_inputs(model, folded)
-    (expected,) = _plain(fixed, [feeds])
+    (expected,) = run_all(fixed, [feeds])
     if isinstance(got, Exception):
-        return fixed != model and "InferenceError]" in str(got) and "InferenceError]" in str(expected)
-    return fixed != model and _has_scans(model) and not _differences(got, expected)
+        is_alike = "InferenceError]" in str(got) and "InferenceError]" in str(expected)
+    else:
+        is_alike = _has_scans(model) and not _differences(got, expected)
+    return fixed != model and is_alike and _FIXED.granted(tally)
 
 
 def _has_scans(model):
@@ -207,7 +211,8 @@ def _departure(model, feeds, got, expected, tally):
     differences = _differences(got, expected)
     if not differences or None in differences:
         return differences.get(None)
-    unset = _differences(*(plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF)))
+    first, *others = [plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF, 0xFF)]
+    unset = {position for other in others for position in _differences(first, other)}
     for position, text in differences.items():
         if position in unset and _UNSET.granted(tally):
             continue

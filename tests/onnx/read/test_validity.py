@@ -174,3 +174,9 @@ def test_a_subgraph_needs_no_import_if_infer_node_is_given_one_version():
 def test_a_deprecated_operator_is_invalid_and_keeps_its_shape():
     analysis = analyze(model("(float[N] x) => (y) <float[1] s = {2}> { y = Upsample(x, s) }", 10))
     assert [problem.kind for problem in analysis.problems] == ["invalid"] and str(analysis["y"]) == "float32[2*N]"
+
+
+def test_an_operator_with_no_rule_is_listed_in_a_branch_that_never_runs():
+    branches = "then_branch = a () => (p) { p = Relu(x) }, else_branch = b () => (q) { q = Gelu(x) }"
+    analysis = analyze(model(f"(float[N] x) => (y) <bool c = {{1}}> {{ y = If(c) <{branches}> }}", 17))
+    assert [(problem.kind, problem.op) for problem in analysis.problems] == [("no-rule", "Gelu")]
