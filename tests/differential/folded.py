@@ -118,9 +118,7 @@ def _check_runs(model, folding, sets, options, tally, blame):
             if not isinstance(got, Exception) and (is_refused or not _UNLISTED.granted(tally)):
                 return Fault("the folded model takes sizes that the original refuses", feeds_text(feeds))
             if is_refused and isinstance(optimised, Exception) and not isinstance(got_optimised, Exception):
-                if options and _follows_from_the_inputs(model, folding.model, feeds, got_optimised, outputs, tally):
-                continue
-            return Fault("optimised, the folded model takes sizes that the original refuses", feeds_text(feeds))
+                return Fault("optimised, the folded model takes sizes that the original refuses", feeds_text(feeds))
             continue
         tally[AGREED if len(points) == 1 else UNTIED] += 1
         if reason := _departure(model, feeds, got, expected, tally):
@@ -134,6 +132,8 @@ def _check_runs(model, folding, sets, options, tally, blame):
         if len(points) > 1 and "re-use buffer" in str(got_optimised) and _REUSE.granted(tally):
             continue
         if reason := _departure(model, feeds, got_optimised, expected, tally):
+            if options and _follows_from_the_inputs(model, folding.model, feeds, got_optimised, outputs, tally):
+                continue
             return Fault("optimised, the folded model " + _verb(got_optimised), f"{reason}\nwith {feeds_text(feeds)}")
     return None
 
