@@ -11,13 +11,14 @@ from math import inf
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, overload
 
+from shapeutils import context
 from shapeutils.engine.custom.call import running
 from shapeutils.engine.custom.registry import temporary_rules
 from shapeutils.engine.custom.tensor import GivenElement, Tensor
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import broadcast as broadcasting
-from shapeutils.geometry import context, slicing, window
 from shapeutils.geometry import matmul as products
+from shapeutils.geometry import slicing, window
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, unequal
 from shapeutils.types import DType
 

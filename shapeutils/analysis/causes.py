@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from shapeutils.context import Cause, Symbols
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope, Site
-from shapeutils.geometry.context import Cause, Symbols
 from shapeutils.values.model import Tensor, Value, sizes_in
 
 _BY_PRIORITY: tuple[Cause, ...] = ("data", "ambiguous", "gap")

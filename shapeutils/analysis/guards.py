@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from shapeutils.analysis.result import Result
+from shapeutils.context import Clause
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Clause
 from shapeutils.symbolic import Condition, Size, symbol
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from shapeutils.context import Clause
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Clause
 from shapeutils.symbolic import Condition, Dim, Facts, equal
 from shapeutils.symbolic.dim import from_atom, parts
 from shapeutils.symbolic.errors import Contradiction

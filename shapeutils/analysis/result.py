@@ -13,11 +13,11 @@ from shapeutils.analysis.causes import Causes
 from shapeutils.analysis.final_types import FinalTypes, is_unranked
 from shapeutils.analysis.proofs import Prover
 from shapeutils.analysis.requirements import demands, essential, plain_assumptions
+from shapeutils.context import Clause
 from shapeutils.engine.findings import Constraint, Problem, Unknown
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.errors import ShapeError, nearest
-from shapeutils.geometry.context import Clause
 from shapeutils.symbolic import Facts, Size, symbol
 from shapeutils.types import ValueType
 from shapeutils.values.model import UNKNOWN, Value, to_type

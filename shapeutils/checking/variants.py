@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.result import Result
+from shapeutils.context import Assumption
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import with_contents
 from shapeutils.engine.inputs import start
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Assumption
 from shapeutils.types import DType, TensorType
 from shapeutils.values.arithmetic import INT_RANGES
 

@@ -16,7 +16,7 @@ from importlib import import_module
 from typing import NoReturn, TextIO
 
 from shapeutils import __version__
-from shapeutils.cli.output import DEBUG, Output, Status
+from shapeutils.cli.output.terminal import DEBUG, Output, Status
 from shapeutils.errors import ShapeError, nearest
 
 __all__ = ["main"]
@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"shapeutils {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
-        module = import_module(f"{__name__}.{name}")
+        module = import_module(f"{__name__}.commands.{name}")
         text = module.__doc__ or ""
         # Without abbreviations, a new option never breaks a script.
         command = commands.add_parser(name, help=text.partition("\n")[0], description=text, allow_abbrev=False)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from shapeutils.context import Cause
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Cause
 from shapeutils.symbolic import Condition, Size
 from shapeutils.types import ValueType
 

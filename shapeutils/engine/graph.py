@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from shapeutils.context import Clause, Context
 from shapeutils.engine.findings import ProblemKind, describe
 from shapeutils.errors import ModelError
-from shapeutils.geometry.context import Clause, Context
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.values.model import UNKNOWN, Value
 

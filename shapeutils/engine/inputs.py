@@ -10,6 +10,7 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from shapeutils.context import Assumption, Clause, Context
 from shapeutils.engine.control.ranks import with_settled_ranks
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import by_name, fixed_size, with_contents
@@ -17,7 +18,6 @@ from shapeutils.engine.graph import Graph
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
-from shapeutils.geometry.context import Assumption, Clause, Context
 from shapeutils.options import Options
 from shapeutils.symbolic import Dim, Size, is_placeholder, parse_conditions, symbol, to_size
 from shapeutils.symbolic.errors import Contradiction

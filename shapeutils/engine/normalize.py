@@ -7,8 +7,8 @@ from itertools import islice
 from math import prod
 from typing import Any
 
+from shapeutils.context import Context, PartialShape, require, unknown, unknown_element
 from shapeutils.geometry.axes import MAX_RANK
-from shapeutils.geometry.context import Context, PartialShape, require, unknown, unknown_element
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal
 from shapeutils.symbolic.dim import is_plain_form, weight
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge

@@ -14,9 +14,9 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar
 
+from shapeutils.context import PartialShape
 from shapeutils.engine.graph import Operator
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import PartialShape
 from shapeutils.values.model import Map, Opt, Seq, Tensor, Value, make
 
 Ints: TypeAlias = Sequence[int]

@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, cast
 
+from shapeutils.context import Clause, Context, unknown
 from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem, ProblemKind
 from shapeutils.engine.graph import Graph, Node, Row, When, refuse_redefinitions, sort, why_missing
 from shapeutils.engine.normalize import Normalizer
 from shapeutils.errors import ModelError, ShapeError
-from shapeutils.geometry.context import Clause, Context, unknown
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed
 from shapeutils.values.model import UNKNOWN, UnknownRank, Value, make, to_type

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from shapeutils.context import is_made_up, simplify
 from shapeutils.engine.graph import Host, Operator
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import MAX_RANK
-from shapeutils.geometry.context import is_made_up, simplify
 from shapeutils.symbolic import Condition, Dim, Size, equal, parse_dim
 from shapeutils.values.model import UNKNOWN, Map, Opt, Seq, Tensor, UnknownRank, Value, map_sizes
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from shapeutils.context import Shape
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape
 from shapeutils.symbolic import Size
 
 MAX_RANK = 128

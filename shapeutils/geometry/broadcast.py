@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise, zip_longest
 
-from shapeutils.geometry.context import Shape, current, low, require_any, simplify, supposing
+from shapeutils.context import Shape, current, low, require_any, simplify, supposing
 from shapeutils.geometry.many import MANY, stand_in
 from shapeutils.symbolic import Size, equal
 from shapeutils.symbolic.dim import as_atom

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from shapeutils.geometry.context import current, decide, is_made_up, maximum, minimum, simplify, supposing
+from shapeutils.context import current, decide, is_made_up, maximum, minimum, simplify, supposing
 from shapeutils.symbolic import Condition, Size, at_least, equal
 
 

@@ -6,7 +6,7 @@ The engine keeps no formula that long. So these go straight to the symbol that w
 from collections import Counter
 from collections.abc import Sequence
 
-from shapeutils.geometry.context import low, unknown
+from shapeutils.context import low, unknown
 from shapeutils.symbolic import Dim, Size
 from shapeutils.symbolic.dim import Monomial, from_terms, parts
 

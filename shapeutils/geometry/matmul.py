@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from shapeutils.context import Shape, same
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast, broadcast_dim
-from shapeutils.geometry.context import Shape, same
 from shapeutils.symbolic import Size
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from shapeutils.geometry.context import Shape, require, simplify
+from shapeutils.context import Shape, require, simplify
 from shapeutils.symbolic import Size, equal
 from shapeutils.symbolic.division import exact_quotient
 

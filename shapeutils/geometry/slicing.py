@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from shapeutils.context import ceil_div, high, is_data, low, maximum, minimum, nonzero, simplify
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import by_cases, indicator
-from shapeutils.geometry.context import ceil_div, high, is_data, low, maximum, minimum, nonzero, simplify
 from shapeutils.symbolic import Dim, Size, at_least
 from shapeutils.symbolic.dim import is_plain_form, weight
 

@@ -1,6 +1,6 @@
 """Sliding windows along one axis: convolutions, pools and their transposes."""
 
-from shapeutils.geometry.context import ceil_div, require
+from shapeutils.context import ceil_div, require
 from shapeutils.symbolic import Size, at_least
 
 

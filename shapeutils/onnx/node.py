@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 
+from shapeutils.context import Context
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.inputs import to_dim
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Context
 from shapeutils.onnx.dtypes import to_numpy_dtype
 from shapeutils.onnx.errors import raise_first
 from shapeutils.onnx.read.protos import read_tensor, read_type

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from shapeutils.analysis.result import Result
+from shapeutils.context import Context
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Context
 from shapeutils.symbolic import Condition, Facts
 from shapeutils.tensorflow.control.gates import GATES, Unreachable, is_open
 from shapeutils.types import DType, TensorType, ValueType

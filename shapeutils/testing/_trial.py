@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import onnx
 from onnx import GraphProto, ModelProto
 
-from shapeutils.checking.run_comparison import RunComparison
 from shapeutils.errors import ShapeError
 from shapeutils.extras import import_extra
+from shapeutils.onnx.compare.run_comparison import RunComparison
 from shapeutils.onnx.compare.runs import compare_runs
 from shapeutils.onnx.walk import all_graphs
 from shapeutils.testing._passes import rewritten

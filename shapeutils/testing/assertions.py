@@ -10,15 +10,15 @@ from typing_extensions import Unpack
 
 from shapeutils.algebra import ShapeLike, merge_shapes, read_shape
 from shapeutils.analysis.analysis import Analysis
-from shapeutils.checking.comparison import Comparison
 from shapeutils.checking.report import CheckReport, counted
-from shapeutils.checking.run_comparison import RunComparison
 from shapeutils.checking.runs import Feeds
 from shapeutils.checking.sizes import natural
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.onnx.compare import compare_loaded
+from shapeutils.onnx.compare.run_comparison import RunComparison
 from shapeutils.onnx.compare.runs import compare_loaded_runs
+from shapeutils.onnx.compare.verdicts import Comparison
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.check import cross_check

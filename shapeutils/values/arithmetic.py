@@ -8,8 +8,8 @@ import struct
 from collections.abc import Callable
 from typing import Any, cast
 
+from shapeutils.context import decide, high, is_data, low, maximum, may_be_huge, minimum, simplify
 from shapeutils.geometry.choice import indicator, select
-from shapeutils.geometry.context import decide, high, is_data, low, maximum, may_be_huge, minimum, simplify
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, unequal
 from shapeutils.symbolic.dim import from_terms, parts
 from shapeutils.types import DType

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, product
 from math import prod
 
+from shapeutils.context import PartialShape
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import PartialShape
 from shapeutils.symbolic import Size
 from shapeutils.values.arithmetic import choose
 from shapeutils.values.model import MAX_CONTENT, Content, Element, Tensor

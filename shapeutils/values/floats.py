@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from math import gcd, lcm
 
-from shapeutils.geometry.context import high, is_data, low, minimum, nonzero, small_enough, within_float_limit
+from shapeutils.context import high, is_data, low, minimum, nonzero, small_enough, within_float_limit
 from shapeutils.symbolic import Dim, Facts, Size
 from shapeutils.symbolic.dim import parts, remembered
 from shapeutils.symbolic.division import exact_quotient

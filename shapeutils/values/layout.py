@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import product
 
+from shapeutils.context import Shape, decide, low, require, same
 from shapeutils.geometry.axes import axis_indices, permutation, reduced
-from shapeutils.geometry.context import Shape, decide, low, require, same
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.symbolic.dim import BEYOND_INT64
 from shapeutils.symbolic.errors import Contradiction

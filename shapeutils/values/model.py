@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias, cast
 
+from shapeutils.context import PartialShape, Shape, unknown, unknown_element
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import MAX_RANK
-from shapeutils.geometry.context import PartialShape, Shape, unknown, unknown_element
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType
 

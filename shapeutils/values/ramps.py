@@ -6,7 +6,7 @@ the greatest, and then start over. A reshape keeps that true.
 
 from collections.abc import Mapping
 
-from shapeutils.geometry.context import PartialShape, is_data, low
+from shapeutils.context import PartialShape, is_data, low
 from shapeutils.geometry.slicing import range_length
 from shapeutils.symbolic import Size
 from shapeutils.values.model import Span, Tensor

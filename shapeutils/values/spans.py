@@ -11,7 +11,7 @@ from functools import partial, reduce
 from itertools import zip_longest
 from typing import Any
 
-from shapeutils.geometry.context import Message, Shape, decide, high, is_data, low, maximum, minimum, require_any
+from shapeutils.context import Message, Shape, decide, high, is_data, low, maximum, minimum, require_any
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal
 from shapeutils.types import DType
 from shapeutils.values import arithmetic

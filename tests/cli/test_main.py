@@ -95,7 +95,8 @@ def test_random_command_lines_end_in_a_status(cli):
 
 
 def test_a_fault_of_ours_is_one_line_too(cli, monkeypatch, capsys):
-    from shapeutils.cli import main, show
+    from shapeutils.cli import main
+    from shapeutils.cli.commands import show
 
     monkeypatch.setattr(show, "run", lambda args, out: 1 // 0)
     assert main(["show", "m.onnx"]) == 2

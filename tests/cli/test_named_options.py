@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shapeutils import ShapeError
-from shapeutils.cli.input_option import SIZE
-from shapeutils.cli.value_option import VALUE
+from shapeutils.cli.options.input_option import SIZE
+from shapeutils.cli.options.value_option import VALUE
 
 NAMES = ["batch", "seq", "batch size", "past + seq", "x:0", "a=b"]
 

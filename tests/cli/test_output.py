@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from shapeutils.cli.output import Output
+from shapeutils.cli.output.terminal import Output
 
 NAME = "[red]a[/]:smile:\x1b[2J\n\N{RIGHT-TO-LEFT OVERRIDE}"
 SPELLED = r"[red]a[/]:smile:\x1b[2J\n\u202e"

@@ -51,7 +51,7 @@ def test_a_failed_check_writes_nothing(cli, write, node, reason):
 )
 def test_a_wrong_result_of_the_pass_is_caught(cli, write, monkeypatch, nodes, reason):
     wrong = onnx.load(write(f"(float[batch, 2, 20] x) => (float[?, 40] y) {{ {nodes} }}", "wrong.onnx"))
-    monkeypatch.setattr("shapeutils.cli.unfreeze.unfreeze", lambda *args, **options: wrong)
+    monkeypatch.setattr("shapeutils.cli.commands.unfreeze.unfreeze", lambda *args, **options: wrong)
     status, _, err = cli("unfreeze", write(FLATTEN % "Neg (t)"), *BATCH)
     assert (status, reason in err, os.path.exists("out.onnx")) == (2, True, False)
 

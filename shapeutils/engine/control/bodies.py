@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from shapeutils.context import Context
 from shapeutils.engine.graph import Graph, Host, Pass, When
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Context
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.symbolic.dim import Atom, parts
 from shapeutils.symbolic.errors import Contradiction

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from shapeutils.context import Assumption, Clause, Context, require, unknown_element
 from shapeutils.engine.control.bodies import Body, born_since, when_all
 from shapeutils.engine.control.ranks import with_settled_ranks
 from shapeutils.engine.graph import Pass
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import Assumption, Clause, Context, require, unknown_element
 from shapeutils.symbolic import Condition, Size, equal
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 from shapeutils.values.joins import join

@@ -18,11 +18,11 @@ from functools import partial
 from math import inf
 from typing import Any, TypeAlias
 
+from shapeutils.context import Assumption, Context, current, high, low, maximum, minimum, unknown_element
 from shapeutils.engine.control.bodies import Body, born_since
 from shapeutils.engine.graph import Pass
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import Assumption, Context, current, high, low, maximum, minimum, unknown_element
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
 from shapeutils.symbolic.dim import atom_of, isolate
 from shapeutils.symbolic.errors import Contradiction

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from shapeutils.context import Clause
 from shapeutils.engine.graph import Pass
-from shapeutils.geometry.context import Clause
 from shapeutils.symbolic import Condition
 from shapeutils.symbolic.errors import Contradiction
 

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
+from shapeutils.context import current, unknown
 from shapeutils.engine.custom.tensor import Tensor, as_input, as_output, read_dims, read_dtype, read_size
 from shapeutils.engine.rules import DtypeSource
-from shapeutils.geometry.context import current, unknown
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType
 from shapeutils.values import model

@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from copy import copy
 from typing import Any, TypeVar
 
+from shapeutils.context import Context, unknown
 from shapeutils.engine.custom.call import Call
 from shapeutils.engine.rules import DtypeSource, Registry, Rule
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Context, unknown
 from shapeutils.values.model import Tensor, UnknownRank, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -9,8 +9,8 @@ from math import inf, prod
 from numbers import Real
 from typing import Any, SupportsIndex, TypeAlias
 
+from shapeutils.context import PartialShape, Shape, unknown_element
 from shapeutils.engine.inputs import to_dim
-from shapeutils.geometry.context import PartialShape, Shape, unknown_element
 from shapeutils.symbolic import Condition, Dim, Size, to_size
 from shapeutils.types import DType
 from shapeutils.values import model

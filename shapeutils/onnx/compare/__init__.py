@@ -12,16 +12,16 @@ from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import result_of
 from shapeutils.analysis.result import Result
-from shapeutils.checking.comparison import Comparison
-from shapeutils.checking.comparison.common import Common
-from shapeutils.checking.comparison.demands import Demands
-from shapeutils.checking.comparison.judge import Judge
-from shapeutils.checking.comparison.side import Side
 from shapeutils.engine.collector import collector_paused
 from shapeutils.errors import ShapeError
+from shapeutils.onnx.compare.common import Common
+from shapeutils.onnx.compare.demands import Demands
 from shapeutils.onnx.compare.inputs import Inputs
+from shapeutils.onnx.compare.judge import Judge
+from shapeutils.onnx.compare.side import Side
 from shapeutils.onnx.compare.stored import Stored
 from shapeutils.onnx.compare.validity import DeclaredShapes, false_dtypes, shape_doubts
+from shapeutils.onnx.compare.verdicts import Comparison
 from shapeutils.onnx.compare.walk import Walk
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from onnx import NodeProto
 
-from shapeutils.checking.comparison.common import Mark, Views
-from shapeutils.checking.comparison.side import Side
+from shapeutils.onnx.compare.common import Mark, Views
+from shapeutils.onnx.compare.side import Side
 from shapeutils.values.model import UNKNOWN, Tensor, Value, sizes_in
 
 

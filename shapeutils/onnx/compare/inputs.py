@@ -9,8 +9,8 @@ from typing import Any
 from onnx import ModelProto
 
 from shapeutils.analysis.result import Result
-from shapeutils.checking.comparison.judge import kind, pairs
-from shapeutils.checking.comparison.side import Demand
+from shapeutils.onnx.compare.judge import kind, pairs
+from shapeutils.onnx.compare.side import Demand
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.options import Options
 from shapeutils.symbolic import Dim, Size, equal, symbol

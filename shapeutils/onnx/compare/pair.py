@@ -10,10 +10,10 @@ import numpy as np
 from onnx import ModelProto
 
 from shapeutils.analysis.analysis import Analysis
-from shapeutils.checking.comparison.judge import pairs
 from shapeutils.checking.runs import RunError
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare import Loaded
+from shapeutils.onnx.compare.judge import pairs
 from shapeutils.onnx.runtime.closeness import TOLERANCES, Rounding, difference
 from shapeutils.onnx.runtime.dependence import Dependence
 from shapeutils.onnx.runtime.isolated import IsolatedSession

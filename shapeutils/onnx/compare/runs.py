@@ -15,13 +15,13 @@ from typing_extensions import Unpack
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.observed import bind_symbols
 from shapeutils.checking.report import sizes_text
-from shapeutils.checking.run_comparison import RunComparison
 from shapeutils.checking.runs import Feeds, RunError, run_count
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare import Loaded
 from shapeutils.onnx.compare.inputs import Inputs
 from shapeutils.onnx.compare.pair import Finding, Pair
+from shapeutils.onnx.compare.run_comparison import RunComparison
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.cases import Case, Cases

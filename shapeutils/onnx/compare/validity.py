@@ -13,11 +13,11 @@ from typing import NamedTuple
 from onnx import GraphProto, ModelProto
 
 from shapeutils.analysis.result import Result
-from shapeutils.checking.comparison.common import Common, is_implied
-from shapeutils.checking.comparison.side import Demand
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.annotations.places import places
+from shapeutils.onnx.compare.common import Common, is_implied
+from shapeutils.onnx.compare.side import Demand
 from shapeutils.onnx.read.declared import annotations_of, innermost_tensor
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.walk import all_nodes

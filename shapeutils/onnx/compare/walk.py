@@ -16,11 +16,11 @@ from dataclasses import dataclass, field, replace
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
-from shapeutils.checking.comparison.common import Mark, Views
-from shapeutils.checking.comparison.side import Demand, Side
+from shapeutils.context import Clause
 from shapeutils.engine.scope import MAX_NESTING, Scope
-from shapeutils.geometry.context import Clause
+from shapeutils.onnx.compare.common import Mark, Views
 from shapeutils.onnx.compare.copies import as_copy
+from shapeutils.onnx.compare.side import Demand, Side
 from shapeutils.onnx.compare.stored import Stored, operator_version
 from shapeutils.onnx.read.definitions import define, function_key
 from shapeutils.onnx.read.reader import versions

@@ -4,10 +4,10 @@ The runtime has kernels for Attention and RotaryEmbedding in two dtypes. Elsewhe
 them, which broadcasts and reshapes where a kernel refuses, so less is demanded there.
 """
 
+from shapeutils.context import Shape, invalid_if, require, runtime_requires_any, same, same_shape
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, invalid_if, require, runtime_requires_any, same, same_shape
 from shapeutils.geometry.reshape import missing_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.joining import concatenated

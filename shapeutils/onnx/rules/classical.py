@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from shapeutils.context import Shape, invalid_if, require, runtime_requires_any, same, unknown
 from shapeutils.engine.rules import Ints, Output, Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, invalid_if, require, runtime_requires_any, same, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size, at_least, equal

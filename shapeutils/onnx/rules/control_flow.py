@@ -2,14 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeutils.engine.control.bodies import Body, born_since, check_outputs, when_all
-from shapeutils.engine.control.branches import conditional
-from shapeutils.engine.control.loops import fixed_point
-from shapeutils.engine.graph import Pass
-from shapeutils.engine.rules import Ints, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_index, reduced
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     Context,
     is_data,
     maximum,
@@ -19,6 +12,13 @@ from shapeutils.geometry.context import (
     unknown,
     unknown_element,
 )
+from shapeutils.engine.control.bodies import Body, born_since, check_outputs, when_all
+from shapeutils.engine.control.branches import conditional
+from shapeutils.engine.control.loops import fixed_point
+from shapeutils.engine.graph import Pass
+from shapeutils.engine.rules import Ints, Outputs
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, reduced
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_single
 from shapeutils.symbolic import Dim, Size, at_least

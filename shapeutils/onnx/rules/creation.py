@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from shapeutils.context import is_data, unknown
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import is_data, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.geometry.slicing import range_length
 from shapeutils.onnx.registry import rule

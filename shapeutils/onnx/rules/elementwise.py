@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
+from shapeutils import context
+from shapeutils.context import Shape, disputed, runtime_requires_any
 from shapeutils.engine.rules import Output
-from shapeutils.geometry import context
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, disputed, runtime_requires_any
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_choice, require_single
 from shapeutils.symbolic import Dim, equal, unequal

@@ -1,7 +1,7 @@
 """Operators that set ones in a tensor of zeros."""
 
+from shapeutils.context import invalid_if, runtime_requires_any, unknown
 from shapeutils.geometry.axes import unsqueezed, with_dim
-from shapeutils.geometry.context import invalid_if, runtime_requires_any, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.operands import require_single, require_vector

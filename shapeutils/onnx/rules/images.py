@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from shapeutils.engine.rules import Ints
-from shapeutils.errors import ShapeError
-from shapeutils.geometry import window
-from shapeutils.geometry.axes import distinct_axes
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     Shape,
     invalid_if,
     is_data,
@@ -17,6 +13,10 @@ from shapeutils.geometry.context import (
     same_shape,
     unknown,
 )
+from shapeutils.engine.rules import Ints
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
+from shapeutils.geometry.axes import distinct_axes
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import expect, first_dims

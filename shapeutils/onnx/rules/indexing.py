@@ -1,9 +1,9 @@
 """Operators that read parts of a tensor by index."""
 
+from shapeutils.context import Shape, low, maximum, require, runtime_requires_any, simplify, unknown
 from shapeutils.engine.rules import Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, distinct_axes
-from shapeutils.geometry.context import Shape, low, maximum, require, runtime_requires_any, simplify, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.geometry.slicing import INT32_MAX, range_length, slice_bounds
 from shapeutils.onnx.registry import rule

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
 
-from shapeutils.engine.rules import Output, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_index, axis_indices, with_dim
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     PartialShape,
     Shape,
     ceil_div,
@@ -23,6 +20,9 @@ from shapeutils.geometry.context import (
     same,
     unknown,
 )
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, axis_indices, with_dim
 from shapeutils.geometry.many import MANY, total
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.onnx.registry import rule

@@ -3,8 +3,8 @@
 An input that is absent, or whose rank is unknown, meets every demand.
 """
 
+from shapeutils.context import PartialShape, Shape, require, require_any, runtime_requires_any, same
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import PartialShape, Shape, require, require_any, runtime_requires_any, same
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.values.model import Tensor

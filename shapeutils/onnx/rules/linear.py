@@ -1,8 +1,8 @@
 """Matrix products."""
 
+from shapeutils.context import Shape, same
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast_onto
-from shapeutils.geometry.context import Shape, same
 from shapeutils.geometry.matmul import einsum, matmul, swap_last
 from shapeutils.onnx.registry import rule
 from shapeutils.values.model import Tensor

@@ -1,10 +1,10 @@
 """Normalisations and softmaxes."""
 
+from shapeutils.context import Shape, decide, nonzero
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index
 from shapeutils.geometry.broadcast import broadcast_onto
-from shapeutils.geometry.context import Shape, decide, nonzero
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_multiple, one_of

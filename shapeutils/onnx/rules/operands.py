@@ -1,7 +1,7 @@
 """What many operators demand of a small input, such as a list of axes, or of an attribute."""
 
+from shapeutils.context import same
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import same
 from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Size
 from shapeutils.symbolic.errors import Malformed

@@ -1,9 +1,9 @@
 """Quantisation and bit packing."""
 
+from shapeutils.context import Shape, ceil_div, invalid_if
 from shapeutils.engine.rules import Ints, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, ceil_div, invalid_if
 from shapeutils.geometry.matmul import matmul
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype

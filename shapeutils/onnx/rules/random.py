@@ -1,7 +1,7 @@
 """Operators that draw random numbers."""
 
+from shapeutils.context import runtime_requires_any
 from shapeutils.engine.rules import Ints, Outputs
-from shapeutils.geometry.context import runtime_requires_any
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.operands import require_choice, require_single

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from shapeutils.context import Shape, decide, invalid_if, same_shape
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, decide, invalid_if, same_shape
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_multiple, head_size
 from shapeutils.symbolic import Size, equal

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from shapeutils.context import Shape, high, low, require_any, runtime_requires_any, unknown
 from shapeutils.engine.rules import Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import reduced
-from shapeutils.geometry.context import Shape, high, low, require_any, runtime_requires_any, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_choice, require_vector

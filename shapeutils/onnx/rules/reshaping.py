@@ -2,12 +2,7 @@
 
 import math
 
-from shapeutils.engine.rules import Ints, Output
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_index, unsqueezed, with_dim
-from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     PartialShape,
     Shape,
     disputed,
@@ -19,6 +14,11 @@ from shapeutils.geometry.context import (
     unknown,
     watch,
 )
+from shapeutils.engine.rules import Ints, Output
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, unsqueezed, with_dim
+from shapeutils.geometry.broadcast import broadcast
+from shapeutils.geometry.choice import select
 from shapeutils.geometry.reshape import cancel, count, divide_exactly, keep_count, missing_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_positive, require_vector

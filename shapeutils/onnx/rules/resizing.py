@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
+from shapeutils.context import Shape, disputed, low, unknown
 from shapeutils.engine.rules import Ints
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import distinct_axes
-from shapeutils.geometry.context import Shape, disputed, low, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import Size
 from shapeutils.symbolic.errors import Malformed

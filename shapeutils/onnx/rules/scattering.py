@@ -1,9 +1,9 @@
 """Operators that write parts of a tensor by index."""
 
+from shapeutils.context import Shape, require, same, same_shape
 from shapeutils.engine.rules import Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, require, same, same_shape
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.indexing import index_depth, require_elements_in_range
 from shapeutils.onnx.rules.operands import require_choice, require_vector

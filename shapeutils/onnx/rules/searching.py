@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
+from shapeutils.context import high, low, minimum, require, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import high, low, minimum, require, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_vector

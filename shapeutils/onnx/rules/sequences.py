@@ -1,9 +1,6 @@
 """Sequences and optionals."""
 
-from shapeutils.engine.rules import Output
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     ceil_div,
     decide,
     high,
@@ -15,6 +12,9 @@ from shapeutils.geometry.context import (
     runtime_requires_any,
     same,
 )
+from shapeutils.engine.rules import Output
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype

@@ -1,9 +1,9 @@
 """Fourier transforms, and the windows and filter banks that go with them."""
 
+from shapeutils.context import Shape, disputed, high, invalid_if, require, same, unknown
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, disputed, high, invalid_if, require, same, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype
 from shapeutils.onnx.rules.layer_operands import dims_of, has_rank, one_of

@@ -1,8 +1,8 @@
 """Losses, gradients and optimisers."""
 
+from shapeutils.context import disputed, require
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import disputed, require
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import has_rank
 from shapeutils.symbolic import at_least

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shapeutils.engine.rules import Ints, Output, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry import window
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     Shape,
     ceil_div,
     disputed,
@@ -22,6 +19,9 @@ from shapeutils.geometry.context import (
     simplify,
     unknown,
 )
+from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import (

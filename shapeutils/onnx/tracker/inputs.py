@@ -11,9 +11,9 @@ from onnx import ModelProto, ValueInfoProto
 from shapeutils.engine.inputs import Start, with_shape
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_onnx_dtype
+from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.onnx.read.protos import read_type, write_type
-from shapeutils.onnx.tracker.edits import copied
 from shapeutils.options import Options
 from shapeutils.symbolic import parse_conditions
 from shapeutils.types import ValueType

@@ -6,10 +6,10 @@ from functools import partial
 
 from onnx import ModelProto, ValueInfoProto
 
+from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.onnx.read.declared import Annotations, annotations_of
 from shapeutils.onnx.read.protos import read_type, write_type
-from shapeutils.onnx.tracker.journal import Journal
 from shapeutils.values.model import Tensor, to_type
 
 

@@ -11,17 +11,17 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, defs, helpe
 from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import Analysis
-from shapeutils.analysis.edited.names import SymbolNames
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ModelError
 from shapeutils.onnx.annotations.writer import annotate
+from shapeutils.onnx.edit import edits, inlining
+from shapeutils.onnx.edit.edits import copied
+from shapeutils.onnx.edit.graphs import Block, Slot
 from shapeutils.onnx.read.protos import read_tensor, text, write_type
-from shapeutils.onnx.tracker import edits, inlining
-from shapeutils.onnx.tracker.blocks import Block, Slot
-from shapeutils.onnx.tracker.edits import copied
-from shapeutils.onnx.tracker.follower import Follower
+from shapeutils.onnx.tracker.inference import Follower
 from shapeutils.onnx.tracker.inputs import Inputs, declaration
+from shapeutils.onnx.tracker.symbol_names import SymbolNames
 from shapeutils.options import Options
 from shapeutils.values.model import to_type
 

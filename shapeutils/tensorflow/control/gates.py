@@ -11,11 +11,11 @@ from contextlib import nullcontext
 from functools import cache, reduce
 from typing import NamedTuple, TypeAlias
 
+from shapeutils.context import current, high, low, maximum, require, unknown_element
 from shapeutils.engine.graph import Host, Operator
 from shapeutils.engine.scope import LimitReached
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import current, high, low, maximum, require, unknown_element
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed
 from shapeutils.tensorflow.graph.operators import Typed

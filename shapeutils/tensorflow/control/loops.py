@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
+from shapeutils.context import Context, maximum, minimum
 from shapeutils.engine.control.bodies import Body, check_outputs
 from shapeutils.engine.control.loops import Invariant, fixed_point
 from shapeutils.engine.graph import Graph, Host, Pass
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import Context, maximum, minimum
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least
 from shapeutils.symbolic.simplify import spread
 from shapeutils.tensorflow.control.gates import is_readable, single

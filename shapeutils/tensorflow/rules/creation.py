@@ -1,9 +1,9 @@
 """Operators that make a tensor from sizes, or sizes from a tensor."""
 
+from shapeutils.context import Shape, high, is_data, low, require, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import axis_index
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, high, is_data, low, require, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.geometry.slicing import range_length
 from shapeutils.symbolic import Dim, Size, at_least

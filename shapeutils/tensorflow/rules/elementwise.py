@@ -4,10 +4,10 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
 
+from shapeutils.context import Shape, current, decide, same, same_shape, supposing
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, current, decide, same, same_shape, supposing
 from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Size, at_least, equal, unequal
 from shapeutils.tensorflow.registry import rule

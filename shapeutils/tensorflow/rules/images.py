@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from shapeutils.context import Shape, low, same
 from shapeutils.engine.rules import Output
-from shapeutils.geometry.context import Shape, low, same
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import rule

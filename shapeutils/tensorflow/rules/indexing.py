@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from shapeutils.context import Shape, high, is_data, low, require, same_shape, simplify, unknown
 from shapeutils.engine.rules import Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, axis_indices
 from shapeutils.geometry.choice import select
-from shapeutils.geometry.context import Shape, high, is_data, low, require, same_shape, simplify, unknown
 from shapeutils.geometry.slicing import INT32_MAX, range_length, slice_bounds
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.tensorflow.registry import rule

@@ -2,10 +2,10 @@
 
 from functools import reduce
 
+from shapeutils.context import low, maximum, require, same, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced, unsqueezed, with_dim
-from shapeutils.geometry.context import low, maximum, require, same, unknown
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.symbolic import at_least
 from shapeutils.tensorflow.registry import rule

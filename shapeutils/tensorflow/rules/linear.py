@@ -1,9 +1,9 @@
 """Matrix products, linear algebra and Fourier transforms."""
 
+from shapeutils.context import Shape, maximum, minimum, nonzero, same, same_shape
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, maximum, minimum, nonzero, same, same_shape
 from shapeutils.geometry.matmul import einsum, matmul, swap_last
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import rule

@@ -6,8 +6,8 @@ items if not, and fails if there are none; so the first write may fill in the di
 A TensorArray's `Seq` travels on its flow.
 """
 
+from shapeutils.context import PartialShape, low, maximum, same, unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.geometry.context import PartialShape, low, maximum, same, unknown
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import container_rule
 from shapeutils.types import DType

@@ -1,8 +1,8 @@
 """Operators that decode and encode images and sound, and that take sound to its spectrum."""
 
+from shapeutils.context import Shape, maximum, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, maximum, unknown
 from shapeutils.geometry.window import positions
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import rule

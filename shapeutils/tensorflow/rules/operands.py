@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from shapeutils.context import Shape, require
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, require
 from shapeutils.symbolic import Size, at_least
 from shapeutils.values.model import Tensor
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from shapeutils.context import PartialShape, Shape, unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.geometry.context import PartialShape, Shape, unknown
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.operands import counted

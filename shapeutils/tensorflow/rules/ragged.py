@@ -1,7 +1,7 @@
 """Ragged tensors, which travel as their values and, for each ragged axis, the positions at which rows start."""
 
+from shapeutils.context import Shape, low, unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.geometry.context import Shape, low, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import rule

@@ -1,7 +1,7 @@
 """Fused recurrent cells, and the CTC loss and decoders that read their output."""
 
+from shapeutils.context import Shape, same, same_shape, unknown, unknown_element
 from shapeutils.engine.rules import Outputs
-from shapeutils.geometry.context import Shape, same, same_shape, unknown, unknown_element
 from shapeutils.symbolic import Size
 from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.sparse import sparse

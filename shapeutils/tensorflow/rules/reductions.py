@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from shapeutils.context import Shape, same, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import reduced
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, same, unknown
 from shapeutils.tensorflow.registry import rule
 from shapeutils.values import arithmetic
 from shapeutils.values.folding import Operation, reduced_by

@@ -3,10 +3,7 @@
 import re
 from collections import Counter
 
-from shapeutils.engine.rules import Ints, Output
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.axes import axis_indices, unsqueezed
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     PartialShape,
     Shape,
     low,
@@ -17,6 +14,9 @@ from shapeutils.geometry.context import (
     same,
     unknown,
 )
+from shapeutils.engine.rules import Ints, Output
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.axes import axis_indices, unsqueezed
 from shapeutils.geometry.reshape import count, keep_count, missing_dim
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.tensorflow.registry import rule

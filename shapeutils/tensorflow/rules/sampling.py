@@ -1,7 +1,7 @@
 """Operators that draw random numbers."""
 
+from shapeutils.context import Shape, unknown
 from shapeutils.engine.rules import Outputs
-from shapeutils.geometry.context import Shape, unknown
 from shapeutils.tensorflow.registry import rule
 from shapeutils.values.model import Tensor
 

@@ -2,9 +2,9 @@
 
 from itertools import product
 
+from shapeutils.context import Shape, low, minimum, require, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, low, minimum, require, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Size, at_least
 from shapeutils.tensorflow.registry import rule

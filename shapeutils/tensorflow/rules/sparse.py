@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from shapeutils.context import Shape, low, maximum, minimum, unknown, unknown_element
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import axis_index, reduced, with_dim
-from shapeutils.geometry.context import Shape, low, maximum, minimum, unknown, unknown_element
 from shapeutils.geometry.matmul import swap_last
 from shapeutils.geometry.reshape import count
 from shapeutils.symbolic import Size

@@ -1,8 +1,8 @@
 """Operators on text that change the shape. Those that keep it are among the elementwise ones."""
 
+from shapeutils.context import Shape, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.operands import of_least_rank

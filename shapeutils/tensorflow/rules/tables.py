@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shapeutils.context import PartialShape, unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.geometry.context import PartialShape, unknown
 from shapeutils.tensorflow.registry import container_rule
 from shapeutils.tensorflow.rules.operands import of_least_rank
 from shapeutils.values.model import UNKNOWN, Map, Tensor, Value

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from shapeutils.context import PartialShape, unknown
 from shapeutils.engine.rules import Output
-from shapeutils.geometry.context import PartialShape, unknown
 from shapeutils.tensorflow.registry import container_rule, rule
 from shapeutils.tensorflow.rules.indexing import gather_nd, gathered
 from shapeutils.values.model import INFERRED, Opt, Tensor, Value, vector

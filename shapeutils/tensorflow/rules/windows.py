@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from shapeutils.context import Shape, maximum, nonzero, require, same, unknown
 from shapeutils.engine.rules import Ints, Output, Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, maximum, nonzero, require, same, unknown
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.geometry.window import extent, positions, same_positions
 from shapeutils.symbolic import Dim, Size, at_least

@@ -1,8 +1,6 @@
 """Multi-head attention, with the position biases and the packing of tokens that go with it."""
 
-from shapeutils.engine.rules import Ints, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     Shape,
     is_data,
     require_any,
@@ -11,6 +9,8 @@ from shapeutils.geometry.context import (
     same_shape,
     unknown,
 )
+from shapeutils.engine.rules import Ints, Outputs
+from shapeutils.errors import ShapeError
 from shapeutils.geometry.reshape import divide_exactly
 from shapeutils.onnx.rules.layer_operands import (
     expect,

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shapeutils.context import Shape, ceil_div, same
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.context import Shape, ceil_div, same
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.elementwise import as_dtype

@@ -1,7 +1,7 @@
 """Searches for the next tokens. The runtime makes the inputs of their decoder graphs, so those are not inferred."""
 
+from shapeutils.context import unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.geometry.context import unknown
 from shapeutils.onnx.rules.layer_operands import expect, expect_count
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.symbolic import Size

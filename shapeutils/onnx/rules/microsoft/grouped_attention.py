@@ -1,8 +1,6 @@
 """Attention in which query heads share key and value heads: with a growing, a fixed, a paged or a sparse cache."""
 
-from shapeutils.engine.rules import Output, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     Shape,
     ceil_div,
     is_data,
@@ -12,6 +10,8 @@ from shapeutils.geometry.context import (
     runtime_requires_any,
     unknown,
 )
+from shapeutils.engine.rules import Output, Outputs
+from shapeutils.errors import ShapeError
 from shapeutils.onnx.rules.layer_operands import (
     dims_of,
     expect,

@@ -1,9 +1,9 @@
 """Operators that pick, join and search for elements, most of them older forms of standard ones."""
 
+from shapeutils.context import Shape, ceil_div, low, maximum, unknown
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import Shape, ceil_div, low, maximum, unknown
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules import creation, indexing, joining, reshaping, searching
 from shapeutils.onnx.rules.elementwise import as_dtype

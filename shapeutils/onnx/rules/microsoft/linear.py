@@ -1,9 +1,9 @@
 """Fused and quantised matrix products, and other linear maps."""
 
+from shapeutils.context import Shape, ceil_div, decide, runtime_requires_any, same
 from shapeutils.engine.rules import Ints, Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import reduced, with_dim
-from shapeutils.geometry.context import Shape, ceil_div, decide, runtime_requires_any, same
 from shapeutils.geometry.matmul import matmul, swap_last
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.rules.elementwise import as_dtype

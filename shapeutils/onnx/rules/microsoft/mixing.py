@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shapeutils.context import Shape, runtime_requires_any, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, runtime_requires_any, unknown
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_count, has_rank, head_size, one_of
 from shapeutils.onnx.rules.microsoft.domains import contrib

@@ -1,8 +1,8 @@
 """Normalisations, with the sums and embeddings that are fused into them."""
 
+from shapeutils.context import Shape, require_any, same, same_shape
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, require_any, same, same_shape
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import expect, expect_multiple, has_rank, one_of

@@ -1,8 +1,8 @@
 """Operators that carry a state of fixed size along a sequence."""
 
+from shapeutils.context import Shape, same, same_shape, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, same, same_shape, unknown
 from shapeutils.geometry.matmul import swap_last
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule

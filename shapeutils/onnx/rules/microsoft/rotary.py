@@ -1,8 +1,8 @@
 """Rotary position embeddings. The input is [batch, length, width] or [batch, heads, length, head]."""
 
+from shapeutils.context import Shape, require, runtime_requires_any
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
-from shapeutils.geometry.context import Shape, require, runtime_requires_any
 from shapeutils.onnx.rules.attention import expect_rotary_tables
 from shapeutils.onnx.rules.layer_operands import expect, expect_multiple, has_rank, head_size
 from shapeutils.onnx.rules.microsoft.domains import contrib

@@ -1,8 +1,8 @@
 """Operators on words and token ids."""
 
+from shapeutils.context import Shape, nonzero, require, runtime_requires_any, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.geometry.axes import with_dim
-from shapeutils.geometry.context import Shape, nonzero, require, runtime_requires_any, unknown
 from shapeutils.onnx.rules.layer_operands import expect, first_dims, has_rank, runtime_expects, runtime_expects_offsets
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.symbolic import at_least

@@ -4,11 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from shapeutils.engine.rules import Ints, Output, Outputs
-from shapeutils.errors import ShapeError
-from shapeutils.geometry import window
-from shapeutils.geometry.axes import axis_index, with_dim
-from shapeutils.geometry.context import (
+from shapeutils.context import (
     PartialShape,
     Shape,
     ceil_div,
@@ -17,6 +13,10 @@ from shapeutils.geometry.context import (
     same_shape,
     unknown,
 )
+from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.errors import ShapeError
+from shapeutils.geometry import window
+from shapeutils.geometry.axes import axis_index, with_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.images import grid_sample, roi_align
 from shapeutils.onnx.rules.layer_operands import expect_unless_empty, one_of, runtime_expects

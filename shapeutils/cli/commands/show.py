@@ -1,0 +1,132 @@
+"""Print a model's inputs and outputs, and what it requires of their sizes."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.contents import Contents, contents_text
+from shapeutils.checking.elements import fixed_contents
+from shapeutils.checking.observed import names_in
+from shapeutils.cli.options.common import TENSORFLOW_FILES, add_json, add_model
+from shapeutils.cli.options.subject import Subject, open_subject
+from shapeutils.cli.output.cases import cases_of, print_cases
+from shapeutils.cli.output.computed import computed_by_graph
+from shapeutils.cli.output.describe import as_json, contents_as_json, in_words, meanings
+from shapeutils.cli.output.findings import (
+    LISTED,
+    constraint_as_json,
+    constraint_row,
+    fields,
+    origin,
+    print_conditions,
+    print_problems,
+    print_types,
+)
+from shapeutils.cli.output.refusal import print_refusal, refusal_of
+from shapeutils.cli.output.requirements import requirement_rows, sizes_as_json
+from shapeutils.cli.output.terminal import Output, Status
+from shapeutils.symbolic import Dim
+from shapeutils.types import ValueType
+
+_CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime differ", "gap": "could not be inferred"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser, also=TENSORFLOW_FILES)
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="every value with its known contents, in subgraphs too, and no list cut short",
+    )
+    add_json(parser)
+
+
+def run(args: Namespace, out: Output) -> Status:
+    subject = open_subject(args)
+    analysis, refusal = subject.analyze(), refusal_of(subject)
+    if args.json:
+        values = _all_values(subject, analysis) if args.all else {}
+        out.json(_summary(subject, analysis, args.all) | {"refused": refusal and refusal.as_json()} | values)
+    else:
+        _print(subject, analysis, out, args.all)
+        print_refusal(refusal, out)
+    return Status.FINDING if analysis.problems or refusal else Status.FINE
+
+
+def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) -> None:
+    meant, limit = meanings(subject.model), None if everything else LISTED
+
+    def row(name: str, type_: ValueType, contents: Contents | None, *notes: str) -> tuple[str, str, str]:
+        phrases = filter(None, [*in_words(type_, meant.get(name, {})), *notes])
+        return name, _with_contents(type_, contents), "; ".join(phrases)
+
+    fixed = fixed_contents(analysis)
+    inputs = [row(name, type_, fixed.get(name)) for name, type_ in analysis.inputs.items()]
+    print_types("Inputs", [cells for cells in inputs if cells[0] not in analysis.defaults], out, everything, None)
+    print_types("Inputs with a default", [c for c in inputs if c[0] in analysis.defaults], out, everything, limit)
+    unverified = dict.fromkeys(analysis.unverified, "unverified: the file's declaration is not proved")
+    outputs = [row(name, type_, None, unverified.get(name, "")) for name, type_ in analysis.outputs.items()]
+    print_types("Outputs", outputs, out, everything, None)
+    print_conditions("Requires", requirement_rows(analysis), out, limit)
+    print_conditions("Requires in some runs", map(constraint_row, analysis.branch_requirements), out, limit)
+    print_conditions("Assumes", map(constraint_row, analysis.assumptions), out, limit)
+    for path, values in computed_by_graph(analysis, subject.model).items() if everything else ():
+        title = "Values" + "".join(f" in {name} of {owner!r}" for owner, name in reversed(path))
+        out.table(title, [(v.name, _with_contents(v.type, v.contents), origin(v.node, v.op)) for v in values])
+    shown = set().union(*map(names_in, analysis.outputs.values()), *(item.names for item in analysis.assumptions))
+    unknowns = [item for item in analysis.unknowns if everything or item.name in shown]
+    rows = [(_bounded(u.name, u.low, u.high), _CAUSES[u.cause], origin(u.node, u.op)) for u in unknowns]
+    out.table("Unknown sizes", rows, ("cyan", "", "dim"), limit)
+    print_cases(cases_of(subject, analysis, {item.name for item in unknowns}, analysis.outputs), out, limit)
+    print_problems(analysis.problems, out, limit)
+
+
+def _with_contents(type_: ValueType, contents: Contents | None) -> str:
+    return str(type_) if contents is None else f"{type_} = {contents_text(contents)}"
+
+
+def _bounded(name: str, low: object, high: object) -> str:
+    """The bounds that say something: no size is below 0, and no element below the least int64."""
+    has_low = low not in (0, -(2**63))
+    if high is None:
+        return f"{name} >= {low}" if has_low else name
+    return f"{low} <= {name} <= {high}" if has_low else f"{name} <= {high}"
+
+
+def _summary(subject: Subject, analysis: Analysis, everything: bool) -> dict[str, Any]:
+    meant = meanings(subject.model)
+    contents = {name: analysis.contents(name) for name in analysis.outputs if name in analysis}
+    contents |= fixed_contents(analysis)
+    mentioned = {name for known in contents.values() for x in known or () if isinstance(x, Dim) for name in x.names}
+    unknowns = [item for item in analysis.unknowns if everything or item.in_types or item.name in mentioned]
+    cases = cases_of(subject, analysis, {item.name for item in unknowns}, analysis.outputs)
+
+    def value(name: str, type_: ValueType, **flags: bool) -> dict[str, Any]:
+        return {"name": name, **as_json(type_), **contents_as_json(contents.get(name)), **flags, **meant.get(name, {})}
+
+    return {
+        "inputs": [value(name, t, has_default=name in analysis.defaults) for name, t in analysis.inputs.items()],
+        "outputs": [value(name, t, unverified=name in analysis.unverified) for name, t in analysis.outputs.items()],
+        "sizes": sizes_as_json(analysis),
+        "requirements": list(map(constraint_as_json, analysis.requirements)),
+        "branch_requirements": [
+            constraint_as_json(item) | {"when": item.when} for item in analysis.branch_requirements
+        ],
+        "assumptions": list(map(constraint_as_json, analysis.assumptions)),
+        "unknowns": [fields(item, "name", "cause", "low", "high", "node", "op", "in_types") for item in unknowns],
+        "cases": {name: [case.as_json() for case in own] for name, own in cases.items()},
+        "problems": [{"text": str(item), **fields(item, "kind", "node", "op")} for item in analysis.problems],
+    }
+
+
+def _all_values(subject: Subject, analysis: Analysis) -> dict[str, Any]:
+    graphs = {
+        path: [{**fields(v, "name", "node", "op"), **as_json(v.type), **contents_as_json(v.contents)} for v in values]
+        for path, values in computed_by_graph(analysis, subject.model).items()
+    }
+    return {
+        "values": graphs.pop(()),
+        "subgraphs": [{"path": path, "values": values} for path, values in graphs.items()],
+    }

@@ -1,0 +1,1 @@
+"""What the commands take: options, and the model that they name."""

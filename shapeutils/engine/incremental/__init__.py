@@ -1,1 +1,0 @@
-"""Inference that follows edits to a graph."""

@@ -1,0 +1,1 @@
+"""The one editor of ONNX models. It infers nothing."""

@@ -1,0 +1,153 @@
+"""Hands the changes in a journal on to the engine, when someone asks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+
+from onnx import ModelProto, ValueInfoProto
+
+from shapeutils.analysis.result import Result
+from shapeutils.engine.collector import collector_paused
+from shapeutils.engine.findings import Problem
+from shapeutils.engine.inputs import Start
+from shapeutils.engine.scope import Scope
+from shapeutils.errors import ModelError
+from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
+from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
+from shapeutils.onnx.edit.graphs import Block
+from shapeutils.onnx.edit.journal import Journal, refill
+from shapeutils.onnx.edit.lookup import Lookup
+from shapeutils.onnx.edit.wiring import WiredGraph, by_order
+from shapeutils.onnx.inference import Prepared, prepare
+from shapeutils.onnx.read.declared import Annotations
+from shapeutils.onnx.read.names import name_clashes
+from shapeutils.onnx.read.protos import read_sparse, read_type
+from shapeutils.onnx.tracker.counts import Census
+from shapeutils.onnx.tracker.incremental import Incremental
+from shapeutils.onnx.tracker.inputs import Inputs
+from shapeutils.onnx.tracker.outdating import drop_outdated_shapes
+from shapeutils.onnx.tracker.result import EditedResult, Tracking
+from shapeutils.onnx.tracker.symbol_names import SymbolNames
+from shapeutils.options import Options
+from shapeutils.values.model import Value
+
+
+class Follower:
+    """It is also the `File` of the results that it gives."""
+
+    def __init__(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None) -> None:
+        """`options` are a caller's own, all of which must apply."""
+        self.model, self.inputs, self.names = model, inputs, names
+        with collector_paused(len(model.graph.node)):
+            prepared = self._prepare_again() if options is None else prepare(model, **options)
+        self._begin(prepared)
+        if self._tracking and prepared.reader.source.needs_weights(self._tracking.engine.scope):
+            self._begin(prepared.with_weights())
+
+    def _begin(self, prepared: Prepared) -> None:
+        self._reader = prepared.reader
+        self._start: tuple[Start, frozenset[str]] | None = prepared.start, prepared.defaults
+        with collector_paused(prepared.graph.size):
+            self._main = main = Block(self.model.graph, nodes=prepared.graph.nodes)
+            if missing := [name for name in main.outputs if not main.defines(name)]:
+                raise ModelError(f"the graph output {min(missing)!r} is not defined")
+            self.journal = Journal(Lookup(main), self.names)
+            self._graph = WiredGraph(main.entries, main.outputs, prepared.graph.constants)
+        with collector_paused(len(main.entries) + len(self.journal.lookup.inner)):
+            self._tracking: Tracking | None = self._track()
+        self._inferred = self.journal.version
+        self._result: Result | None = None
+
+    def _prepare_again(self) -> Prepared:
+        """With the inputs as the caller declared them, and the options that apply to those."""
+        graph = self.model.graph
+        written = list(graph.input)
+        declared = self.inputs.as_declared(written)
+        options = self.inputs.applicable(declared, {t.name for t in graph.initializer}, self.model.ir_version)
+        refill(graph.input, declared)
+        prepared = prepare(self.model, **options)
+        refill(graph.input, written)
+        return prepared
+
+    def _track(self) -> Tracking:
+        engine, lookup = Incremental(self._main, self._graph, self.start()), self.journal.lookup
+        return Tracking(engine, Census(engine, self._main), self.names, lookup, self)
+
+    def declared_outputs(self) -> dict[str, Value]:
+        return {info.name: read_type(info.type) for info in self.model.graph.output}
+
+    def annotated(self, root: Scope) -> list[tuple[Value, Value]]:
+        return named_by_the_file(root, self.model.graph)
+
+    def problems(self, result: Result) -> Iterable[Problem]:
+        clashes = name_clashes(self.model) if result.root.children or result.root.calls else ()
+        return [*clashes, *stale_annotations(result, self.model.graph, self.model.functions)]
+
+    def start(self) -> Start:
+        if self._start is None:
+            self._start = self.inputs.start(self.model.graph.input, self._main.initializers, self.model.ir_version)
+            self._main.redefined.update(self._main.inputs)
+        return self._start[0]
+
+    def read_inputs_again(self) -> None:
+        self.journal.undo.append(partial(setattr, self, "_start", None))
+        self._start = None
+        self.start()
+
+    def set_input(self, info: ValueInfoProto) -> None:
+        is_new = info.name not in self._main.inputs
+        if not is_new:
+            drop_outdated_shapes(self.model, self.journal, info, self._resting_on_the_file())
+        self.journal.undo += [partial(setattr, self, "_start", None), self.inputs.declare(info)]
+        self.journal.set_item(self._main, "input", info.name, info)
+        engine = self._tracking.engine if self._tracking else None
+        if is_new and engine and self._start and engine.start is self._start[0]:
+            sizes = self.inputs.extend(engine.start, info, engine.scope.context.symbols.taken)
+            if sizes is not None:
+                engine.add_input(info.name, sizes)
+                return
+        self.read_inputs_again()
+
+    def _resting_on_the_file(self) -> set[str] | None:
+        """The labels of the nodes that have no rule; None if all annotations are trusted."""
+        if self._reader.trusts:
+            return None
+        self.infer()
+        assert self._tracking
+        return {problem.node for problem in self._tracking.engine.problems if problem.kind == "no-rule"}
+
+    def result(self) -> Result:
+        self.infer()
+        if self._result is None:
+            assert self._tracking and self._start
+            self._result = EditedResult(self._tracking, self._start[1], assumed_for_fused_targets)
+        return self._result
+
+    def infer(self, *, thorough: bool = False) -> None:
+        """If this raises, the engine is dropped, and the next call starts a new one."""
+        is_current = self._tracking and self._inferred == self.journal.version
+        if is_current and not (thorough and self._tracking and self._tracking.engine.has_unchecked_assumptions):
+            return
+        start, self._result = self.start(), None
+        self._read_changes(start)
+        tracking, self._tracking = self._tracking, None
+        if tracking:
+            if start is not tracking.engine.start:
+                tracking.engine.set_inputs(start)
+            tracking.engine.update(thorough=thorough)
+        self._tracking, self._inferred = tracking or self._track(), self.journal.version
+
+    def _read_changes(self, start: Start) -> None:
+        main, constants = self._main, self._graph.constants
+        for name in main.redefined:
+            if name in main.initializers and name not in start.inputs:
+                constants[name] = self._reader.source.tensor(main.initializers[name])
+            elif name in main.sparse and name not in start.inputs:
+                constants[name] = read_sparse(main.sparse[name])
+            else:
+                constants.pop(name, None)
+        if slots := sorted(main.edited, key=by_order):
+            self._reader.source.annotations = Annotations(self.model.graph, start, self.model.graph.input)
+            for slot, node in zip(slots, self._reader.nodes([slot.proto for slot in slots], self.model.graph)):
+                slot.node = node

@@ -1,0 +1,220 @@
+"""A `Result` whose made-up symbols have lasting names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from shapeutils.analysis.final_types import FinalTypes
+from shapeutils.analysis.result import Result
+from shapeutils.context import Clause
+from shapeutils.engine.findings import Problem
+from shapeutils.engine.scope import GraphPath, Scope, Site
+from shapeutils.engine.trust import Trusting
+from shapeutils.onnx.tracker.counts import Census
+from shapeutils.onnx.tracker.incremental import Incremental
+from shapeutils.onnx.tracker.symbol_names import Meaning, SymbolNames, ValueId
+from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.values.model import Value
+
+
+class Lineage(Protocol):
+    """What values are computed from, as the framework's graph tells."""
+
+    def sources(self, value: ValueId) -> Iterable[ValueId]:
+        """The values on which this one depends directly."""
+
+    def computation(self, value: ValueId, *, is_repeatable: bool) -> Meaning:
+        """That of the node that computes a value. Repeatable nodes that are written alike have the same."""
+
+
+class File(Protocol):
+    """What the model says besides its nodes, as it is now."""
+
+    def declared_outputs(self) -> Mapping[str, Value]:
+        """As for `Result`, and so is the next."""
+
+    def annotated(self, root: Scope) -> Sequence[tuple[Value, Value]]: ...
+
+    def problems(self, result: Result) -> Iterable[Problem]:
+        """Those that belong to no node's inference."""
+
+
+@dataclass
+class Tracking:
+    """What lasts from one result to the next."""
+
+    engine: Incremental
+    census: Census
+    names: SymbolNames
+    lineage: Lineage
+    file: File
+
+
+class EditedResult(Result):
+    def __init__(
+        self, tracking: Tracking, defaults: frozenset[str], assumed_for_writing: Callable[[Result], Iterable[Clause]]
+    ) -> None:
+        engine = tracking.engine
+        root = engine.scope if engine.is_one_pass else engine.start.run(engine.scope.graph)
+        super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
+        del self.declared_outputs
+        self._tracking, self._is_incremental = tracking, root is engine.scope
+
+    @cached_property
+    def declared_outputs(self) -> Mapping[str, Value]:  # type: ignore[override]
+        return self._tracking.file.declared_outputs()
+
+    @cached_property
+    def final(self) -> FinalTypes:
+        return _LastingTypes(self.root, self._tracking)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        found = self._tracking.engine.problems if self._is_incremental else self.root.problems
+        return [*found, *self._tracking.file.problems(self)]
+
+    def has(self, name: object) -> bool:
+        return name in self.root.values or self._only_scope(name) is not None
+
+    def owner(self, name: str) -> Scope:
+        return self.root if name in self.root.values else self._only_scope(name) or super().owner(name)
+
+    def _only_scope(self, name: Any) -> Scope | None:
+        if not self._is_incremental:
+            return self.inner.get(name)
+        scopes = self._tracking.census.scopes(name)
+        return scopes[0] if len(scopes) == 1 else None
+
+
+class _LastingTypes(FinalTypes):
+    """Names a symbol when it is first shown. The very first names are those of a fresh analysis."""
+
+    def __init__(self, root: Scope, tracking: Tracking) -> None:
+        super().__init__(root, {})
+        del self.names
+        self._tracking = tracking
+        self._is_incremental = root is tracking.engine.scope
+        self._public: dict[str, str] = {}
+
+    def _name_symbols(self, *_: object) -> None:
+        """Left until `_name`."""
+
+    @cached_property
+    def _fresh(self) -> FinalTypes:
+        file = self._tracking.file
+        return FinalTypes(self._root, file.declared_outputs(), file.annotated(self._root))
+
+    @cached_property
+    def names(self) -> dict[str, str]:  # type: ignore[override]
+        return {name: self._name(name) for name in self._fresh.names}
+
+    @cached_property
+    def content_names(self) -> dict[str, str]:
+        return {name: self._name(name) for name in self._fresh.content_names}
+
+    @cached_property
+    def element_names(self) -> dict[str, str]:
+        """Those that a caller may have seen, each under its own name."""
+        self._name_first()
+        return {name: name for name in self._tracking.names.elements if name not in self._symbols.taken}
+
+    @cached_property
+    def _places(self) -> Counter[Dim]:
+        return self._tracking.census.places() if self._is_incremental else self._fresh._places
+
+    def renamed(self, size: Size) -> Size:
+        made_up = [name for name in getattr(size, "names", ()) if name in self._symbols.origins]
+        if not made_up or isinstance(size, int):
+            return size
+        return size.evaluate({name: symbol(self._name(name)) for name in sorted(made_up, key=lambda n: (len(n), n))})
+
+    def element(self, element: Size) -> Size | None:
+        simple = self.simplified(element)
+        return None if isinstance(simple, Dim) and self._is_lone(simple) else self.renamed(simple)
+
+    def internal_name(self, name: str) -> str | None:
+        self._name_first()
+        names, origins = self._tracking.names, self._symbols.origins
+        if name not in names.holders:
+            return None
+        for candidates in [names.holders[name]], origins:
+            for candidate in candidates:
+                if candidate in origins and names.get(self._meaning(candidate)) == name:
+                    return candidate
+        return None
+
+    def _name_first(self) -> None:
+        if not self._tracking.names.holders and self._symbols.origins:
+            for old, new in (self._fresh.names | self._fresh.content_names).items():
+                self._give(old, new, self._meaning(old))
+
+    def _name(self, internal: str) -> str:
+        if internal not in self._public:
+            self._name_first()
+            names, meaning, taken = self._tracking.names, self._meaning(internal), self._symbols.taken
+            name = names.get(meaning)
+            if name is None or name in taken:
+                name = names.unused("value" if internal in self._symbols.elements else "unk", taken)
+                self._give(internal, name, meaning)
+            names.holders[name], self._public[internal] = internal, name
+        return self._public[internal]
+
+    def _give(self, internal: str, name: str, meaning: Meaning) -> None:
+        names = self._tracking.names
+        names.give(name, meaning, self._tracking.lineage.sources)
+        names.holders[name] = internal
+        if internal in self._symbols.elements:
+            names.elements.append(name)
+
+    def _meaning(self, name: str) -> Meaning:
+        site = _outside_functions(self._symbols.origins[name].site)
+        if site is None:
+            return self._meaning_in_inputs(name)
+        scope, node, _ = site
+        is_repeatable = not (node.operator.random or node.operator.has_graphs)
+        key, sources = self._tracking.lineage.computation((_path(scope), node.key), is_repeatable=is_repeatable)
+        role: Hashable = _place_in(name, [scope.values.get(output) for output in node.outputs])
+        if role is None:
+            origins = self._symbols.origins
+            around = self._tracking.engine.born_with[name] if self._is_incremental else origins
+            siblings = [other for other in around if _outside_functions(origins[other].site) is site]
+            role = siblings.index(name), len(siblings)
+        return Meaning((key, role, name in self._symbols.elements), sources)
+
+    def _meaning_in_inputs(self, name: str) -> Meaning:
+        for holder in reversed(self._root.graph.inputs):
+            if place := _place_in(name, [self._root.values[holder]]):
+                return Meaning((holder, place, True), [((), holder)])
+        return Meaning(name, [((), holder) for holder in self._root.graph.inputs])
+
+
+def _outside_functions(site: Site | None) -> Site | None:
+    """The node of the model's own graphs at which a symbol was made up."""
+    while site is not None and site.scope.in_function:
+        site = site.scope.caller
+    return site
+
+
+def _path(scope: Scope) -> GraphPath:
+    caller = scope.caller
+    if caller is None:
+        return ()
+    operator = caller.node.operator
+    graphs = getattr(operator.operator if isinstance(operator, Trusting) else operator, "graphs", {})
+    attribute = next(name for name, (graph, *_) in graphs.items() if graph is scope.graph)
+    return *_path(caller.scope), (caller.node.key, attribute)
+
+
+def _place_in(name: str, values: list[Value | None]) -> tuple[int, str, int] | None:
+    """The first value, field and index at which a symbol stands by itself."""
+    size = symbol(name)
+    for position, value in enumerate(values):
+        fields = {field: getattr(value, field, None) or () for field in ("dims", "content")}
+        for field, sizes in {**fields, "length": (getattr(value, "length", None),)}.items():
+            if size in sizes:
+                return position, field, sizes.index(size)
+    return None
