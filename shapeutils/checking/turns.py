@@ -164,7 +164,11 @@ class SizePlan:
         """Sizes that meet the first goal, and the others as far as they can."""
         with suppress(ShapeError):
             sizes = self._choose(goals)
-            if all(_meets(sizes, goal) for goal in goals[:1]) and self._is_usable(sizes):
+            # An empty batch meets many a requirement, but it is no ordinary way to reach a goal about other sizes.
+            aimed_at = _names([condition for goal in goals if _meets(sizes, goal) for condition in goal])
+            emptied = [name for name in self._free if self._plain[name] and not sizes[name] and name not in aimed_at]
+            is_reached = all(_meets(sizes, goal) for goal in goals[:1])
+            if is_reached and all(map(self._is_cache, emptied)) and self._is_usable(sizes):
                 return sizes
         return None
 

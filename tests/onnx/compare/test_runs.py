@@ -263,3 +263,12 @@ def test_the_assertion_takes_a_pass():
     assert assert_rewrite_keeps_values(model("(float[n] a, float[n] b) => (y) { y = Add (a, b) }"), swap).runs >= 4
     with pytest.raises(AssertionError, match="output 'y' differs at n=1"):
         assert_rewrite_keeps_values(model("(float[n] a, float[n] b) => (y) { y = Div (a, b) }"), swap)
+
+
+def test_no_batch_is_emptied_to_reach_a_goal_about_other_sizes():
+    text = """(float[b, n] x, float[b, m] y) => (z) <int64[2] to = {0, -1}, int64 k = {3}> {
+        first = Gather <axis = 1> (y, k)
+        %s
+    }"""
+    result = pair(text, "z = Identity (x)", "z = Reshape (x, to)")
+    assert result.ok and all(sizes["b"] for sizes in result.tried)
