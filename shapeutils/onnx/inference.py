@@ -28,7 +28,7 @@ from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_type, text
 from shapeutils.onnx.read.reader import Reader, versions
-from shapeutils.onnx.read.source import Source
+from shapeutils.onnx.read.source import ReaderSource
 from shapeutils.options import InputShapes, InputValues, NamedSizes, Options
 from shapeutils.values.model import Value
 
@@ -63,10 +63,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(model: ModelProto, folder: Path | None = None, /, **options: Unpack[Options]) -> Prepared:
-    return _prepare(Source(model, folder), options, streamed=False)
+    return _prepare(ReaderSource(model, folder), options, streamed=False)
 
 
-def _prepare(source: Source, options: Options, *, streamed: bool) -> Prepared:
+def _prepare(source: ReaderSource, options: Options, *, streamed: bool) -> Prepared:
     model = source.model
     if not model.HasField("graph"):
         raise ModelError("the model has no graph")
@@ -181,7 +181,9 @@ def _annotated(
         model = ModelProto()
         model.CopyFrom(source)
     with collector_paused(len(model.graph.node)):
-        result = result_of(_prepare(Source(model, folder, validates=False), options, streamed=not strict_mode).run())
+        result = result_of(
+            _prepare(ReaderSource(model, folder, validates=False), options, streamed=not strict_mode).run()
+        )
         for problem in broken_constraints(result, model) if check_type else ():
             raise InvalidNodeError(str(problem))
         if strict_mode:

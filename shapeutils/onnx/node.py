@@ -19,7 +19,7 @@ from shapeutils.onnx.dtypes import to_numpy_dtype
 from shapeutils.onnx.errors import raise_first
 from shapeutils.onnx.read.protos import read_tensor, read_type
 from shapeutils.onnx.read.reader import Reader
-from shapeutils.onnx.read.source import Source
+from shapeutils.onnx.read.source import ReaderSource
 from shapeutils.onnx.registry import CUSTOM, canonical
 from shapeutils.symbolic import Dim, is_torch_size, symbol, to_size
 from shapeutils.types import DType, TensorType, ValueType, map_dims
@@ -77,7 +77,7 @@ class _Caches:
         key = imports, needs_imports
         if key not in self._readers:
             opsets = {canonical(domain): version for domain, version in imports}
-            self._readers[key] = Reader(opsets, Source(needs_imports=needs_imports))
+            self._readers[key] = Reader(opsets, ReaderSource(needs_imports=needs_imports))
         return self._readers[key]
 
     def value(self, type_: InputType, data: Any) -> Value:

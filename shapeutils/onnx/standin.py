@@ -24,7 +24,7 @@ from shapeutils.onnx.node import infer_alone, input_value, names_in
 from shapeutils.onnx.read.functions import FunctionCall
 from shapeutils.onnx.read.protos import write_type
 from shapeutils.onnx.read.reader import Reader, versions
-from shapeutils.onnx.read.source import Source
+from shapeutils.onnx.read.source import ReaderSource
 from shapeutils.onnx.registry import canonical
 from shapeutils.values.model import Value, map_sizes, to_type
 
@@ -53,7 +53,7 @@ def infer_node_outputs(
         node = NodeProto.FromString(node.SerializeToString())
         node.domain, node.op_type = domain, schema.name
     with also_as_onnx_errors():
-        (bound,) = Reader(opsets, Source(needs_imports=False)).nodes([node])
+        (bound,) = Reader(opsets, ReaderSource(needs_imports=False)).nodes([node])
         data = input_data or {}
         inputs = [input_value(input_types.get(name), data.get(name)) if name else None for name in bound.inputs]
         outputs = _outputs(bound, inputs)
@@ -77,7 +77,7 @@ def infer_function_output_types(
     names = [name if type_.WhichOneof("value") else "" for name, type_ in given]
     with also_as_onnx_errors():
         inputs = [input_value(type_) if name else None for name, (_, type_) in zip(names, given)]
-        node = Node(FunctionCall(Reader({}), function, call), names, function.output[:], function.name)
+        node = Node(FunctionCall(Reader({}).function_body, function, call), names, function.output[:], function.name)
         return _protos(_outputs(node, inputs), inputs)
 
 

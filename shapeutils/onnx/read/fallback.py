@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from onnx import FunctionProto, ModelProto, NodeProto, TypeProto, defs, helper
 from onnx.shape_inference import InferenceError
@@ -13,24 +12,30 @@ from onnx.shape_inference import infer_shapes as onnx_infer_shapes  # bound now:
 from shapeutils.engine.graph import Host, Node, Operator
 from shapeutils.engine.trust import declared_size
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.read.functions import FunctionCall
+from shapeutils.onnx.read.functions import FunctionCall, ReadBody
 from shapeutils.onnx.read.protos import read_type, write_type
 from shapeutils.onnx.read.signatures import OPERATORS
 from shapeutils.onnx.registry import canonical
 from shapeutils.onnx.walk import subgraphs
 from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes, sizes_in, to_type
 
-if TYPE_CHECKING:
-    from shapeutils.onnx.read.reader import Reader
-
 
 class Fallback(Operator):
     random = True
 
-    def __init__(self, reader: Reader, node: NodeProto, why: str, declared: Sequence[Value], fault: str) -> None:
-        """`fault` says that the node's domain is not imported, or is empty."""
-        self.op = node.op_type
-        self._reader, self._node, self._why, self._declared, self._fault = reader, node, why, declared, fault
+    def __init__(
+        self,
+        read_body: ReadBody,
+        opsets: Mapping[str, int],
+        node: NodeProto,
+        why: str,
+        declared: Sequence[Value],
+        fault: str,
+        trusts: bool,
+    ) -> None:
+        """`fault` is the message for a domain that is not imported. It is empty if all is well."""
+        self.op, self._node, self._read_body, self._opsets = node.op_type, node, read_body, opsets
+        self._why, self._declared, self._fault, self._trusts = why, declared, fault, trusts
 
     def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
         node: Node = host.context.site.node
@@ -48,7 +53,7 @@ class Fallback(Operator):
                 if _knowledge(value) > _knowledge(results[position]):
                     results[position] = value
                     used.append(source)
-                    if method == self._by_declaration and self._reader.trusts:
+                    if method == self._by_declaration and self._trusts:
                         host.report_trusted(position)
         outcome = f"its types come from {' and '.join(dict.fromkeys(used))}" if used else "its types are unknown"
         if self._fault:
@@ -60,7 +65,7 @@ class Fallback(Operator):
     def _schema(self) -> defs.OpSchema | None:
         domain = canonical(self._node.domain)
         with suppress(defs.SchemaError, KeyError, TypeError):
-            return defs.get_schema(self.op, self._reader.opsets[domain], domain)
+            return defs.get_schema(self.op, self._opsets[domain], domain)
         return None
 
     def _by_body(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
@@ -78,7 +83,7 @@ class Fallback(Operator):
             defaults = [a.default_value for a in schema.attributes.values() if a.default_value.name]
             node = NodeProto(op_type=self.op, attribute=[*defaults, *self._node.attribute])
             with host.muted():
-                return FunctionCall(self._reader, function, node).infer(inputs, host) if function.node else ()
+                return FunctionCall(self._read_body, function, node).infer(inputs, host) if function.node else ()
         return ()
 
     def _by_onnx(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
@@ -108,7 +113,7 @@ class Fallback(Operator):
             if isinstance(value, Tensor) and value.content and all(type(x) in (int, float) for x in value.content)
         ]
         inputs = [helper.make_value_info(name, _proto(value)) for name, value in given.items()]
-        imports = [helper.make_opsetid(*entry) for entry in self._reader.opsets.items()]
+        imports = [helper.make_opsetid(*entry) for entry in self._opsets.items()]
         model = helper.make_model(
             helper.make_graph([self._node], "alone", inputs, [], constants), opset_imports=imports
         )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from shapeutils.engine.control.bodies import Body
-from shapeutils.engine.graph import Graph, Host, Operator
+from shapeutils.engine.graph import Graph, Host, Node, Operator
 from shapeutils.engine.trust import Trusting
 from shapeutils.onnx.read.definitions import function_key
 from shapeutils.onnx.read.protos import text
@@ -16,8 +16,8 @@ from shapeutils.onnx.walk import all_nodes, given_names, subgraphs
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.values.model import UNKNOWN, Value
 
-if TYPE_CHECKING:
-    from shapeutils.onnx.read.reader import Reader
+ReadBody: TypeAlias = Callable[[FunctionProto, Sequence[NodeProto]], list[Node]]
+"""Reads a function's nodes, into which one call's attributes have been put."""
 
 
 class FunctionCall(Operator):
@@ -25,10 +25,10 @@ class FunctionCall(Operator):
 
     random = True  # the body may hold a random operator
 
-    def __init__(self, reader: Reader, function: FunctionProto, node: NodeProto, fault: str = "") -> None:
-        """`fault` says that the node's domain is not imported, or is empty."""
+    def __init__(self, read_body: ReadBody, function: FunctionProto, node: NodeProto, fault: str = "") -> None:
+        """`fault` is the message for a domain that is not imported. It is empty if all is well."""
         self.op = node.op_type
-        self._reader = reader.under(function.opset_import)
+        self._read_body = read_body
         self._function, self._fault, self._outputs = function, fault, len(node.output)
         defaults = getattr(function, "attribute_proto", ())  # from onnx 1.14 on
         self._attributes = {a.name: a for a in (*defaults, *node.attribute)}
@@ -51,7 +51,7 @@ class FunctionCall(Operator):
         if present not in self._graphs:
             given = [name for name, there in zip(function.input, present) if there]
             absent = set(function.input).difference(given)
-            nodes = self._reader.nodes([_instance(node, self._attributes, absent) for node in function.node], function)
+            nodes = self._read_body(function, [_instance(node, self._attributes, absent) for node in function.node])
             passed_on: dict[str, Value] = dict.fromkeys(absent.intersection(function.output), UNKNOWN)
             notes = {"function": function_key(function)}
             self._graphs[present] = Graph(nodes, given, function.output[:], passed_on, is_function=True, notes=notes)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from onnx import AttributeProto, GraphProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from shapeutils.engine.graph import Graph, Node, Operator, Row
 from shapeutils.engine.scope import MAX_NESTING
@@ -20,7 +20,7 @@ from shapeutils.onnx.read.fallback import Fallback
 from shapeutils.onnx.read.functions import FunctionCall
 from shapeutils.onnx.read.operators import Constant, OnnxOperator
 from shapeutils.onnx.read.protos import read_type
-from shapeutils.onnx.read.source import Source
+from shapeutils.onnx.read.source import ReaderSource
 from shapeutils.onnx.registry import BUILT_IN, canonical
 from shapeutils.values.model import MAX_CONTENT, Value, make
 
@@ -70,10 +70,12 @@ class _Streamed(Graph):
 
 
 class Reader:
-    def __init__(self, opsets: Mapping[str, int], source: Source | None = None, outer: Reader | None = None) -> None:
+    def __init__(
+        self, opsets: Mapping[str, int], source: ReaderSource | None = None, outer: Reader | None = None
+    ) -> None:
         """The reader of a function has the model's as `outer`, whose opsets serve where the function imports none."""
         self.opsets: Mapping[str, int] = {**outer.opsets, **opsets} if outer else opsets
-        self.source = source or Source()
+        self.source = source or ReaderSource()
         self.trusts = bool(self.source.annotations and self.source.annotations.are_trusted)
         self._imported, self._outer = opsets, outer
         self._definitions: dict[tuple[str, ...], Definition] = {}
@@ -84,11 +86,12 @@ class Reader:
         is_usual = "" in opsets and self._definition("Constant", "").rule is _CONSTANT_RULE
         self._constant_key = _CONSTANT if is_usual else None
 
-    def under(self, imports: Iterable[OperatorSetIdProto]) -> Reader:
-        """The reader for a function with these imports."""
-        main, opsets = self._outer or self, versions(imports)
+    def function_body(self, function: FunctionProto, protos: Sequence[NodeProto]) -> list[Node]:
+        """Reads the nodes of one call. Functions that import the same opsets share a reader."""
+        main, opsets = self._outer or self, versions(function.opset_import)
         key = tuple(sorted(opsets.items()))
-        return main._others.get(key) or main._others.setdefault(key, Reader(opsets, self.source, main))
+        reader = main._others.get(key) or main._others.setdefault(key, Reader(opsets, self.source, main))
+        return reader.nodes(protos, function)
 
     def graph(self, proto: GraphProto, constants: dict[str, Value] | None = None, *, streamed: bool = False) -> Graph:
         """A streamed graph is for a caller that wants types alone, and leaves `proto` as it is until it has them."""
@@ -153,15 +156,15 @@ class Reader:
         """Adds to `inputs` the outer values that the node's subgraphs read."""
         overload = getattr(proto, "overload", "") if self.source.functions else ""
         rule, _, function, missing, _ = self._definition(*key[:2], overload)
+        fault = self._import_fault(canonical(key[1]))
         if function:
             call = (key, overload, *map(_serialise, attributes))
             if call not in self._operators:
-                self._operators[call] = FunctionCall(self, function, proto, self._import_fault(canonical(key[1])))
+                self._operators[call] = FunctionCall(self.function_body, function, proto, fault)
             return self._operators[call]
         if rule is None:
-            return Fallback(
-                self, proto, missing, [*map(declarations.of, proto.output)], self._import_fault(canonical(key[1]))
-            )
+            declared = [*map(declarations.of, proto.output)]
+            return Fallback(self.function_body, self.opsets, proto, missing, declared, fault, self.trusts)
         tensors = {a.name: self.source.tensor(a.t) for a in attributes if a.type == _TENSOR}
         # Tensors that were not read may differ, so their nodes share nothing.
         if any([a.type in (_GRAPH, 0) for a in attributes]) or any([t.content is None for t in tensors.values()]):

@@ -20,7 +20,7 @@ _SEARCHES = frozenset({"NonZero", "Unique", "Compress"})
 
 
 @dataclass
-class Source:
+class ReaderSource:
     """What the graphs and functions of one model share, and how they are to be read."""
 
     model: ModelProto = field(default_factory=ModelProto)
