@@ -1,13 +1,18 @@
-"""Writes docs/operators.md from the registry of rules and the signature table."""
+"""Writes docs/operators.md, and the table that says which module to import for an operator's rules."""
 
+import runpy
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
+from unittest.mock import patch
 
-from shapeutils.onnx.read.signatures import KNOWN_OPSETS, OPERATORS
-from shapeutils.onnx.registry import BUILT_IN
+from shapeutils.onnx.read.signatures import KNOWN_OPSETS, known_operators, signatures_of
+from shapeutils.onnx.registry import all_built_in_rules
 from shapeutils.onnx.rules.microsoft import LEFT_OUT
 
 TARGET = Path(__file__).parent.parent / "docs" / "operators.md"
+RULES = Path(__file__).parent.parent / "shapeutils" / "onnx" / "rules"
+FAMILIES = RULES / "families.txt"
 
 INTRODUCTION = """\
 # ONNX operators
@@ -29,7 +34,7 @@ def title(domain):
 
 def first_version(domain, op):
     """The first opset with both a schema and a rule."""
-    return max(OPERATORS[domain, op][0].since, BUILT_IN.rules[domain, op][0].since)
+    return max(signatures_of(domain, op)[0].since, all_built_in_rules()[domain, op][0].since)
 
 
 def table(heading, rows):
@@ -40,11 +45,11 @@ def table(heading, rows):
 
 def text():
     parts = [INTRODUCTION]
-    for domain, keys in groupby(sorted(BUILT_IN.rules), lambda key: key[0]):
+    for domain, keys in groupby(sorted(all_built_in_rules()), lambda key: key[0]):
         rows = [(first_version(*key), key[1]) for key in keys]
         summary = f"{len(rows)} operator{'s' * (len(rows) > 1)}, up to opset {KNOWN_OPSETS[domain]}."
         parts += [f"## {title(domain)}\n\n{summary}\n", table("From opset", rows)]
-    missing = set(OPERATORS) - set(BUILT_IN.rules)
+    missing = set(known_operators()) - set(all_built_in_rules())
     if unexplained := missing ^ set(LEFT_OUT):
         raise ValueError(f"each operator needs either a rule or a reason in LEFT_OUT: {sorted(unexplained)}")
     rows = [(LEFT_OUT[domain, op], f"{title(domain)}.{op}") for domain, op in missing]
@@ -52,5 +57,21 @@ def text():
     return "\n".join([*parts, table("Reason", rows)])
 
 
+def families():
+    """A line for each module that registers rules: its name, and then its operators."""
+    lines, seen = [], set()
+    for path in sorted(RULES.rglob("[!_]*.py")):
+        family = ".".join(path.relative_to(RULES).with_suffix("").parts)
+        import_module(f"shapeutils.onnx.rules.{family}")  # so that the run below registers only its own rules
+        with patch("shapeutils.onnx.registry._BUILT_IN.rules", {}) as own:
+            runpy.run_path(str(path))
+        if split := seen.intersection(own):
+            raise ValueError(f"an operator's rules belong in one module, but {family} adds to those of {sorted(split)}")
+        seen.update(own)
+        lines += [" ".join([family, *[f"{domain}:{op}" for domain, op in sorted(own)]]) + "\n"] if own else []
+    return "".join(lines)
+
+
 if __name__ == "__main__":
+    FAMILIES.write_text(families(), encoding="utf-8")
     TARGET.write_text(text(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Compiles the operator schemas of onnx and onnxruntime into shapeutils/onnx/read/signatures.json.
+"""Compiles the operator schemas of onnx and onnxruntime into shapeutils/onnx/read/signatures.tsv.
 
 Run it after upgrading either, once the rules cover what is new: the table also says which opsets the rules know.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-TARGET = Path(__file__).parent.parent / "shapeutils" / "onnx" / "read" / "signatures.json"
+TARGET = Path(__file__).parent.parent / "shapeutils" / "onnx" / "read" / "signatures.tsv"
 RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
 FLOATS = {"tensor(float)", "tensor(float16)", "tensor(bfloat16)"}
 
@@ -79,9 +79,8 @@ def table():
 
 def text():
     opsets, type_sets, operators = table()
-    rows = [f"{json.dumps(name)}:{json.dumps(versions, separators=(',', ':'))}" for name, versions in operators.items()]
-    head = f'{{"opsets":{json.dumps(opsets)},"types":{json.dumps(type_sets, indent=0)},"operators":{{\n'
-    return head + ",\n".join(rows) + "\n}}\n"
+    rows = {"opsets": opsets, **{f"types {number}": types for number, types in enumerate(type_sets)}, **operators}
+    return "".join(f"{key}\t{json.dumps(row, separators=(',', ':'))}\n" for key, row in rows.items())
 
 
 if __name__ == "__main__":

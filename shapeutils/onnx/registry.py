@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 from shapeutils.engine.custom.registry import CustomRule, CustomRules, Function
 from shapeutils.engine.rules import Registry, Rule
 from shapeutils.errors import ShapeError
 
-BUILT_IN = Registry()
+_BUILT_IN = Registry()
 CUSTOM = CustomRules()
-rule = BUILT_IN.add
+rule = _BUILT_IN.add
+
+
+def built_in_rule(domain: str, op: str, version: int = sys.maxsize) -> Rule | None:
+    """Imports the operator's family on first use, since a model needs few of them."""
+    if family := _families().get(f"{domain}:{op}"):
+        import_module(f"shapeutils.onnx.rules.{family}")
+    return _BUILT_IN.find(domain, op, version)
+
+
+def all_built_in_rules() -> dict[tuple[str, str], list[Rule]]:
+    """By domain and operator, the oldest first."""
+    for family in dict.fromkeys(_families().values()):
+        import_module(f"shapeutils.onnx.rules.{family}")
+    return _BUILT_IN.rules
+
+
+@cache
+def _families() -> dict[str, str]:
+    """The module with each operator's rules. scripts/generate_operator_table.py writes the table."""
+    lines = (Path(__file__).parent / "rules" / "families.txt").read_text("utf-8").splitlines()
+    return {operator: family for family, *operators in map(str.split, lines) for operator in operators}
 
 
 def canonical(domain: str) -> str:

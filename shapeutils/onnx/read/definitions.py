@@ -5,11 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 from onnx import FunctionProto, NodeProto, defs
 
-import shapeutils.onnx.rules  # noqa: F401  (registers them)
 from shapeutils.engine.rules import Rule
 from shapeutils.onnx.read.protos import text
 from shapeutils.onnx.read.signatures import KNOWN_OPSETS, Signature, find_signature
-from shapeutils.onnx.registry import BUILT_IN, CUSTOM, canonical, contrib_rule
+from shapeutils.onnx.registry import CUSTOM, built_in_rule, canonical, contrib_rule
 
 FunctionKey: TypeAlias = tuple[str, str, str]
 """A domain, a name and an overload."""
@@ -43,7 +42,7 @@ def define(op: str, domain: str, overload: str, opsets: Mapping[str, int], funct
     # The runtime takes its own operator over a function of that name, unless the operator is deprecated.
     if (function := functions.get((domain, op, overload))) and (signature is None or signature.deprecated):
         return Definition(None, function=function)
-    rule = signature and BUILT_IN.find(domain, op, version)
+    rule = signature and built_in_rule(domain, op, version)
     if not rule:
         contrib = contrib_rule(domain, op)
         return Definition(contrib, missing=f"there is no rule for it at opset {version}", version=version)

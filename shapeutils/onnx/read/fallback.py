@@ -14,7 +14,7 @@ from shapeutils.engine.trust import declared_size
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.read.functions import FunctionCall, ReadBody
 from shapeutils.onnx.read.protos import read_type, write_type
-from shapeutils.onnx.read.signatures import OPERATORS
+from shapeutils.onnx.read.signatures import signatures_of
 from shapeutils.onnx.registry import canonical
 from shapeutils.onnx.walk import subgraphs
 from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes, sizes_in, to_type
@@ -98,7 +98,7 @@ class Fallback(Operator):
             }
         except Exception as error:  # a schema that a user registered runs that user's code
             # For a newer opset the schema may be outdated, and a subgraph lacks the outer values that it reads.
-            is_sure = (schema.domain, self.op) not in OPERATORS and not any(subgraphs(self._node))
+            is_sure = not signatures_of(schema.domain, self.op) and not any(subgraphs(self._node))
             if isinstance(error, InferenceError) and is_sure and all(_knowledge(x) == 2 for x in given.values()):
                 raise ShapeError(f"onnx's own inference refuses it: {' '.join(str(error).split())}") from None
             return ()

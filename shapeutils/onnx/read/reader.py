@@ -20,14 +20,14 @@ from shapeutils.onnx.read.fallback import Fallback
 from shapeutils.onnx.read.functions import FunctionCall
 from shapeutils.onnx.read.operators import Constant, OnnxOperator
 from shapeutils.onnx.read.protos import read_type
+from shapeutils.onnx.read.signatures import KNOWN_OPSETS
 from shapeutils.onnx.read.source import ReaderSource
-from shapeutils.onnx.registry import BUILT_IN, canonical
+from shapeutils.onnx.registry import CUSTOM, canonical
 from shapeutils.values.model import MAX_CONTENT, Value, make
 
 _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
 _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
 _CONSTANT = ("Constant", "", 1)
-_CONSTANT_RULE = BUILT_IN.find("", "Constant", 1)
 _UNDECLARED = Declarations(None, None)
 _BATCH = 64
 """Few enough rows to stay in the CPU's cache, and to be freed before they set off the cycle collector."""
@@ -83,7 +83,7 @@ class Reader:
         self._plans: dict[Key, Plan] = {}
         self._others: dict[tuple[tuple[str, int], ...], Reader] = {}
         self._depth = 0
-        is_usual = "" in opsets and self._definition("Constant", "").rule is _CONSTANT_RULE
+        is_usual = 0 < opsets.get("", 0) <= KNOWN_OPSETS[""] and ("", "Constant") not in CUSTOM.rules
         self._constant_key = _CONSTANT if is_usual else None
 
     def function_body(self, function: FunctionProto, protos: Sequence[NodeProto]) -> list[Node]:

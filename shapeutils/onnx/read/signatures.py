@@ -1,7 +1,8 @@
 """Each operator's arity, attribute types, input types and output dtypes, compiled from its schemas.
 
 A table rather than `onnx.defs`, so that results do not depend on the installed onnx, and onnxruntime's operators are
-covered without onnxruntime. scripts/generate_signatures.py writes it.
+covered without onnxruntime. scripts/generate_signatures.py writes it. Each line has a key, a tab and JSON,
+which is parsed only if a model needs that line.
 """
 
 import json
@@ -30,12 +31,8 @@ class Signature(NamedTuple):
         return [Parameter(variable, _types(types), bool(optional)) for variable, types, optional in self.input_types]
 
 
-_TABLE = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-KNOWN_OPSETS: Mapping[str, int] = _TABLE["opsets"]
-OPERATORS: Mapping[tuple[str, ...], Sequence[Signature]] = {
-    tuple(name.split(":")): [*map(Signature._make, entries)] for name, entries in _TABLE.pop("operators").items()
-}
-"""By domain and operator, the oldest first."""
+_ROWS = dict(line.split("\t") for line in Path(__file__).with_suffix(".tsv").read_text("utf-8").splitlines())
+KNOWN_OPSETS: Mapping[str, int] = json.loads(_ROWS["opsets"])
 ANY_ATTRIBUTES = frozenset(
     """Affine BiasDropout BitmaskBiasDropout BitmaskDropout Crop DynamicSlice EPContext GivenTensorFill GRUUnit
     ImageScaler LayerNormalization ParametricSoftplus QOrderedLayerNormalization Scale ScaledTanh
@@ -46,16 +43,31 @@ ANY_ATTRIBUTES = frozenset(
 
 @cache
 def _types(number: int) -> frozenset[str]:
-    return frozenset(_TABLE["types"][number].split())
+    return frozenset(json.loads(_ROWS[f"types {number}"]).split())
+
+
+@cache
+def _parsed(row: str) -> Sequence[Signature]:
+    return [*map(Signature._make, json.loads(row))]
+
+
+def signatures_of(domain: str, op: str) -> Sequence[Signature]:
+    """The oldest first. An unknown operator has none."""
+    return _parsed(_ROWS.get(f"{domain}:{op}", "[]"))
+
+
+def known_operators() -> list[tuple[str, ...]]:
+    """Their domains and names."""
+    return [tuple(key.split(":")) for key in _ROWS if ":" in key]
 
 
 @cache
 def attributes_in_any_version(domain: str, op: str) -> frozenset[str]:
-    return frozenset([name for signature in OPERATORS[domain, op] for name in signature.attributes])
+    return frozenset([name for signature in signatures_of(domain, op) for name in signature.attributes])
 
 
 def find_signature(domain: str, op: str, version: int) -> Signature | None:
-    for signature in reversed(OPERATORS.get((domain, op), ())):
+    for signature in reversed(signatures_of(domain, op)):
         if signature.since <= version:
             return signature
     return None

@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto
 
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.onnx.read.definitions import FunctionKey, function_key
-from shapeutils.onnx.registry import BUILT_IN
+from shapeutils.onnx.registry import built_in_rule
 from shapeutils.onnx.walk import all_nodes, graphs_in
 
 _TRAINING_MODE = {"Dropout": 2, "BitmaskDropout": 2, "BiasDropout": 4, "BitmaskBiasDropout": 4}
@@ -47,8 +47,8 @@ class Dependence:
     def _draws(self, nodes: Iterable[NodeProto], seen: set[FunctionKey], *, in_function: bool) -> Iterator[bool]:
         for node in all_nodes(nodes):
             key = function_key(node)
-            if rules := BUILT_IN.rules.get(key[:2]):
-                yield rules[-1].random and self._may_train(node, in_function)
+            if rule := built_in_rule(*key[:2]):
+                yield rule.random and self._may_train(node, in_function)
             elif key in self._functions and key not in seen:
                 seen.add(key)
                 yield from self._draws(self._functions[key].node, seen, in_function=True)

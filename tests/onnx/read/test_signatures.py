@@ -1,4 +1,4 @@
-"""The rules and the two generated files, against the schemas that they come from."""
+"""The rules and the generated files, against the schemas that they come from."""
 
 import runpy
 from importlib.metadata import version
@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 from onnx import AttributeProto, TensorProto, defs, helper
 
-import shapeutils.onnx.rules  # noqa: F401  (registers them)
 from shapeutils import MapType, OptionalType, SequenceType, TensorType, analyze
-from shapeutils.onnx.read.signatures import KNOWN_OPSETS, OPERATORS
-from shapeutils.onnx.registry import BUILT_IN
+from shapeutils.onnx.read.signatures import KNOWN_OPSETS, signatures_of
+from shapeutils.onnx.registry import all_built_in_rules, built_in_rule
 
 SCRIPTS = Path(__file__).parents[3] / "scripts"
 SCHEMAS = [s for s in defs.get_all_schemas_with_history() if s.since_version <= KNOWN_OPSETS.get(s.domain, 0)]
@@ -29,13 +28,13 @@ ONE_OF_SEVERAL = {"Constant": "value", "LabelEncoder": "values_floats", "Pack": 
 
 def test_every_version_of_every_standard_operator_has_a_rule():
     assert len(SCHEMAS) > 400
-    assert [(s.name, s.since_version) for s in SCHEMAS if not BUILT_IN.find(s.domain, s.name, s.since_version)] == []
+    assert [(s.name, s.since_version) for s in SCHEMAS if not built_in_rule(s.domain, s.name, s.since_version)] == []
 
 
 def test_every_keyword_of_a_rule_is_an_attribute_of_an_operator_that_it_serves():
     offered = {}
-    for (domain, op), rules in BUILT_IN.rules.items():
-        names = {name for signature in OPERATORS[domain, op] for name in signature.attributes}
+    for (domain, op), rules in all_built_in_rules().items():
+        names = {name for signature in signatures_of(domain, op) for name in signature.attributes}
         for rule in rules:
             offered.setdefault(rule.function.__code__, (rule, {"opset", "outputs"}))[1].update(names)
     assert {code.co_name: extra for code, (rule, names) in offered.items() if (extra := rule.keywords - names)} == {}
@@ -99,3 +98,8 @@ def test_the_signature_table_is_current():
 def test_the_operator_table_is_current():
     script = runpy.run_path(str(SCRIPTS / "generate_operator_table.py"))
     assert script["TARGET"].read_text(encoding="utf-8") == script["text"](), "run scripts/generate_operator_table.py"
+
+
+def test_the_table_of_families_is_current():
+    script = runpy.run_path(str(SCRIPTS / "generate_operator_table.py"))
+    assert script["FAMILIES"].read_text("utf-8") == script["families"](), "run scripts/generate_operator_table.py"

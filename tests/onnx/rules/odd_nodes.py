@@ -10,7 +10,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from shapeutils.onnx.read.signatures import KNOWN_OPSETS, OPERATORS
+from shapeutils.onnx.read.signatures import KNOWN_OPSETS, signatures_of
 
 FLOAT, DOUBLE, INT32, INT64, BOOL, STRING = (
     getattr(TensorProto, name) for name in ("FLOAT", "DOUBLE", "INT32", "INT64", "BOOL", "STRING")
@@ -47,7 +47,7 @@ class OddNode:
     def __init__(self, domain, op, random, oddness=None):
         self.random = random
         self.oddness = random.choice((0.02, 0.08, 0.25)) if oddness is None else oddness
-        signatures = OPERATORS[domain, op]
+        signatures = signatures_of(domain, op)
         self.signature = random.choice([*signatures, signatures[-1]])
         self.schema = _schemas().get((domain, op, self.signature.since))
         self.domain, self.op = domain, op
@@ -68,7 +68,7 @@ class OddNode:
                 node.attribute.append(self.attribute(name, kind, len(inputs), len(outputs)))
         declared = [onnx.ValueInfoProto(name=name) for name in outputs]
         graph = helper.make_graph([*self.nodes, node], "odd", self.inputs, declared, self.constants)
-        later = [other.since - 1 for other in OPERATORS[self.domain, self.op] if other.since > signature.since]
+        later = [other.since - 1 for other in signatures_of(self.domain, self.op) if other.since > signature.since]
         last = min([*later, KNOWN_OPSETS[self.domain]])
         opsets = {"": 21, self.domain: random.choice((signature.since, last, min(max(21, signature.since), last)))}
         imports = [helper.make_opsetid(*entry) for entry in opsets.items()]

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 from shapeutils import ModelError, analyze
-from shapeutils.onnx.read.signatures import OPERATORS
+from shapeutils.onnx.read.signatures import known_operators
 from tests.graphs import model
 from tests.onnx.rules.odd_nodes import OddNode
 
@@ -34,7 +34,9 @@ def internal_faults(domain, op, count):
     return found
 
 
-@pytest.mark.parametrize(("domain", "op"), OPERATORS, ids=[f"{domain or 'onnx'}.{op}" for domain, op in OPERATORS])
+@pytest.mark.parametrize(
+    ("domain", "op"), known_operators(), ids=[f"{domain or 'onnx'}.{op}" for domain, op in known_operators()]
+)
 def test_no_rule_fails_by_accident(domain, op):
     if found := internal_faults(domain, op, NODES):
         pytest.fail("\n\n".join(found.values()), pytrace=False)

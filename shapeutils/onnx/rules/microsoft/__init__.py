@@ -1,19 +1,5 @@
 """The rules for onnxruntime's own operators. Where a schema's text and the kernel differ, they follow the kernel."""
 
-from shapeutils.onnx.rules.microsoft import (  # noqa: F401  (registers them)
-    attention,
-    elementwise,
-    generation,
-    grouped_attention,
-    indexing,
-    linear,
-    mixing,
-    normalization,
-    recurrent,
-    rotary,
-    text,
-    windows,
-)
 from shapeutils.onnx.rules.microsoft.domains import MICROSOFT, NHWC
 
 _COMPILED = "It stands for a compiled graph, whose outputs only that provider knows."
