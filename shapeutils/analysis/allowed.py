@@ -1,4 +1,4 @@
-"""The conditions on one input size as a range and remainders, such as `height % 32 in {0, 25..31}`."""
+"""Which input sizes the requirements allow: a range and remainders, such as `height % 32 in {0, 25..31}`."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from math import lcm
 
 from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim, Facts, Size, at_least, symbol
+from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, symbol
 from shapeutils.symbolic.bounds import Bound
 from shapeutils.symbolic.dim import formula
+from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
 from shapeutils.symbolic.growth import period
-from shapeutils.symbolic.solutions import Choices, OutOfSteps, Solver
+from shapeutils.symbolic.solutions import AnyOf, OutOfSteps, Solver, at_sizes, may_hold
 
 _MAX_PERIOD = 1024
 _MAX_STEPS = 100_000
@@ -91,26 +92,42 @@ def allowed_sizes(
     return found
 
 
+def broken(sizes: dict[str, int], requirements: Sequence[Constraint]) -> list[Constraint]:
+    """Those that fail by themselves, and those that leave no room for a missing size together with earlier ones."""
+    facts, found = Facts(), []
+    for requirement in requirements:
+        try:
+            if not may_hold(requirement._options, sizes) or not _learn(facts, at_sizes(requirement._options, sizes)):
+                found.append(requirement)
+        except Contradiction:
+            found.append(requirement)
+        except FormulaTooLarge:
+            continue
+    return found
+
+
 def _facts(constraints: Iterable[Constraint]) -> Facts:
     facts = Facts()
     for constraint in constraints:
-        _learn(facts, constraint)
+        with suppress(ShapeError):
+            _learn(facts, constraint._options)
     return facts
 
 
-def _learn(facts: Facts, constraint: Constraint) -> None:
-    """Takes in a constraint that has just one option left."""
-    with suppress(ShapeError):
-        options = [option for option in constraint._options if facts.decide(option) is not False]
-        if len(options) == 1:
-            facts.learn(options[0])
+def _learn(facts: Facts, options: Iterable[Condition]) -> bool:
+    """Whether one of the options may hold. If just one may, it becomes a fact."""
+    left = [option for option in options if facts.decide(option) is not False]
+    if len(left) == 1:
+        facts.learn(left[0])
+    return bool(left)
 
 
 def _pins(requirements: Sequence[Constraint], facts: Facts) -> dict[str, Constraint]:
     pins: dict[str, Constraint] = {}
     linked: set[str] = set()
     for requirement in requirements:
-        _learn(facts, requirement)
+        with suppress(ShapeError):
+            _learn(facts, requirement._options)
         suspects = requirement.names
         if any(isinstance(facts.simplify(symbol(name)), int) for name in suspects):
             suspects |= linked
@@ -156,10 +173,10 @@ def _summarized(allowed: Allowed, requirements: Sequence[Constraint]) -> Allowed
     )
 
 
-def _by_remainder(choices: Choices, name: str, step: int) -> list[list[tuple[int, Bound]]]:
+def _by_remainder(choices: Sequence[AnyOf], name: str, step: int) -> list[list[tuple[int, Bound]]]:
     """For each remainder r, the stretches (first, last) of the sizes `step*k + r` that meet the conditions.
 
-    In terms of k the divisions are gone, so that a few proofs settle all k.
+    In terms of k the divisions are gone, so that a few proofs cover all k.
     """
     solver, classes = Solver(_MAX_STEPS), []
     for r in range(step):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from shapeutils.analysis.allowed import broken
 from shapeutils.analysis.contents import Contents, contents
 from shapeutils.analysis.explain import Explainer, Explanation
 from shapeutils.analysis.guards import failing_subgraphs, lost_guards
-from shapeutils.analysis.nearest import broken, nearest_sizes
 from shapeutils.analysis.proofs import Relation, SizeLike
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Constraint, Problem, Unknown
@@ -17,6 +17,7 @@ from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.symbolic import Dim, Size, equal, is_torch_size, to_size
 from shapeutils.symbolic.dim import BEYOND_INT64
+from shapeutils.symbolic.search import nearest_sizes
 from shapeutils.types import TensorType, ValueType, map_dims
 
 
@@ -127,7 +128,8 @@ class Analysis(Mapping[str, ValueType]):
         checked = _checked(sizes, self._result.start.names)
         # A bound may follow from several requirements, through a size that is left out.
         bounds = [bound for name in checked for bound in self._result.allowed[name].bounds]
-        return nearest_sizes(checked, [*bounds, *self.given, *self.requirements], self.assumptions)
+        demands = [fact._options for fact in (*bounds, *self.given, *self.requirements)]
+        return nearest_sizes(checked, demands, [fact._options for fact in self.assumptions])
 
     def shape(self, name: str) -> tuple[Size, ...] | None:
         """A tensor's dims under all that is known, for an input too. None if its rank is unknown."""

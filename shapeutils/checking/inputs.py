@@ -17,7 +17,6 @@ from shapeutils.checking.ranks import KernelRanks, ranked
 from shapeutils.checking.report import sizes_text
 from shapeutils.checking.sizes import checked_sizes, choose_sizes, natural
 from shapeutils.checking.variants import switches, with_switches
-from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Size, equal, symbol
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType
@@ -116,9 +115,7 @@ class InputGenerator(ABC):
         self.analysis = ranked(analysis, unranked, self.kernel_ranks) if unranked else analysis
         """The analysis in which every generated tensor has a rank."""
         self.wishes = [
-            Constraint((equal(symbol(dim), FREE_SIZE),))
-            for name in unranked
-            for dim in names_in(self.analysis.inputs[name])
+            (equal(symbol(dim), FREE_SIZE),) for name in unranked for dim in names_in(self.analysis.inputs[name])
         ]
         """The sizes of the dims that the choice of a rank made up."""
         self.default_sizes: dict[str, int] = {}

@@ -8,11 +8,12 @@ from numbers import Integral
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.observed import dims_in, is_broken, names_in
 from shapeutils.checking.report import sizes_text
-from shapeutils.checking.search import solve
 from shapeutils.engine.findings import Constraint, describe
 from shapeutils.errors import BindingNameError, ShapeError, nearest
 from shapeutils.symbolic import Dim, at_least, equal, symbol
 from shapeutils.symbolic.dim import from_terms, parts
+from shapeutils.symbolic.search import small_sizes
+from shapeutils.symbolic.solutions import AnyOf
 from shapeutils.types import DType, innermost
 
 _MASK_DTYPES = (DType.BOOL, DType.INT32, DType.INT64)
@@ -24,8 +25,8 @@ def choose_sizes(
     fixed: Mapping[str, int] | None = None,
     *,
     seed: int = 0,
-    aims: Sequence[Sequence[Constraint]] = (),
-    wishes: Sequence[Constraint] = (),
+    aims: Sequence[Sequence[AnyOf]] = (),
+    wishes: Sequence[AnyOf] = (),
 ) -> dict[str, int]:
     """A size for each input symbol that meets the requirements and the given facts.
 
@@ -42,12 +43,16 @@ def choose_sizes(
     names = input_symbols(analysis)
     known = frozenset(names)
     formulas = dict.fromkeys(dim for type_ in analysis.values() for dim in dims_in(type_) if dim.name is None)
-    assumed = [fact for fact in analysis.assumptions if fact.names <= known]
-    filled = [Constraint((at_least(dim, 1),)) for dim in formulas if dim.names <= known]
+    assumed = [fact._options for fact in analysis.assumptions if fact.names <= known]
+    filled = [(at_least(dim, 1),) for dim in formulas if dim.names <= known]
     # A cache that may also be preallocated is as long as the past only at even seeds, so that both uses are run.
     masks = _masks(analysis, [*formulas, *(_required_sums(analysis) if seed % 2 == 0 else ())])
-    tiers = [analysis.branch_requirements, assumed, *aims, filled, masks, wishes]
-    return solve(names, [*analysis.given, *analysis.requirements], tiers, fixed, seed=seed)
+    tiers = [[fact._options for fact in analysis.branch_requirements], assumed, *aims, filled, masks, wishes]
+    demands = [fact._options for fact in (*analysis.given, *analysis.requirements)]
+    try:
+        return small_sizes(names, demands, tiers, fixed, seed=seed)
+    except ShapeError as error:
+        raise ShapeError(f"{error}{sizes_text(fixed)}") from None
 
 
 def _required_sums(analysis: Analysis) -> list[Dim]:
@@ -62,7 +67,7 @@ def _required_sums(analysis: Analysis) -> list[Dim]:
     return [side for side in sides if isinstance(side, Dim) and side.name is None]
 
 
-def _masks(analysis: Analysis, formulas: Iterable[Dim]) -> list[Constraint]:
+def _masks(analysis: Analysis, formulas: Iterable[Dim]) -> list[AnyOf]:
     """Guesses that a mask is as long as what the model joins, which a file seldom says: `total == past + seq`.
 
     A mask's length is a size that only integer or boolean inputs have, and none that has a term of the sum.
@@ -85,7 +90,7 @@ def _masks(analysis: Analysis, formulas: Iterable[Dim]) -> list[Constraint]:
         if name not in terms and (total := next(usable, None)) is not None:
             guesses[name] = total
             terms |= total.names
-    return [Constraint((equal(symbol(name), total),)) for name, total in guesses.items()]
+    return [(equal(symbol(name), total),) for name, total in guesses.items()]
 
 
 def requirement_text(analysis: Analysis, fact: Constraint) -> str:

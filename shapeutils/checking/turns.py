@@ -7,7 +7,7 @@ look: at each remainder of a division, and on both sides of each `min`, `max` an
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, count, pairwise
 from math import prod
@@ -16,10 +16,10 @@ from typing import TypeAlias
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.observed import dims_in, evaluate, is_broken
 from shapeutils.checking.sizes import choose_sizes, input_symbols
-from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Condition, Dim, Size, at_least, equal, symbol, unequal
 from shapeutils.symbolic.dim import Atom, parts
+from shapeutils.symbolic.solutions import AnyOf, may_hold, names_of
 from shapeutils.types import innermost
 from shapeutils.values.model import sizes_in
 
@@ -43,14 +43,14 @@ def turning_goals(original: Analysis, rewritten: Analysis | None = None) -> list
         news = [fact._options for fact in (*rewritten.requirements, *rewritten.assumptions)]
         filled = tuple([at_least(symbol(name), 1) for name in input_symbols(original)])
         goals += [
-            (*[option.negated() for option in options], *[c for c in filled if c.names <= _names(options)])
+            (*[option.negated() for option in options], *[c for c in filled if c.names <= names_of(options)])
             for options in news
             if options not in demanded
         ]
     for analysis in filter(None, (original, rewritten)):
         goals += _goals_in(analysis)
     known = frozenset(input_symbols(original))
-    return [goal for goal in dict.fromkeys(goals) if _names(goal) and _names(goal) <= known][:_MOST_GOALS]
+    return [goal for goal in dict.fromkeys(goals) if names_of(goal) and names_of(goal) <= known][:_MOST_GOALS]
 
 
 def _goals_in(analysis: Analysis) -> Iterator[Goal]:
@@ -87,18 +87,14 @@ def _goals_of(atom: Atom) -> list[Goal]:
     return [(equal(dividend % divisor, remainder),) for remainder in remainders]
 
 
-def _names(conditions: Iterable[Condition]) -> frozenset[str]:
-    return frozenset().union(*[condition.names for condition in conditions])
-
-
 def _meets(sizes: Sizes, goal: Goal) -> bool:
-    return all(Constraint((condition,)).holds(sizes) for condition in goal)
+    return all(condition.names <= sizes.keys() and may_hold([condition], sizes) for condition in goal)
 
 
 class SizePlan:
     """Small sizes that meet the requirements of one model. Raises ShapeError if it finds none."""
 
-    def __init__(self, analysis: Analysis, fixed: Mapping[str, int], wishes: Sequence[Constraint], seed: int) -> None:
+    def __init__(self, analysis: Analysis, fixed: Mapping[str, int], wishes: Sequence[AnyOf], seed: int) -> None:
         self._analysis, self._fixed, self._wishes, self._seeds = analysis, fixed, wishes, count(seed)
         self._shapes = Counter(innermost(type_).shape or () for type_ in analysis.values())
         self._plain = self._choose([])
@@ -147,11 +143,11 @@ class SizePlan:
             first, *goals = goals
             if self._is_ruled_out(first):
                 continue
-            shared, taken = [first], set(_names(first))
+            shared, taken = [first], set(names_of(first))
             for goal in goals if together else ():
-                if taken.isdisjoint(_names(goal)) and not self._is_ruled_out(goal):
+                if taken.isdisjoint(names_of(goal)) and not self._is_ruled_out(goal):
                     shared.append(goal)
-                    taken |= _names(goal)
+                    taken |= names_of(goal)
             if sizes := self._reach(shared) or (len(shared) > 1 and self._reach([first])) or None:
                 yield sizes
                 goals = [goal for goal in goals if not _meets(sizes, goal)]
@@ -165,7 +161,7 @@ class SizePlan:
         with suppress(ShapeError):
             sizes = self._choose(goals)
             # An empty batch meets many a requirement, but it is no ordinary way to reach a goal about other sizes.
-            aimed_at = _names([condition for goal in goals if _meets(sizes, goal) for condition in goal])
+            aimed_at = names_of([condition for goal in goals if _meets(sizes, goal) for condition in goal])
             emptied = [name for name in self._free if self._plain[name] and not sizes[name] and name not in aimed_at]
             is_reached = all(_meets(sizes, goal) for goal in goals[:1])
             if is_reached and all(map(self._is_cache, emptied)) and self._is_usable(sizes):
@@ -173,7 +169,7 @@ class SizePlan:
         return None
 
     def _choose(self, goals: list[Goal]) -> Sizes:
-        aims = [[Constraint((condition,)) for condition in goal] for goal in goals]
+        aims = [[(condition,) for condition in goal] for goal in goals]
         return choose_sizes(self._analysis, self._fixed, seed=next(self._seeds), aims=aims, wishes=self._wishes)
 
     def _is_usable(self, sizes: Sizes) -> bool:

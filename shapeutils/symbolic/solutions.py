@@ -1,8 +1,9 @@
-"""The values of one symbol that meet some conditions."""
+"""Clauses at given sizes, and the values of one symbol that meet them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from math import inf
 from typing import TypeAlias
 
@@ -12,8 +13,8 @@ from shapeutils.symbolic.dim import BEYOND_INT64
 from shapeutils.symbolic.errors import ShapeError
 from shapeutils.symbolic.facts import Facts
 
-Choices: TypeAlias = Sequence[Sequence[Condition]]
-"""Of each group of conditions, at least one must hold."""
+AnyOf: TypeAlias = Sequence[Condition]
+"""A clause: at least one of its conditions must hold."""
 
 _FEW = 8
 """So few values are tried one by one, which is cheaper than a proof about them all."""
@@ -24,32 +25,32 @@ class OutOfSteps(Exception):
 
 
 class Solver:
-    """Halves a range until proofs settle each part. It raises `OutOfSteps` once all its searches took `steps`."""
+    """Halves a range until proofs decide each part. It raises `OutOfSteps` once all its searches took `steps`."""
 
     def __init__(self, steps: int) -> None:
         self._steps = steps
 
     def runs(
-        self, choices: Choices, name: str, low: int, high: Bound = inf, *, descending: bool = False
+        self, clauses: Sequence[AnyOf], name: str, low: int, high: Bound = inf, *, descending: bool = False
     ) -> Iterator[tuple[int, Bound]]:
-        """The stretches (first, last) between `low` and `high` on which no group is false. They may adjoin."""
+        """The stretches (first, last) between `low` and `high` on which no clause is false. They may adjoin."""
         if high - low < _FEW:
             values = range(low, int(high) + 1)
             self.spend(len(values))
             for value in reversed(values) if descending else values:
-                if all(may_hold(group, {name: value}) for group in choices):
+                if all(may_hold(clause, {name: value}) for clause in clauses):
                     yield value, value
             return
         self.spend(_FEW)
         facts = Facts()
         facts.declare(name, low, high)
         undecided = []
-        for group in choices:
-            verdicts = [_decide(facts, condition) for condition in group]
+        for clause in clauses:
+            verdicts = [_decide(facts, condition) for condition in clause]
             if not any(verdicts):
                 if None not in verdicts:
                     return
-                undecided.append(group)
+                undecided.append(clause)
         if not undecided:
             yield low, high
         elif low < BEYOND_INT64:
@@ -64,17 +65,31 @@ class Solver:
             raise OutOfSteps
 
 
-def may_hold(group: Sequence[Condition], sizes: dict[str, int]) -> bool:
+def may_hold(clause: AnyOf, sizes: Mapping[str, int]) -> bool:
     """Whether one of the conditions holds at these sizes, or may for some sizes of the names that are left out."""
-    for condition in group:
+    for condition in clause:
         try:
             rest = condition.size if isinstance(condition.size, int) else condition.size.evaluate(sizes)
         except ShapeError:  # a division by zero
             continue
-        left = Condition(rest, condition.relation)
-        if left.holds({}) if isinstance(rest, int) else _decide(Facts(), left) is not False:
+        if isinstance(rest, int):
+            if rest >= 0 if condition.relation == ">=" else (rest == 0) == (condition.relation == "=="):
+                return True
+        elif _decide(Facts(), Condition(rest, condition.relation)) is not False:
             return True
     return False
+
+
+def at_sizes(conditions: Iterable[Condition], sizes: Mapping[str, int]) -> Iterator[Condition]:
+    """The conditions with these sizes put in. One that then divides by zero does not hold, and is left out."""
+    for condition in conditions:
+        with suppress(ShapeError):
+            size = condition.size
+            yield condition if isinstance(size, int) else condition._replace(size=size.evaluate(sizes))
+
+
+def names_of(conditions: Iterable[Condition]) -> frozenset[str]:
+    return frozenset().union(*[condition.names for condition in conditions])
 
 
 def _decide(facts: Facts, condition: Condition) -> bool | None:

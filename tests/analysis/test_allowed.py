@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from shapeutils import Constraint, ShapeError, analyze
 from shapeutils.analysis.allowed import allowed_sizes
 from shapeutils.analysis.analysis import result_of
-from shapeutils.analysis.nearest import nearest_sizes
 from shapeutils.symbolic import parse_conditions
+from shapeutils.symbolic.search import nearest_sizes
 from tests.graphs import model
 
 PYRAMID = model("""(float[b, 1, h] x) => (y) <float[1, 1, 3] w = {1, 1, 1}, float[3] twice = {1, 1, 2}> {
@@ -90,7 +90,7 @@ def test_a_summary_admits_just_the_sizes_that_its_requirements_do(texts):
     ],
 )
 def test_nearest_sizes(texts, sizes, nearest):
-    assert nearest_sizes(sizes, constraints(*texts), []) == nearest
+    assert nearest_sizes(sizes, [c._options for c in constraints(*texts)], []) == nearest
 
 
 def test_a_model_names_what_is_broken_and_what_would_work():

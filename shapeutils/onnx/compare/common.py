@@ -8,11 +8,10 @@ from math import inf
 from typing import TypeAlias
 
 from shapeutils.analysis.result import Result
-from shapeutils.checking.search import solve
-from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Condition, Dim, Facts, Size, equal
 from shapeutils.symbolic.errors import Contradiction
+from shapeutils.symbolic.search import small_sizes
 
 _MAX_FAILED_SEARCHES = 8
 """A search for sizes that finds none is slow, and a model may call for thousands."""
@@ -98,9 +97,9 @@ class Common:
         if conditions not in self._witnesses and self._failed_searches < _MAX_FAILED_SEARCHES:
             before = self.before
             assumed = [fact for fact in before.assumptions if fact.names <= self.input_names]
-            demands = [*before.start.given, *before.requirements, *assumed, *[Constraint((c,)) for c in conditions]]
+            demands = [fact._options for fact in (*before.start.given, *before.requirements, *assumed)]
             try:
-                self._witnesses[conditions] = solve(before.start.names, demands)
+                self._witnesses[conditions] = small_sizes(before.start.names, demands + [(c,) for c in conditions])
             except ShapeError:
                 self._witnesses[conditions] = None
                 self._failed_searches += 1

@@ -12,6 +12,7 @@ from shapeutils.onnx.compare.common import is_implied, learn_all
 from shapeutils.onnx.compare.side import Demand, Side
 from shapeutils.onnx.compare.verdicts import Verdict
 from shapeutils.symbolic import Condition, Facts, at_least, symbol
+from shapeutils.symbolic.solutions import names_of
 
 _MAX_RELATED = 64
 """How many of the demands of `before` are tried as the reason for one of `after`."""
@@ -31,7 +32,7 @@ class Demands:
         self._by_name: dict[str, list[Demand]] = defaultdict(list)
         for demand in before.demands:
             self._stated.add((self._path(demand), _normal(demand.options)))
-            for name in _names(demand.options):
+            for name in names_of(demand.options):
                 self._by_name[name].append(demand)
         self.assumptions = [*self._new_assumptions()]
         """What the types of `after` rest on, and those of `before` do not."""
@@ -71,12 +72,12 @@ class Demands:
 
     def _path(self, demand: Demand) -> tuple[Hashable, ...]:
         """One that is about input sizes, which also decide whether its node runs, is the same wherever it is made."""
-        return demand.path if demand.by_data or not _names(demand.options) <= self._common.input_names else ()
+        return demand.path if demand.by_data or not names_of(demand.options) <= self._common.input_names else ()
 
     def _is_met(self, demand: Demand, facts: Facts) -> bool:
         if demand.call in self._before.calls or (self._path(demand), _normal(demand.options)) in self._stated:
             return True
-        related = [other for name in sorted(_names(demand.options)) for other in self._by_name[name][:_MAX_RELATED]]
+        related = [other for name in sorted(names_of(demand.options)) for other in self._by_name[name][:_MAX_RELATED]]
         known = [other.options for other in related if demand.path[: len(self._path(other))] == self._path(other)]
         return is_implied(demand.options, facts, known)
 
@@ -110,10 +111,6 @@ class Demands:
 
 def _headline(problem: Problem) -> str:
     return str(problem).partition("\n")[0]
-
-
-def _names(options: tuple[Condition, ...]) -> frozenset[str]:
-    return frozenset().union(*[option.names for option in options])
 
 
 def _normal(options: tuple[Condition, ...]) -> frozenset[Condition]:

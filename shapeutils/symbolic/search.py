@@ -1,4 +1,8 @@
-"""Searching for small, varied sizes that meet a set of constraints."""
+"""The search for sizes that meet some clauses: small and varied ones, or those nearest to given sizes.
+
+The names are split into groups that no clause links, and each group is searched alone, first with the wishes and then
+without. A search has a budget, so finding nothing proves nothing.
+"""
 
 from __future__ import annotations
 
@@ -8,34 +12,35 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from math import gcd, prod
+from math import gcd, inf, prod
 from random import Random
 
-from shapeutils.analysis.nearest import linked_groups
-from shapeutils.checking.observed import evaluate, is_broken
-from shapeutils.checking.report import sizes_text
-from shapeutils.engine.findings import Constraint
-from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Condition, Facts, symbol
-from shapeutils.symbolic.dim import Monomial, from_atom, parts, weight
+from shapeutils.symbolic.conditions import Condition
+from shapeutils.symbolic.dim import Monomial, from_atom, parts, symbol, weight
+from shapeutils.symbolic.errors import ShapeError
+from shapeutils.symbolic.facts import Facts
+from shapeutils.symbolic.solutions import AnyOf, OutOfSteps, Solver, at_sizes, may_hold, names_of
 
 _SCANNED = 4096  # above this, only sizes near the numbers in the conditions are tried, and those that solve an equation
 _NEAR = 24  # among this many of a symbol's smallest sizes, one that no other symbol has is preferred
 _EFFORT = 500_000  # once this many symbols have been evaluated, the searches that are left make few attempts
 _EFFORT_PER_NAME = 500  # so that a very large group, too, gets several attempts
-_REACH_COST = 8  # asking whether a fact is within reach takes this many times as long as evaluating it
-_FEW_NAMES = 12  # a fact on more names than this is looked at only when all have a size
+_REACH_COST = 8  # asking whether a clause is within reach takes this many times as long as evaluating it
+_FEW_NAMES = 12  # a clause on more names than this is looked at only when all have a size
 # How many of a symbol's allowed sizes a search may use, the least of them, and its attempts. Sizes of 1 and 0 come
 # last: they hide mistakes, and without them `a == b or a == 1 or b == 1` leaves the plain a == b.
 _SEARCHES = tuple(
     (width, least, attempts) for least in (2, 1, 0) for width, attempts in ((_NEAR, 60), (256, 24), (2 * _SCANNED, 12))
 )
+_STEPS_PER_MOVE = 10_000
+_MOST_MOVES = 60
+_FARTHEST = 64  # where no single size can mend a clause, one is moved at most this far while the others follow
 
 
-def solve(
+def small_sizes(
     names: Sequence[str],
-    demands: Sequence[Constraint],
-    wishes: Sequence[Sequence[Constraint]] = (),
+    demands: Sequence[AnyOf],
+    wishes: Sequence[Sequence[AnyOf]] = (),
     fixed: Mapping[str, int] | None = None,
     *,
     seed: int = 0,
@@ -43,64 +48,140 @@ def solve(
     """Sizes that meet all `demands`, and each tier of `wishes` that goes with them and with the tiers before it."""
     sizes, random = dict(fixed or {}), Random(seed)
     for demand in demands:
-        if is_broken(demand, sizes):
-            raise ShapeError(f"the model requires {demand}, which fails{sizes_text(sizes)}")
-    tiers, used = [demands, *wishes], set(sizes.values())
-    groups = linked_groups([name for name in names if name not in sizes], [fact for tier in tiers for fact in tier])
+        if all(option.holds({}) is False for option in at_sizes(demand, sizes)):
+            raise ShapeError(f"the model requires {_text(demand)}, which fails")
+    used = set(sizes.values())
 
-    def search(group: list[str], facts: list[Constraint]) -> dict[str, int] | None:
-        return _Search(group, facts, sizes, used, random, spread=6 + 3 * (seed % 4)).run()
+    def search(group: list[str], clauses: list[AnyOf]) -> dict[str, int] | None:
+        return _Smallest(group, clauses, sizes, used, random, spread=6 + 3 * (seed % 4)).run()
 
-    for group, (needed, *wished) in zip(groups, _by_group(groups, tiers)):
-        everything = needed + [fact for tier in wished for fact in tier]
+    for group, (needed, *wished) in _groups([name for name in names if name not in sizes], [demands, *wishes]):
+        everything = needed + [clause for tier in wished for clause in tier]
         found = search(group, everything)
         if found is None and len(needed) < len(everything) and (found := search(group, needed)):
             for tier in filter(None, wished):
                 if len(needed + tier) < len(everything) and (better := search(group, needed + tier)):
                     found, needed = better, needed + tier
         if found is None:
-            raise ShapeError(
-                f"found no sizes for {', '.join(group)} that meet {'; '.join(map(str, needed))}"
-                f"{sizes_text(fixed or {})}"
-            )
+            raise ShapeError(f"found no sizes for {', '.join(group)} that meet {'; '.join(map(_text, needed))}")
         sizes.update(found)
         used.update(found.values())
     return {name: sizes[name] for name in names}
 
 
-def _by_group(groups: list[list[str]], tiers: Sequence[Sequence[Constraint]]) -> list[list[list[Constraint]]]:
-    """For each group, the part of each tier that speaks of it."""
-    position = {name: number for number, group in enumerate(groups) for name in group}
-    found: list[list[list[Constraint]]] = [[[] for _ in tiers] for _ in groups]
+def nearest_sizes(sizes: Mapping[str, int], demands: Sequence[AnyOf], wishes: Sequence[AnyOf]) -> dict[str, int] | None:
+    """Sizes for the same names that break no demand. What must move meets the `wishes` too and is not 0, if it can."""
+    found = dict(sizes)
+    for group, (needed, wished) in _groups(sizes, [demands, wishes]):
+        own = {name: sizes[name] for name in group}
+        if not all(may_hold(demand, own) for demand in needed):
+            # A wish that the caller's sizes break already is no reason to move them further.
+            wished = [wish for wish in wished if may_hold(wish, own)]
+            best = _Nearest(own, needed + wished, least=1).run() or _Nearest(own, needed, least=0).run()
+            if best is None:
+                return None
+            found |= best
+    return found if all(may_hold(demand, found) for demand in demands) else None
+
+
+def _groups(names: Iterable[str], tiers: Sequence[Sequence[AnyOf]]) -> Iterable[tuple[list[str], list[list[AnyOf]]]]:
+    """The names, in order, split so that no clause links two groups. With each group come its clauses of each tier."""
+    group_of = {name: [name] for name in names}
+    for linked in {names_of(clause) for tier in tiers for clause in tier}:
+        groups = sorted({id(group_of[n]): group_of[n] for n in linked if n in group_of}.values(), key=len)
+        for group in groups[:-1]:
+            groups[-1] += group
+            group_of.update(dict.fromkeys(group, groups[-1]))
+    found: dict[int, tuple[list[str], list[list[AnyOf]]]] = {}
+    for name, group in group_of.items():
+        found.setdefault(id(group), ([], [[] for _ in tiers]))[0].append(name)
     for rank, tier in enumerate(tiers):
-        for fact in tier:
-            for name in islice(filter(position.__contains__, fact.names), 1):
-                found[position[name]][rank].append(fact)
-    return found
+        for clause in tier:
+            for name in islice(filter(group_of.__contains__, names_of(clause)), 1):
+                found[id(group_of[name])][1][rank].append(clause)
+    return found.values()
 
 
-class _Search:
+def _text(clause: AnyOf) -> str:
+    return " or ".join(map(str, clause))
+
+
+class _Nearest:
+    """Mends the first clause that fails by moving one of its sizes, which then stays, and goes on with the next.
+
+    The distance is the sum of the relative changes, so that a long sequence gives way before a small batch does.
+    """
+
+    def __init__(self, sizes: dict[str, int], clauses: Sequence[AnyOf], least: int) -> None:
+        self._start, self._clauses, self._least = sizes, clauses, least
+        self._best: dict[str, int] | None = None
+        self._distance = inf
+        self._solver = Solver(_STEPS_PER_MOVE * _MOST_MOVES)
+
+    def run(self) -> dict[str, int] | None:
+        with suppress(OutOfSteps):
+            self._mend(self._start, frozenset(), 0)
+        return self._best
+
+    def _mend(self, sizes: dict[str, int], moved: frozenset[str], distance: float) -> None:
+        self._solver.spend(len(self._clauses))
+        faults = [c for c in self._clauses if not may_hold(c, sizes)]
+        if not faults:
+            self._best, self._distance = sizes, distance
+            return
+        fault = min(faults, key=lambda other: len(names_of(other) - moved))
+        free = [name for name in sizes if name in names_of(fault) and name not in moved]
+
+        def attempt(moves: Iterable[tuple[str, int]]) -> None:
+            for cost, name, size in sorted((abs(size - sizes[n]) / max(sizes[n], 1), n, size) for n, size in moves):
+                if distance + cost < self._distance:
+                    self._mend(sizes | {name: size}, moved | {name}, distance + cost)
+
+        attempt((name, size) for name in free for size in self._mending(fault, name, sizes, moved))
+        if self._best is None and len(free) > 1:
+            first = free[0]
+            attempt(
+                (first, size) for size in range(max(sizes[first] - _FARTHEST, self._least), sizes[first] + _FARTHEST)
+            )
+
+    def _mending(self, fault: AnyOf, name: str, sizes: dict[str, int], moved: frozenset[str]) -> Iterator[int]:
+        """The nearest size below and above that meets this clause, and those whose other sizes can move no more."""
+        movable = sizes.keys() - moved
+        binding = [c for c in self._clauses if c is fault or names_of(c) & movable == {name}]
+        others = {other: size for other, size in sizes.items() if other != name}
+        choices = [[*at_sizes(c, others)] for c in binding]
+        below = Solver(_STEPS_PER_MOVE).runs(choices, name, self._least, sizes[name] - 1, descending=True)
+        above = Solver(_STEPS_PER_MOVE).runs(choices, name, max(sizes[name] + 1, self._least))
+        for ends in (int(last) for _, last in below), (first for first, _ in above):
+            self._solver.spend(_STEPS_PER_MOVE // 100)
+            try:
+                yield from islice(ends, 1)
+            except OutOfSteps:
+                self._solver.spend(_STEPS_PER_MOVE)
+
+
+class _Smallest:
     """Gives the names of one group a size each, in turn. A name that is left with none goes first the next time."""
 
     def __init__(
         self,
         names: list[str],
-        facts: list[Constraint],
+        clauses: list[AnyOf],
         sizes: Mapping[str, int],
         used: set[int],
         random: Random,
         spread: int,
     ) -> None:
-        self._names, self._facts, self._used, self._random, self._spread = names, facts, used, random, spread
-        self._fixed = {name: sizes[name] for fact in facts for name in fact.names if name in sizes}
+        self._names, self._clauses, self._used, self._random, self._spread = names, clauses, used, random, spread
+        self._fixed = {name: sizes[name] for clause in clauses for name in names_of(clause) if name in sizes}
         self._effort = 0
-        self._own: dict[str, list[Constraint]] = {name: [] for name in names}
+        self._own: dict[str, list[AnyOf]] = {name: [] for name in names}
         self._shared: dict[str, list[int]] = {name: [] for name in names}
-        self._free = [[name for name in fact.names if name in self._own] for fact in facts]
+        self._free = [[name for name in names_of(clause) if name in self._own] for clause in clauses]
         for number, free in enumerate(self._free):
             for name in free:
                 if len(free) == 1:
-                    self._own[name].append(facts[number])
+                    self._own[name].append(clauses[number])
                 else:
                     self._shared[name].append(number)
         self._numbers: set[int] | None = None
@@ -114,7 +195,7 @@ class _Search:
             if not all(domains.values()):
                 return None
             lows = {name: domain[0] for name, domain in domains.items()}
-            if not all(_is_within_reach(fact, self._fixed, lows) for fact in self._facts):
+            if not all(_is_within_reach(clause, self._fixed, lows) for clause in self._clauses):
                 continue
             first: list[str] = []
             most = max(_EFFORT, _EFFORT_PER_NAME * len(self._names), self._effort + _EFFORT // 20)
@@ -138,16 +219,16 @@ class _Search:
             for number in self._shared[name]:
                 waiting[number] -= 1
                 if not waiting[number]:
-                    complete.append(self._facts[number])
+                    complete.append(self._clauses[number])
                 elif len(self._free[number]) <= _FEW_NAMES:
-                    partial.append(self._facts[number])
+                    partial.append(self._clauses[number])
             choices = self._ranked(domains[name], attempt, used)
             if far:
-                roots = [root for fact in complete for root in _roots(fact, sizes) if root > _SCANNED]
+                roots = [root for clause in complete for root in _roots(clause, sizes) if root > _SCANNED]
                 choices = [*self._admitted(name, roots), *choices]
             for sizes[name] in choices:
                 self._effort += _REACH_COST * sum(map(_weight, partial))
-                if self._meets(complete, sizes) and all(_is_within_reach(fact, sizes, lows) for fact in partial):
+                if self._meets(complete, sizes) and all(_is_within_reach(clause, sizes, lows) for clause in partial):
                     break
             else:
                 return name
@@ -155,7 +236,7 @@ class _Search:
         return sizes
 
     def _linked_order(self, first: list[str]) -> Iterator[str]:
-        """Each name after one that it shares a fact with, so that a chain of equalities is followed link by link."""
+        """Each name after one that it shares a clause with, so that a chain of equalities is followed link by link."""
         names = list(dict.fromkeys(first + self._names))
         position = {name: number for number, name in enumerate(names)}
         # A reached name goes before all others; among equals the earlier one does.
@@ -167,19 +248,21 @@ class _Search:
             if name in done:
                 continue
             done.add(name)
-            for fact in set(self._shared[name]) - followed:
-                followed.add(fact)
-                for other in self._free[fact]:
+            for clause in set(self._shared[name]) - followed:
+                followed.add(clause)
+                for other in self._free[clause]:
                     heapq.heappush(queue, (0, position[other]))
             yield name
 
     def _scan(self, name: str) -> Iterator[int]:
-        """The sizes from 2 up that the facts about this name alone allow."""
+        """The sizes from 2 up that the clauses about this name alone allow."""
         low, high = self._bounds(name)
         yield from self._admitted(name, range(max(low, 2), min(high, _SCANNED) + 1))
         if high > _SCANNED:
             if self._numbers is None:
-                written = {int(digits) for fact in self._facts for digits in re.findall(r"\b\d{3,18}\b", str(fact))}
+                written = {
+                    int(digits) for clause in self._clauses for digits in re.findall(r"\b\d{3,18}\b", _text(clause))
+                }
                 self._numbers = written | {*self._fixed.values(), sum(self._fixed.values())}
             numbers = {*self._numbers, low}
             near = {size for n in numbers for size in (*range(n - 16, n + 17), 2 * n, 3 * n)}
@@ -189,10 +272,9 @@ class _Search:
         if not self._own[name]:
             return 0, 2**63
         facts = Facts()
-        for condition, *others in [fact._options for fact in self._own[name]]:
+        for condition in at_sizes([clause[0] for clause in self._own[name] if len(clause) == 1], self._fixed):
             with suppress(ShapeError):
-                if not others:
-                    facts.learn(condition._replace(size=evaluate(condition.size, self._fixed)))
+                facts.learn(condition)
         size = facts.simplify(symbol(name))
         return int(max(facts.low(size), 0)), int(min(facts.high(size), 2**63))
 
@@ -201,7 +283,7 @@ class _Search:
         return (size for size in candidates if not own or self._meets(own, ChainMap({name: size}, self._fixed)))
 
     def _domain(self, name: str, width: int, least: int) -> list[int]:
-        """The sizes that the facts about this name alone allow, ascending; below `least` only for want of others."""
+        """The sizes that the clauses about this name alone allow, ascending; below `least` only for want of others."""
         allowed = self._allowed[name]
         allowed += islice(self._scans[name], max(width - len(allowed), 0))
         return [*self._admitted(name, range(least if allowed else 0, 2)), *allowed[:width]]
@@ -214,13 +296,13 @@ class _Search:
         near = sorted(shuffled[:_NEAR], key=lambda size: (2 - size if size in shunned else 0, size in used))
         return near + shuffled[_NEAR:]
 
-    def _meets(self, facts: list[Constraint], sizes: Mapping[str, int]) -> bool:
-        self._effort += sum(map(_weight, facts))
-        return not any(is_broken(fact, sizes) for fact in facts)
+    def _meets(self, clauses: list[AnyOf], sizes: Mapping[str, int]) -> bool:
+        self._effort += sum(map(_weight, clauses))
+        return all(may_hold(clause, sizes) for clause in clauses)
 
 
-def _weight(fact: Constraint) -> int:
-    return sum([weight(option.size) for option in fact._options])
+def _weight(clause: AnyOf) -> int:
+    return sum([weight(option.size) for option in clause])
 
 
 def _open_terms(condition: Condition, sizes: Mapping[str, int]) -> tuple[list[tuple[Monomial, int]], int]:
@@ -229,7 +311,7 @@ def _open_terms(condition: Condition, sizes: Mapping[str, int]) -> tuple[list[tu
     open_ = []
     for monomial, k in terms:
         unknown = tuple([atom for atom in monomial if not all(name in sizes for name in atom.names)])
-        k *= prod([evaluate(from_atom(atom), sizes) for atom in monomial if atom not in unknown])  # type: ignore[assignment]
+        k *= prod([from_atom(atom).evaluate(sizes) for atom in monomial if atom not in unknown])  # type: ignore[assignment]
         if not unknown:
             rest += k
         elif k:
@@ -237,12 +319,12 @@ def _open_terms(condition: Condition, sizes: Mapping[str, int]) -> tuple[list[tu
     return open_, rest
 
 
-def _is_within_reach(fact: Constraint, sizes: Mapping[str, int], lows: Mapping[str, int]) -> bool:
-    """False only if no sizes of at least `lows` for the other names can meet the fact.
+def _is_within_reach(clause: AnyOf, sizes: Mapping[str, int], lows: Mapping[str, int]) -> bool:
+    """False only if no sizes of at least `lows` for the other names can meet the clause.
 
     For `a*b*c == 16` that rules out a = 3, which does not divide 16, and a = 8 where b and c are at least 2.
     """
-    for option in fact._options:
+    for option in clause:
         with suppress(ShapeError):  # it divides by zero, so it does not hold
             terms, rest = _open_terms(option, sizes)
             if option.relation == "!=" and not terms and not rest:
@@ -258,9 +340,9 @@ def _is_within_reach(fact: Constraint, sizes: Mapping[str, int], lows: Mapping[s
     return False
 
 
-def _roots(fact: Constraint, sizes: Mapping[str, int]) -> Iterator[int]:
+def _roots(clause: AnyOf, sizes: Mapping[str, int]) -> Iterator[int]:
     """With one name left open: for each option that is `k*name + rest`, the size at which that reaches 0."""
-    for option in fact._options:
+    for option in clause:
         with suppress(ShapeError):
             terms, rest = _open_terms(option, sizes)
             k = sum([k for _, k in terms])

@@ -1,19 +1,20 @@
 import pytest
 
 from shapeutils import ShapeError
-from shapeutils.checking.search import solve
-from shapeutils.engine.findings import Constraint
 from shapeutils.symbolic import parse_conditions
+from shapeutils.symbolic.search import small_sizes
 
 
 def fact(text):
-    return Constraint(tuple(parse_conditions(option)[0] for option in text.split(" or ")))
+    return [parse_conditions(option)[0] for option in text.split(" or ")]
 
 
 def solved(*texts, seed=0, **fixed):
     facts = list(map(fact, texts))
-    sizes = solve(sorted({name for each in facts for name in each.names}), facts, fixed=fixed, seed=seed)
-    assert all(each.holds(sizes) for each in facts)
+    sizes = small_sizes(
+        sorted({name for each in facts for option in each for name in option.names}), facts, fixed=fixed, seed=seed
+    )
+    assert all(any(option.holds(sizes) for option in each) for each in facts)
     return sizes
 
 
@@ -47,7 +48,7 @@ def test_sizes_meet_the_demands_and_stay_small(texts, largest, seed):
 
 
 def test_free_sizes_differ_from_each_other_and_from_seed_to_seed():
-    draws = [tuple(solve(list("abcde"), [], seed=seed).values()) for seed in range(4)]
+    draws = [tuple(small_sizes(list("abcde"), [], seed=seed).values()) for seed in range(4)]
     assert all(len(set(draw)) == 5 and 2 <= min(draw) <= max(draw) < 20 for draw in draws)
     assert len(set(draws)) == 4
 
@@ -67,15 +68,15 @@ def test_fixed_sizes_stay():
 
 
 def test_a_wish_gives_way_to_a_demand():
-    assert solve(["n"], [fact("n <= 50")], [[fact("n >= 50")], [fact("n >= 60")]]) == {"n": 50}
+    assert small_sizes(["n"], [fact("n <= 50")], [[fact("n >= 50")], [fact("n >= 60")]]) == {"n": 50}
 
 
 def test_a_wish_that_cannot_be_met_leaves_the_later_ones():
-    assert solve(["n"], [fact("n <= 50")], [[fact("n >= 60")], [fact("n >= 50")]]) == {"n": 50}
+    assert small_sizes(["n"], [fact("n <= 50")], [[fact("n >= 60")], [fact("n >= 50")]]) == {"n": 50}
 
 
 def test_impossible_demands_are_named():
     with pytest.raises(ShapeError, match=r"no sizes for a, b that meet .*; "):
         solved("a > b", "b > a")
-    with pytest.raises(ShapeError, match="requires n <= 512, which fails at n=513"):
+    with pytest.raises(ShapeError, match="requires n <= 512, which fails"):
         solved("n <= 512", n=513)
