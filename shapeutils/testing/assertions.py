@@ -15,10 +15,10 @@ from shapeutils.checking.runs import Feeds
 from shapeutils.checking.sizes import natural
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ShapeError, nearest
-from shapeutils.onnx.compare import compare_loaded
+from shapeutils.onnx.compare.proof import compare_loaded
+from shapeutils.onnx.compare.results import Comparison
 from shapeutils.onnx.compare.run_comparison import RunComparison
 from shapeutils.onnx.compare.runs import compare_loaded_runs
-from shapeutils.onnx.compare.verdicts import Comparison
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.check import cross_check

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shapeutils import ShapeError
-from shapeutils.cli.options.input_option import INPUT
+from shapeutils.cli.options.spellings import INPUT
 
 NAMES = ["x", "x:0", "serving/in put:1", "a=b", "mask", "input_ids", "é[0]"]
 fuzz = settings(max_examples=500)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shapeutils import ShapeError
-from shapeutils.cli.options.input_option import SIZE
+from shapeutils.cli.options.spellings import SIZE
 from shapeutils.cli.options.value_option import VALUE
 
 NAMES = ["batch", "seq", "batch size", "past + seq", "x:0", "a=b"]

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from shapeutils.cli.options.common import add_json, add_model
+from shapeutils.cli.options.arguments import add_json, add_model
 from shapeutils.cli.options.run_options import add_runs, add_tolerances, with_libraries
 from shapeutils.cli.options.subject import OnnxSubject, piped_model
 from shapeutils.cli.output.findings import fields
 from shapeutils.cli.output.refusal import warn_of_refusal
 from shapeutils.cli.output.terminal import Output, Status
 from shapeutils.errors import ModelError, ShapeError
-from shapeutils.onnx.compare import compare
+from shapeutils.onnx.compare.proof import compare
 from shapeutils.onnx.compare.run_comparison import RunComparison
 from shapeutils.onnx.compare.runs import compare_runs
 from shapeutils.onnx.io.files import ModelSource

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from shapeutils.checking.observed import names_in
-from shapeutils.cli.options.common import TENSORFLOW_FILES, add_json, add_model
+from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model
 from shapeutils.cli.options.subject import open_subject
 from shapeutils.cli.output.cases import cases_of, print_cases
 from shapeutils.cli.output.describe import as_json, contents_as_json

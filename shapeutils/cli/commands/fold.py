@@ -8,7 +8,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.common import add_model
+from shapeutils.cli.options.arguments import add_model
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems
 from shapeutils.cli.output.refusal import refusal_of

@@ -10,7 +10,7 @@ from onnx import GraphProto
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.common import add_model
+from shapeutils.cli.options.arguments import add_model
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems, print_types
 from shapeutils.cli.output.refusal import print_refusal, refusal_of

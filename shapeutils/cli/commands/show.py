@@ -9,7 +9,7 @@ from shapeutils.analysis.analysis import Analysis
 from shapeutils.analysis.contents import Contents, contents_text
 from shapeutils.checking.elements import fixed_contents
 from shapeutils.checking.observed import names_in
-from shapeutils.cli.options.common import TENSORFLOW_FILES, add_json, add_model
+from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model
 from shapeutils.cli.options.subject import Subject, open_subject
 from shapeutils.cli.output.cases import cases_of, print_cases
 from shapeutils.cli.output.computed import computed_by_graph

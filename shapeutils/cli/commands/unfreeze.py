@@ -9,8 +9,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
-from shapeutils.cli.commands.trial import TrialError, new_dims, run_trial
-from shapeutils.cli.options.common import add_model
+from shapeutils.cli.commands._unfreeze_runs import TrialError, new_dims, run_trial
+from shapeutils.cli.options.arguments import add_model
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import origin, print_conditions, print_types
 from shapeutils.cli.output.requirements import requirement_rows

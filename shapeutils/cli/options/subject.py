@@ -16,10 +16,10 @@ from shapeutils import analyze
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import CheckReport
+from shapeutils.cli.options.arguments import inference_options
 from shapeutils.cli.options.assignments import Flag
-from shapeutils.cli.options.common import inference_options
-from shapeutils.cli.options.input_option import INPUT, SIZE
 from shapeutils.cli.options.mistakes import mistaken_inputs
+from shapeutils.cli.options.spellings import INPUT, SIZE
 from shapeutils.cli.options.value_option import VALUE, in_shape
 from shapeutils.cli.output.terminal import warn
 from shapeutils.errors import ModelError

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from onnx import NodeProto
 
-from shapeutils.onnx.compare.common import Mark, Views
 from shapeutils.onnx.compare.side import Side
+from shapeutils.onnx.compare.value_table import Mark, Views
 from shapeutils.values.model import UNKNOWN, Tensor, Value, sizes_in
 
 

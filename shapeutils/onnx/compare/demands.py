@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from shapeutils.engine.findings import Constraint, Problem
-from shapeutils.onnx.compare.common import is_implied, learn_all
+from shapeutils.onnx.compare.results import Verdict
 from shapeutils.onnx.compare.side import Demand, Side
-from shapeutils.onnx.compare.verdicts import Verdict
+from shapeutils.onnx.compare.value_table import is_implied, learn_all
 from shapeutils.symbolic import Condition, Facts, at_least, symbol
 from shapeutils.symbolic.solutions import names_of
 

@@ -18,13 +18,13 @@ from shapeutils.checking.report import sizes_text
 from shapeutils.checking.runs import Feeds, RunError, run_count
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare import Loaded
-from shapeutils.onnx.compare.inputs import Inputs
-from shapeutils.onnx.compare.pair import Finding, Pair
+from shapeutils.onnx.compare.matching import Inputs
+from shapeutils.onnx.compare.proof import Loaded
+from shapeutils.onnx.compare.run_cases import Case, Cases
 from shapeutils.onnx.compare.run_comparison import RunComparison
+from shapeutils.onnx.compare.session_pair import Finding, Pair
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model
-from shapeutils.onnx.runtime.cases import Case, Cases
 from shapeutils.onnx.runtime.feeds import checked_feeds
 from shapeutils.onnx.runtime.inputs import InputMaker
 from shapeutils.onnx.runtime.isolated import IsolatedSession

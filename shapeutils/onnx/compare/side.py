@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Problem
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare.common import Common, Mark, Views
+from shapeutils.onnx.compare.value_table import Common, Mark, Views
 from shapeutils.symbolic import Condition, Dim, Size, symbol
 from shapeutils.symbolic.dim import atom_of, isolate
 from shapeutils.values.model import Element, Ratio, Seq, Tensor, Value, sizes_in

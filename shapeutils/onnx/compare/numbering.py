@@ -18,10 +18,10 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from shapeutils.context import Clause
 from shapeutils.engine.scope import MAX_NESTING, Scope
-from shapeutils.onnx.compare.common import Mark, Views
 from shapeutils.onnx.compare.copies import as_copy
 from shapeutils.onnx.compare.side import Demand, Side
-from shapeutils.onnx.compare.stored import Stored, operator_version
+from shapeutils.onnx.compare.stored_keys import Stored, operator_version
+from shapeutils.onnx.compare.value_table import Mark, Views
 from shapeutils.onnx.read.definitions import define, function_key
 from shapeutils.onnx.read.reader import versions
 from shapeutils.onnx.registry import canonical

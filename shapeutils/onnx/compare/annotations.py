@@ -16,8 +16,8 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.annotations.places import places
-from shapeutils.onnx.compare.common import Common, is_implied
 from shapeutils.onnx.compare.side import Demand
+from shapeutils.onnx.compare.value_table import Common, is_implied
 from shapeutils.onnx.read.declared import annotations_of, innermost_tensor
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.walk import all_nodes

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare.common import is_implied
 from shapeutils.onnx.compare.demands import Demands, Finding
+from shapeutils.onnx.compare.results import Comparison, OutputComparison
 from shapeutils.onnx.compare.side import Side
-from shapeutils.onnx.compare.verdicts import Comparison, OutputComparison
+from shapeutils.onnx.compare.value_table import is_implied
 from shapeutils.symbolic import Dim, Size, equal, unequal
 from shapeutils.types import MapType, TensorType, ValueType, innermost, map_dims
 from shapeutils.values.model import UNKNOWN, from_type, sizes_in, to_type

@@ -12,10 +12,10 @@ from onnx import ModelProto
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.runs import RunError
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare import Loaded
-from shapeutils.onnx.compare.judge import pairs
+from shapeutils.onnx.compare.dependence import Dependence
+from shapeutils.onnx.compare.outputs import pairs
+from shapeutils.onnx.compare.proof import Loaded
 from shapeutils.onnx.runtime.closeness import TOLERANCES, Rounding, difference
-from shapeutils.onnx.runtime.dependence import Dependence
 from shapeutils.onnx.runtime.isolated import IsolatedSession
 from shapeutils.onnx.walk import given_names
 from shapeutils.types import innermost

@@ -9,7 +9,7 @@ from typing import Any
 from onnx import ModelProto
 
 from shapeutils.analysis.result import Result
-from shapeutils.onnx.compare.judge import kind, pairs
+from shapeutils.onnx.compare.outputs import kind, pairs
 from shapeutils.onnx.compare.side import Demand
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.options import Options
