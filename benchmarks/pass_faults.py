@@ -155,7 +155,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for tool in args.tool or installed:
         result = tried(partial(optimised, tool), originals, args.timeout)
         trial, groups = result.trial, distinct(result.faults)
-        totals.append([tool, trial.tried, trial.changed, trial.judged, result.failures, len(groups)])
+        totals.append([tool, trial.tried, trial.changed, trial.compared, result.failures, len(groups)])
         for number, group in enumerate(groups, 1):
             (kind, message), model = symptom(group[0]), group[0].model
             print_rows([[tool, number, kind, node_count(model), ", ".join(sorted(operators(model))), message]])

@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from shapeutils.checking.report import Branch, CheckReport, UnusedRun, Vague, Wrong
     from shapeutils.engine.findings import Constraint, Problem, Unknown
     from shapeutils.onnx.compare.proof import compare
-    from shapeutils.onnx.compare.results import Comparison, OutputComparison
-    from shapeutils.onnx.compare.run_comparison import RunComparison
+    from shapeutils.onnx.compare.results import Comparison, OutputComparison, RunComparison
     from shapeutils.onnx.compare.runs import compare_runs
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
     from shapeutils.onnx.inference import analyze, infer_shapes, infer_shapes_path
@@ -49,13 +48,12 @@ __version__ = "0.2.0"
 # These need onnx or numpy, or the whole engine, so they load on first use.
 _LAZY = {
     "shapeutils.analysis.analysis": ["Analysis"],
-    "shapeutils.onnx.compare.results": ["Comparison", "OutputComparison"],
+    "shapeutils.onnx.compare.results": ["Comparison", "OutputComparison", "RunComparison"],
     "shapeutils.analysis.explain": ["Explanation", "Step"],
     "shapeutils.engine.findings": ["Constraint", "Problem", "Unknown"],
     "shapeutils.checking.report": ["Branch", "CheckReport", "UnusedRun", "Vague", "Wrong"],
     "shapeutils.onnx.compare.proof": ["compare"],
     "shapeutils.onnx.compare.runs": ["compare_runs"],
-    "shapeutils.onnx.compare.run_comparison": ["RunComparison"],
     "shapeutils.onnx.dtypes": ["ONNX_TO_NUMPY_DTYPE", "to_numpy_dtype", "to_onnx_dtype"],
     "shapeutils.onnx.inference": ["analyze", "infer_shapes", "infer_shapes_path"],
     "shapeutils.onnx.node": ["infer_node"],

@@ -10,7 +10,15 @@ from typing import NamedTuple, TypeAlias
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.analysis.contents import Contents, contents_text
 from shapeutils.checking.elements import bind_elements, broken_value, fixed_contents, overflows, wrong_element
-from shapeutils.checking.observed import Observed, bind_symbols, broken_bound, contradiction, is_broken, names_in
+from shapeutils.checking.observed import (
+    Observed,
+    bind_symbols,
+    broken_bound,
+    contradiction,
+    input_sizes,
+    is_broken,
+    names_in,
+)
 from shapeutils.checking.report import Branch, CheckReport, UnusedRun, Vague, Wrong
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.scope import GraphPath
@@ -132,11 +140,7 @@ class Checker:
         return report
 
     def _input_sizes(self, inputs: Mapping[str, Observed]) -> dict[str, int]:
-        sizes: dict[str, int] = {}
-        for name, stated in self._inputs.items():
-            if name in inputs:
-                bind_symbols(stated, inputs[name], sizes)
-        return sizes
+        return input_sizes(self._inputs, {name: inputs[name] for name in self._inputs if name in inputs})
 
     def _visit(self, execution: Execution, sizes: dict[str, int], open_: dict[Dim, float], run: _Run) -> None:
         run.executions.append((execution.path, sizes))
@@ -207,7 +211,7 @@ class Checker:
         return None
 
     def _unseen_trips(self, run: _Run) -> Constraint | None:
-        """An assumption on a loop's trips that no value of a run settles, as happens inside a function."""
+        """An assumption on a loop's trips that no value of a run decides, as happens inside a function."""
         about_trips = [fact for fact in self._assumptions if fact.op == "Loop"]
         return next((f for f in about_trips if all(f.holds(sizes) is None for _, sizes in run.executions)), None)
 

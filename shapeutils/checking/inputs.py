@@ -12,7 +12,7 @@ import numpy as np
 
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.elements import fixed_contents
-from shapeutils.checking.observed import Observed, bind_symbols, contradiction, evaluate, names_in
+from shapeutils.checking.observed import Observed, contradiction, evaluate, input_sizes, names_in
 from shapeutils.checking.ranks import KernelRanks, ranked
 from shapeutils.checking.report import sizes_text
 from shapeutils.checking.sizes import checked_sizes, choose_sizes, natural
@@ -31,7 +31,7 @@ FREE_SIZE = 3
 _FREE_RANK = 2  # for the tensors in a container
 _OBJECT_BYTES = 128  # for a string, or an array's own header
 _BLOCK = 2**16  # a larger tensor repeats its contents
-_CASES = 4  # so many seeds in a row give two switches all their settings
+_CASES = 4  # four consecutive seeds give two switches all their settings
 
 
 def fixed_feeds(
@@ -118,9 +118,7 @@ class InputGenerator(ABC):
             (equal(symbol(dim), FREE_SIZE),) for name in unranked for dim in names_in(self.analysis.inputs[name])
         ]
         """The sizes of the dims that the choice of a rank made up."""
-        self.default_sizes: dict[str, int] = {}
-        for name, default in defaults.items():
-            bind_symbols(analysis.inputs[name], default, self.default_sizes)
+        self.default_sizes = input_sizes(analysis.inputs, defaults)
 
     @abstractmethod
     def filler(self, sizes: Mapping[str, int], seed: int) -> Filler: ...

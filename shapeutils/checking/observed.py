@@ -122,6 +122,14 @@ def bind_symbols(stated: ValueType, actual: Observed, sizes: dict[str, int]) -> 
     return bound
 
 
+def input_sizes(stated: Mapping[str, ValueType], inputs: Mapping[str, Observed]) -> dict[str, int]:
+    """The size of each symbol, from the first of the `inputs` that has it."""
+    sizes: dict[str, int] = {}
+    for name, actual in inputs.items():
+        bind_symbols(stated[name], actual, sizes)
+    return sizes
+
+
 def evaluate(size: Size, sizes: Mapping[str, int]) -> Size:
     return size.evaluate(sizes) if isinstance(size, Dim) else size
 
@@ -143,7 +151,7 @@ def broken_bound(unknown: Unknown, sizes: Mapping[str, int]) -> str | None:
 def contradiction(stated: ValueType, actual: Observed, sizes: Mapping[str, int], open_: dict[Dim, float]) -> str | None:
     """How a real value contradicts a type, if it does.
 
-    A formula that `sizes` cannot settle must still be one size wherever it stands; `open_` remembers that size.
+    A formula that `sizes` does not determine must still be one size wherever it stands; `open_` remembers that size.
     """
     if not same_kind(stated, actual.type):
         return "the dtype differs" if type(stated) is type(actual.type) else "the kind of value differs"

@@ -44,7 +44,7 @@ class Wrong:
 
 @dataclass(frozen=True)
 class Vague:
-    """A value whose type leaves something open: a dtype, a rank, or a dim that the input sizes do not settle."""
+    """A value whose type leaves something open: a dtype, a rank, or a dim that the input sizes do not determine."""
 
     value: str
     node: str

@@ -17,7 +17,7 @@ from shapeutils.symbolic.solutions import AnyOf
 from shapeutils.types import DType, innermost
 
 _MASK_DTYPES = (DType.BOOL, DType.INT32, DType.INT64)
-_MOST_PARTS = 8  # a longer sum is no sequence with its past
+_MOST_PARTS = 8  # a sum of more sizes is unlikely to be a length such as past + seq
 
 
 def choose_sizes(

@@ -11,7 +11,7 @@ from typing import Any
 from onnx import ModelProto
 
 from shapeutils.errors import ModelError
-from shapeutils.onnx.compare.proof import Loaded
+from shapeutils.onnx.compare.matching import Loaded
 from shapeutils.onnx.io.external import load_small_tensors
 from shapeutils.onnx.io.files import load_model
 from shapeutils.onnx.io.onnx_ir import is_ir_model

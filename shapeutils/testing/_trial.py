@@ -11,7 +11,7 @@ from onnx import GraphProto, ModelProto
 
 from shapeutils.errors import ShapeError
 from shapeutils.extras import import_extra
-from shapeutils.onnx.compare.run_comparison import RunComparison
+from shapeutils.onnx.compare.results import RunComparison
 from shapeutils.onnx.compare.runs import compare_runs
 from shapeutils.onnx.walk import all_graphs
 from shapeutils.testing._passes import rewritten
@@ -46,7 +46,7 @@ class Trial:
     tried: int = 0
     changed: int = 0
     """The models whose nodes, weights or inputs the pass changed."""
-    judged: int = 0
+    compared: int = 0
     """Of those, the ones whose values could be compared."""
 
     def fault_on(self, model: ModelProto) -> Fault | None:
@@ -60,7 +60,7 @@ class Trial:
         comparison = compare_runs(model, result, seed=self.seed)
         if _computation(result) != _computation(model):
             self.changed += 1
-            self.judged += comparison.ok or comparison.differs
+            self.compared += comparison.ok or comparison.differs
         return Fault(model, None, result, comparison) if comparison.differs else None
 
     def smallest(self, fault: Fault, key: Callable[[Fault], object] = lambda fault: type(fault.error)) -> Fault:

@@ -16,9 +16,9 @@ from shapeutils.checking.sizes import natural
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.onnx.compare.proof import compare_loaded
-from shapeutils.onnx.compare.results import Comparison
-from shapeutils.onnx.compare.run_comparison import RunComparison
+from shapeutils.onnx.compare.results import Comparison, RunComparison
 from shapeutils.onnx.compare.runs import compare_loaded_runs
+from shapeutils.onnx.compare.session_pair import RunSettings
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.check import cross_check
@@ -105,8 +105,8 @@ def assert_rewrite_keeps_values(
     """
     __tracebackhide__ = True
     original = load_model(before)
-    settings = {"runs": runs, "seed": seed, "rtol": rtol, "atol": atol, "session_options": session_options}
-    result = compare_loaded_runs(original, rewritten(before, original, after), options, feeds=feeds, **settings)
+    settings = RunSettings(feeds, runs, seed, rtol, atol, session_options)
+    result = compare_loaded_runs(original, rewritten(before, original, after), settings, options)
     if not result.ok:
         raise AssertionError(str(result))
     return result
@@ -139,7 +139,7 @@ def assert_pass_keeps_values(
             f"the pass changed no model of the {trial.tried} tried, so nothing was tested: "
             "draw models that hold what it looks for, as with `models(chain=[...])`"
         )
-    if not trial.judged:
+    if not trial.compared:
         raise AssertionError(
             f"the pass changed {counted(trial.changed, 'model')}, but nothing was judged: "
             "those do not run, or all their outputs are random"

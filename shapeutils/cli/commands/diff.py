@@ -15,7 +15,7 @@ from shapeutils.cli.output.refusal import warn_of_refusal
 from shapeutils.cli.output.terminal import Output, Status
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.compare.proof import compare
-from shapeutils.onnx.compare.run_comparison import RunComparison
+from shapeutils.onnx.compare.results import RunComparison
 from shapeutils.onnx.compare.runs import compare_runs
 from shapeutils.onnx.io.files import ModelSource
 

@@ -17,7 +17,7 @@ from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.annotations.places import places
 from shapeutils.onnx.compare.side import Demand
-from shapeutils.onnx.compare.value_table import Common, is_implied
+from shapeutils.onnx.compare.value_table import ValueTable, is_implied
 from shapeutils.onnx.read.declared import annotations_of, innermost_tensor
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.walk import all_nodes
@@ -67,8 +67,8 @@ class _Doubt(NamedTuple):
 class DeclaredShapes:
     """The declared shapes of one model that are not proved for the runs of `before`."""
 
-    def __init__(self, result: Result, model: ModelProto, common: Common) -> None:
-        self._result, self._model, self._common = result, model, common
+    def __init__(self, result: Result, model: ModelProto, table: ValueTable) -> None:
+        self._result, self._model, self._table = result, model, table
         self._nodes = [*all_nodes([*model.graph.node, *[node for f in model.functions for node in f.node]])]
         self._named: dict[Scope, dict[Dim, Size]] = {result.root: {}}
         """For each graph, the size that a name stood for where it was first declared."""
@@ -123,7 +123,7 @@ class DeclaredShapes:
     def _are_equal(self, a: Size, b: Size | None, scope: Scope) -> bool:
         if a == b or b is None or not (self._is_fixed_by_inputs(a) and self._is_fixed_by_inputs(b)):
             return a == b
-        known = scope.context.facts, self._result.root.context.facts, self._common.facts
+        known = scope.context.facts, self._result.root.context.facts, self._table.facts
         return any(is_implied([equal(a, b)], facts) for facts in known)
 
     @cached_property

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from onnx import NodeProto
 
 from shapeutils.onnx.compare.side import Side
-from shapeutils.onnx.compare.value_table import Mark, Views
+from shapeutils.onnx.compare.value_table import ValueNumber, Views
 from shapeutils.values.model import UNKNOWN, Tensor, Value, sizes_in
 
 
 def as_copy(
-    node: NodeProto, source: Mark, values: Mapping[str, Value], side: Side, views: Views, opset: int
-) -> Mark | None:
-    """The mark of the first output of a standard operator whose first input has the mark `source`."""
+    node: NodeProto, source: ValueNumber, values: Mapping[str, Value], side: Side, views: Views, opset: int
+) -> ValueNumber | None:
+    """The number of the first output of a standard operator whose first input has the number `source`."""
     op, (x, *others), y = node.op_type, [values.get(name) for name in node.input], values.get(node.output[0])
     if op == "Identity":
         return source
@@ -44,5 +44,5 @@ def as_copy(
     else:
         is_copy = op in ("Expand", "Tile") and side.keeps_shape(y, x)
     if op == "Expand" and not is_copy and (shape := side.shape(y)) is not None:
-        return side.common.shaped(op, source, shape, is_random=side.is_random(sizes_in(y)))
+        return side.table.shaped(op, source, shape, is_random=side.is_random(sizes_in(y)))
     return source if is_copy else None

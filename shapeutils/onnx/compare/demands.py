@@ -25,8 +25,10 @@ class Finding(NamedTuple):
 
 
 class Demands:
+    """Tries to prove each demand of `after` from the facts and the demands of `before`."""
+
     def __init__(self, before: Side, after: Side, *, assume_nonempty: bool) -> None:
-        self._before, self._after, self._common = before, after, before.common
+        self._before, self._after, self._table = before, after, before.table
         self._assume_nonempty = assume_nonempty
         self._stated: set[tuple[tuple[Hashable, ...], frozenset[Condition]]] = set()
         self._by_name: dict[str, list[Demand]] = defaultdict(list)
@@ -38,13 +40,13 @@ class Demands:
         """What the types of `after` rest on, and those of `before` do not."""
 
     def findings(self) -> Iterator[Finding]:
-        """What stands against `equal` for all outputs, or, with that verdict, what it is under."""
+        """The findings that apply to every output. One with the verdict `equal` is a proviso, such as `n >= 1`."""
         yield from self._faults()
         for demand in self._after.demands:
-            if not self._is_met(demand, self._common.facts):
+            if not self._is_met(demand, self._table.facts):
                 yield self._unmet(demand)
         for title, condition in self.assumptions:
-            sizes = self._common.witness(condition.negated()) or {}
+            sizes = self._table.witness(condition.negated()) or {}
             yield Finding("undecided", f"{title} now assumes {self._text([condition])}", sizes)
         for side, other in ((self._after, self._before), (self._before, self._after)):
             for call, problem in side.unfollowed:
@@ -59,7 +61,7 @@ class Demands:
         )
         for key, problem in new.items():
             if not old:
-                yield Finding("differs", _headline(problem), self._common.witness() or {})
+                yield Finding("differs", _headline(problem), self._table.witness() or {})
             elif key not in old:
                 yield Finding("undecided", f"both models have faults, and a new one is at {_headline(problem)}")
 
@@ -67,12 +69,12 @@ class Demands:
         old = {self._before.condition(condition) for (condition,) in self._before.result.root.context.assumed}
         for site, (assumed,) in self._after.result.root.context.assumed.values():
             condition = self._after.condition(assumed)
-            if condition not in old and not is_implied([condition], self._common.facts):
+            if condition not in old and not is_implied([condition], self._table.facts):
                 yield site.node.title, condition
 
     def _path(self, demand: Demand) -> tuple[Hashable, ...]:
-        """One that is about input sizes, which also decide whether its node runs, is the same wherever it is made."""
-        return demand.path if demand.by_data or not names_of(demand.options) <= self._common.input_names else ()
+        """The path by which demands are matched. It is empty if input sizes alone decide whether the demand is met."""
+        return demand.path if demand.by_data or not names_of(demand.options) <= self._table.input_names else ()
 
     def _is_met(self, demand: Demand, facts: Facts) -> bool:
         if demand.call in self._before.calls or (self._path(demand), _normal(demand.options)) in self._stated:
@@ -83,8 +85,8 @@ class Demands:
 
     @cached_property
     def _nonempty(self) -> Facts:
-        names = self._common.before.start.names
-        return learn_all(self._common.facts.fork(), [at_least(symbol(name), 1) for name in names])
+        names = self._table.before.start.names
+        return learn_all(self._table.facts.fork(), [at_least(symbol(name), 1) for name in names])
 
     def _unmet(self, demand: Demand) -> Finding:
         if not demand.options:
@@ -93,7 +95,7 @@ class Demands:
             return Finding("equal", self._text(demand.options))
         else:
             reason = f"{demand.title} now requires {self._text(demand.options)}"
-        sizes = self._common.witness(*[option.negated() for option in demand.options], *self.assumed_sizes)
+        sizes = self._table.witness(*[option.negated() for option in demand.options], *self.assumed_sizes)
         is_shown = sizes is not None and not demand.by_data
         # Which operators take empty tensors is too loosely known to blame a rewrite for it, unless the caller asks.
         if is_shown and sizes and demand.options and self._assume_nonempty and 0 in sizes.values():
@@ -106,7 +108,7 @@ class Demands:
         return [condition for _, condition in self.assumptions]
 
     def _text(self, options: list[Condition] | tuple[Condition, ...]) -> str:
-        return str(Constraint(tuple([option._replace(size=self._common.public(option.size)) for option in options])))
+        return str(Constraint(tuple([option._replace(size=self._table.public(option.size)) for option in options])))
 
 
 def _headline(problem: Problem) -> str:

@@ -1,24 +1,45 @@
-"""Pairs the inputs of two models, so that `after` is inferred on what `before` is fed."""
+"""Which input or output of one model stands for which of the other."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from onnx import ModelProto
 
 from shapeutils.analysis.result import Result
-from shapeutils.onnx.compare.outputs import kind, pairs
 from shapeutils.onnx.compare.side import Demand
+from shapeutils.onnx.compare.value_table import taken_names
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.options import Options
 from shapeutils.symbolic import Dim, Size, equal, symbol
-from shapeutils.types import ValueType, innermost
+from shapeutils.types import MapType, TensorType, ValueType, innermost
 from shapeutils.values.model import to_type
 
+Loaded: TypeAlias = tuple[ModelProto, Path | None]
+"""A model, and the folder of its external data."""
 
-class Inputs:
+
+def pairs(before: Collection[str], after: Collection[str]) -> list[tuple[str | None, str | None]]:
+    """By name; what is left pairs up in order if it is as much on both sides."""
+    old, new = [name for name in before if name not in after], [name for name in after if name not in before]
+    renamed = dict(zip(old, new)) if len(old) == len(new) else {}
+    matched = [(name, name if name in after else renamed.get(name)) for name in before]
+    return [*matched, *[(None, name) for name in new if not renamed]]
+
+
+def kind(type_: ValueType) -> tuple[object, ...]:
+    """A type without its sizes."""
+    if isinstance(type_, TensorType):
+        return type_.dtype, type_.sparse
+    return ("map", type_.key, kind(type_.value)) if isinstance(type_, MapType) else (type(type_), kind(type_.element))
+
+
+class InputMatch:
+    """Pairs the inputs, so that `after` is inferred on what `before` is fed."""
+
     def __init__(self, old: ModelProto, before: Result, new: ModelProto, options: Options) -> None:
         self._before = before
         fixed = options.get("values") or {}
@@ -82,7 +103,7 @@ class Inputs:
     def _name_the_rest(self, names: list[str]) -> None:
         """A dim with no counterpart must not pass for a size of `before` that happens to have its name."""
         before = self._before
-        taken = {*before.start.names, *before.root.context.symbols.origins, *before.final.names.values()}
+        taken = taken_names(before)
         for name in names:
             fresh = name
             while name not in self._sizes and (fresh in taken or (fresh != name and fresh in names)):

@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare.demands import Demands, Finding
+from shapeutils.onnx.compare.matching import kind, pairs
 from shapeutils.onnx.compare.results import Comparison, OutputComparison
 from shapeutils.onnx.compare.side import Side
 from shapeutils.onnx.compare.value_table import is_implied
 from shapeutils.symbolic import Dim, Size, equal, unequal
-from shapeutils.types import MapType, TensorType, ValueType, innermost, map_dims
+from shapeutils.types import ValueType, innermost, map_dims
 from shapeutils.values.model import UNKNOWN, from_type, sizes_in, to_type
 
 
-def pairs(before: Collection[str], after: Collection[str]) -> list[tuple[str | None, str | None]]:
-    """By name; what is left pairs up in order if it is as much on both sides."""
-    old, new = [name for name in before if name not in after], [name for name in after if name not in before]
-    renamed = dict(zip(old, new)) if len(old) == len(new) else {}
-    matched = [(name, name if name in after else renamed.get(name)) for name in before]
-    return [*matched, *[(None, name) for name in new if not renamed]]
-
-
-def kind(type_: ValueType) -> tuple[object, ...]:
-    """A type without its sizes."""
-    if isinstance(type_, TensorType):
-        return type_.dtype, type_.sparse
-    return ("map", type_.key, kind(type_.value)) if isinstance(type_, MapType) else (type(type_), kind(type_.element))
-
-
-class Judge:
+class OutputVerdicts:
     def __init__(self, before: Side, after: Side, demands: Demands) -> None:
-        self._before, self._after, self._common, self._demands = before, after, before.common, demands
+        self._before, self._after, self._table, self._demands = before, after, before.table, demands
         self._first: dict[tuple[tuple[str, int], ...], str | None] = {}
 
     def run(self) -> Comparison:
@@ -41,7 +27,7 @@ class Judge:
             if old is None or new is None:
                 finding = Finding("differs", f"the output is {'new' if old is None else 'gone'}")
             else:
-                finding = self._judge(old, new)
+                finding = self._compare(old, new)
             if finding.verdict == "equal" or (finding.verdict == "undecided" and overall.verdict == "differs"):
                 finding = overall
             was = None if old is None else self._before.result.outputs[old]
@@ -54,7 +40,7 @@ class Judge:
         return Comparison(results)
 
     def _overall(self) -> Finding:
-        """The best verdict that an output can get."""
+        """The verdict that the demands allow: no output is equal if `after` may fail where `before` runs."""
         doubt, provisos = None, []
         for finding in self._demands.findings():
             if finding.verdict == "differs":
@@ -66,7 +52,7 @@ class Judge:
         return doubt or Finding("equal", f"if {', and '.join(dict.fromkeys(provisos))}" if provisos else "")
 
     def _type(self, side: Side, name: str) -> ValueType:
-        """In the common terms, and as it is if all of its model runs."""
+        """In the table's symbols, and simplified by all that its model requires."""
         return map_dims(to_type(side.result.root.values.get(name, UNKNOWN)), lambda d: side.size(side.final_size(d)))
 
     def _shown(self, name: str) -> ValueType:
@@ -76,23 +62,23 @@ class Judge:
         elements = self._before.result.root.context.symbols.elements
         return map_dims(
             self._type(self._after, name),
-            lambda dim: self._common.public(dim) if elements.isdisjoint(dim.names) else None,
+            lambda dim: self._table.public(dim) if elements.isdisjoint(dim.names) else None,
         )
 
-    def _judge(self, old: str, new: str) -> Finding:
-        mark = self._before.marks.get(old)
-        if mark is not None and mark is self._after.marks.get(new) and not mark.is_random:
+    def _compare(self, old: str, new: str) -> Finding:
+        number = self._before.numbers.get(old)
+        if number is not None and number is self._after.numbers.get(new) and not number.is_random:
             return Finding("equal")
         was, now = self._type(self._before, old), self._type(self._after, new)
         a, b = innermost(was), innermost(now)
         if not a.dtype or not b.dtype:
             return Finding("undecided", "a dtype is unknown")
         if kind(was) != kind(now):
-            return Finding("differs", "the dtype differs", self._common.witness() or {})
+            return Finding("differs", "the dtype differs", self._table.witness() or {})
         if a.shape is None or b.shape is None:
             return Finding("undecided", "a rank is unknown")
         if len(a.shape) != len(b.shape):
-            return Finding("differs", "the rank differs", self._common.witness(*self._demands.assumed_sizes) or {})
+            return Finding("differs", "the rank differs", self._table.witness(*self._demands.assumed_sizes) or {})
         sizes = {f"axis {axis}": pair for axis, pair in enumerate(zip(a.shape, b.shape))}
         if hasattr(was, "length") and hasattr(now, "length"):
             sizes["the length"] = was.length, now.length
@@ -100,10 +86,10 @@ class Judge:
         doubt = "a size is random, or depends on the shape that a loop of no trips gives" if is_random else ""
         for what, (x, y) in sizes.items():
             if x is not None and y is not None:
-                if is_implied([equal(x, y)], self._common.facts):
+                if is_implied([equal(x, y)], self._table.facts):
                     continue
-                if (witness := self._common.witness(unequal(x, y), *self._demands.assumed_sizes)) is not None:
-                    x, y = self._common.public(x), self._common.public(y)
+                if (witness := self._table.witness(unequal(x, y), *self._demands.assumed_sizes)) is not None:
+                    x, y = self._table.public(x), self._table.public(y)
                     return Finding("differs", f"{what} was {x}, and is now {y}", witness)
             doubt = doubt or f"{what} is neither proved equal nor shown to differ"
         return Finding("undecided" if doubt else "equal", doubt)
@@ -122,7 +108,7 @@ class Judge:
 
     def _clash(self, name: str, sizes: Mapping[str, int]) -> bool:
         def known(dim: Dim) -> Size | None:
-            return dim.evaluate(sizes) if dim.names <= self._common.input_names else None
+            return dim.evaluate(sizes) if dim.names <= self._table.input_names else None
 
         with suppress(ShapeError):
             results = self._before.result, self._after.result

@@ -1,13 +1,10 @@
-"""Compares a model with its rewritten form."""
+"""`compare`: infers both models, numbers their values in one table, and gives each output a verdict."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeAlias
 
-from onnx import ModelProto
 from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import result_of
@@ -16,18 +13,16 @@ from shapeutils.engine.collector import collector_paused
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare.annotations import DeclaredShapes, false_dtypes, shape_doubts
 from shapeutils.onnx.compare.demands import Demands
-from shapeutils.onnx.compare.matching import Inputs
-from shapeutils.onnx.compare.numbering import Walk
-from shapeutils.onnx.compare.outputs import Judge
+from shapeutils.onnx.compare.matching import InputMatch, Loaded
+from shapeutils.onnx.compare.numbering import Numbering
+from shapeutils.onnx.compare.outputs import OutputVerdicts
 from shapeutils.onnx.compare.results import Comparison
 from shapeutils.onnx.compare.side import Side
-from shapeutils.onnx.compare.stored_keys import Stored
-from shapeutils.onnx.compare.value_table import Common
+from shapeutils.onnx.compare.stored_keys import StoredKeys
+from shapeutils.onnx.compare.value_table import ValueTable
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.options import Options
-
-Loaded: TypeAlias = tuple[ModelProto, Path | None]
 
 
 def compare(before: ModelSource, after: ModelSource, **options: Unpack[Options]) -> Comparison:
@@ -46,7 +41,7 @@ def compare_loaded(before: Loaded, after: Loaded, options: Options) -> Compariso
 
 def _compare_until_decided(before: Loaded, after: Loaded, options: Options) -> Comparison:
     first = _analyzed(before, options)
-    inputs = Inputs(before[0], first, after[0], options)
+    inputs = InputMatch(before[0], first, after[0], options)
     comparison, assumes_more = _compare(before, first, after, inputs, inputs.options)
     if comparison.undecided and assumes_more and options.get("assume_nonempty", True):
         exact, _ = _compare(before, first, after, inputs, {**inputs.options, "assume_nonempty": False})
@@ -65,19 +60,21 @@ def _analyzed(loaded: Loaded, options: Options) -> Result:
     return result
 
 
-def _compare(before: Loaded, first: Result, after: Loaded, inputs: Inputs, options: Options) -> tuple[Comparison, bool]:
+def _compare(
+    before: Loaded, first: Result, after: Loaded, inputs: InputMatch, options: Options
+) -> tuple[Comparison, bool]:
     """The comparison, and whether `after` assumes more. `options` are those for `after`."""
-    second, common = _analyzed(after, options), Common(first)
-    old, new = Side(first, common), Side(second, common)
+    second, table = _analyzed(after, options), ValueTable(first)
+    old, new = Side(first, table), Side(second, table)
     new.demands += inputs.demands
-    declared = DeclaredShapes(first, before[0], common), DeclaredShapes(second, after[0], common)
+    declared = DeclaredShapes(first, before[0], table), DeclaredShapes(second, after[0], table)
     new.demands += shape_doubts(*declared, has_new_inputs=bool(options.get("inputs")))
     reads_weights = any(map(_may_depend_on_weights, (first, second)))
     for side, (model, folder), other, names in ((old, before, after, {}), (new, after, before, inputs.old_names)):
-        stored = Stored(folder, folder or other[1], reads_weights=reads_weights)
-        Walk(model, side, stored, trusts_annotations=options.get("trust_annotations", False)).run(names)
+        stored = StoredKeys(folder, folder or other[1], reads_weights=reads_weights)
+        Numbering(model, side, stored, trusts_annotations=options.get("trust_annotations", False)).run(names)
     demands = Demands(old, new, assume_nonempty=inputs.options.get("assume_nonempty", True))
-    return Judge(old, new, demands).run(), bool(demands.assumptions)
+    return OutputVerdicts(old, new, demands).run(), bool(demands.assumptions)
 
 
 def _may_depend_on_weights(result: Result) -> bool:
@@ -88,7 +85,7 @@ def _may_depend_on_weights(result: Result) -> bool:
 
 
 def _decided(comparison: Comparison, other: Comparison, verdicts: tuple[str, ...]) -> Comparison:
-    """With these verdicts of another comparison in the place of all but `differs`."""
+    """Takes over each output to which `other` gives one of the `verdicts`, unless it is already known to differ."""
     open_ = [name for name, output in comparison.outputs.items() if output.verdict != "differs"]
     better = {name: other.outputs[name] for name in open_ if other.outputs[name].verdict in verdicts}
     return replace(comparison, outputs={**comparison.outputs, **better})

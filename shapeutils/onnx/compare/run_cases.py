@@ -56,7 +56,7 @@ class Cases:
         return (at_once + alone * (len(choices) > 1))[: MOST_RUNS // 2]
 
     def planned(self, runs: int | None) -> Iterator[Case]:
-        """So many cases; for None, those that cover the turns. The settings of the flags take turns."""
+        """`runs` cases, or for None as many as the goals need. They cycle through the settings of the flags."""
         seeds, made = count(self._seed), 0
         for settings, plan, sizes in islice(self._covering(), runs or MOST_RUNS):
             made += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,16 +13,15 @@ from typing import Any
 from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import Analysis, result_of
-from shapeutils.checking.observed import bind_symbols
+from shapeutils.checking.observed import input_sizes
 from shapeutils.checking.report import sizes_text
 from shapeutils.checking.runs import Feeds, RunError, run_count
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare.matching import Inputs
-from shapeutils.onnx.compare.proof import Loaded
+from shapeutils.onnx.compare.matching import InputMatch, Loaded
+from shapeutils.onnx.compare.results import RunComparison
 from shapeutils.onnx.compare.run_cases import Case, Cases
-from shapeutils.onnx.compare.run_comparison import RunComparison
-from shapeutils.onnx.compare.session_pair import Finding, Pair
+from shapeutils.onnx.compare.session_pair import Difference, RunSettings, SessionPair
 from shapeutils.onnx.inference import prepare
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.feeds import checked_feeds
@@ -60,47 +59,37 @@ def compare_runs(
     >>> result.ok, result.output, result.sizes
     (False, 'y', {'n': 1})
     """
-    settings = {"runs": runs, "seed": seed, "rtol": rtol, "atol": atol, "session_options": session_options}
-    return compare_loaded_runs(load_model(before), load_model(after), options, feeds=feeds, **settings)
+    settings = RunSettings(feeds, runs, seed, rtol, atol, session_options)
+    return compare_loaded_runs(load_model(before), load_model(after), settings, options)
 
 
-def compare_loaded_runs(
-    before: Loaded,
-    after: Loaded,
-    options: Options,
-    *,
-    feeds: Feeds | Iterable[Feeds] | None = None,
-    runs: int | None = None,
-    seed: int = 0,
-    rtol: float | None = None,
-    atol: float | None = None,
-    session_options: Any = None,
-) -> RunComparison:
-    runs, seed = None if runs is None else run_count(runs), natural(seed, "the seed")
-    for name, tolerance in ("rtol", rtol), ("atol", atol):
+def compare_loaded_runs(before: Loaded, after: Loaded, settings: RunSettings, options: Options) -> RunComparison:
+    runs, seed = None if settings.runs is None else run_count(settings.runs), natural(settings.seed, "the seed")
+    for name, tolerance in ("rtol", settings.rtol), ("atol", settings.atol):
         if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
             raise ShapeError(f"{name} must be a number of 0 or more, not {tolerance!r}")
     after = after[0], after[1] or before[1]  # a pass gives back a proto that still names the original's data files
     analysis = prepare(*before, **options).run()
-    given = None if feeds is None else checked_feeds(feeds, analysis)
+    given = None if settings.feeds is None else checked_feeds(settings.feeds, analysis)
     old_names, rewritten = _counterpart(before, analysis, after, options)
     with ExitStack() as sessions:
         try:
-            original = sessions.enter_context(IsolatedSession(*before, session_options))
+            original = sessions.enter_context(IsolatedSession(*before, settings.session_options))
         except LoadError as error:
             return RunComparison(reason=f"the original does not load: {error}")
         try:
-            other = sessions.enter_context(IsolatedSession(*after, session_options))
+            other = sessions.enter_context(IsolatedSession(*after, settings.session_options))
         except LoadError as error:
             return RunComparison(differs=True, reason=f"it does not load: {error}")
-        pair = Pair(before, after, original, other, analysis, old_names, rtol, atol, session_options)
+        pair = SessionPair(before, after, original, other, analysis, old_names, settings)
         if given is not None:
-            return _Trial(pair).on_feeds([(_sizes_of(before, analysis, each), each) for each in given])
+            sizes = [input_sizes(analysis.inputs, observe_inputs(before[0], analysis.inputs, each)) for each in given]
+            return _Runs(pair).on_feeds(zip(sizes, given))
         try:
             cases = Cases(InputMaker(before[0], analysis), rewritten, seed)
         except ShapeError as error:
             return RunComparison(reason=f"no inputs could be generated: {error}")
-        return _Trial(pair).on_cases(cases, runs)
+        return _Runs(pair).on_cases(cases, runs)
 
 
 def _counterpart(
@@ -109,23 +98,16 @@ def _counterpart(
     """The original's input for each of `after`, and the analysis of `after` in the original's names for sizes."""
     old_names = {info.name: info.name for info in after[0].graph.input}
     with suppress(ShapeError):  # a broken model is for the runtime to refuse
-        inputs = Inputs(before[0], result_of(analysis), after[0], options)
+        inputs = InputMatch(before[0], result_of(analysis), after[0], options)
         old_names |= inputs.old_names
         return old_names, prepare(*after, **inputs.options).run()
     return old_names, None
 
 
-def _sizes_of(loaded: Loaded, analysis: Analysis, feeds: Mapping[str, Any]) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for name, observed in observe_inputs(loaded[0], analysis.inputs, feeds).items():
-        bind_symbols(analysis.inputs[name], observed, sizes)
-    return sizes
-
-
-class _Trial:
+class _Runs:
     """Runs a pair of models until they differ."""
 
-    def __init__(self, pair: Pair) -> None:
+    def __init__(self, pair: SessionPair) -> None:
         self._pair = pair
         self._tried: list[dict[str, int]] = []
         self._unused: list[str] = []
@@ -142,7 +124,7 @@ class _Trial:
                 return self._difference(*self._shrunk(cases, case, finding))
         return self._agreement()
 
-    def _attempt(self, sizes: dict[str, int], compare: partial[Finding | None]) -> Finding | None:
+    def _attempt(self, sizes: dict[str, int], compare: partial[Difference | None]) -> Difference | None:
         try:
             finding = compare()
         except ShapeError as error:
@@ -151,14 +133,14 @@ class _Trial:
         self._tried.append(sizes)
         return finding
 
-    def _compare(self, cases: Cases, case: Case) -> Finding | None:
+    def _compare(self, cases: Cases, case: Case) -> Difference | None:
         """Raises ShapeError if the original takes no contents at these sizes."""
         feeds = cases.feeds(case)
         with suppress(RunError):
             return self._pair.compare(next(feeds), generated=True)
         return self._pair.compare(next(feeds), generated=True)
 
-    def _shrunk(self, cases: Cases, case: Case, finding: Finding) -> tuple[Finding, dict[str, int]]:
+    def _shrunk(self, cases: Cases, case: Case, finding: Difference) -> tuple[Difference, dict[str, int]]:
         """Lowers one size after the other, for as long as the models still differ."""
         attempts: Iterator[int] = iter(range(_MOST_SHRINKS))
         for name in case.sizes:
@@ -172,7 +154,7 @@ class _Trial:
                     break
         return finding, case.sizes
 
-    def _difference(self, finding: Finding, sizes: dict[str, int]) -> RunComparison:
+    def _difference(self, finding: Difference, sizes: dict[str, int]) -> RunComparison:
         first = self._pair.first_difference(finding)
         found = RunComparison(True, finding.reason, finding.output, first, sizes, finding.feeds)
         return replace(found, skipped=self._pair.skipped, tried=self._tried, unused=self._unused)

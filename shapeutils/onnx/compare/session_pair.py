@@ -13,8 +13,7 @@ from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.runs import RunError
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare.dependence import Dependence
-from shapeutils.onnx.compare.outputs import pairs
-from shapeutils.onnx.compare.proof import Loaded
+from shapeutils.onnx.compare.matching import Loaded, pairs
 from shapeutils.onnx.runtime.closeness import TOLERANCES, Rounding, difference
 from shapeutils.onnx.runtime.isolated import IsolatedSession
 from shapeutils.onnx.walk import given_names
@@ -24,7 +23,18 @@ _REPEATS = 3  # of the original, before a difference is believed
 _ROUNDINGS = 4  # how far a nudge moves a float input, in steps of its dtype
 
 
-class Finding(NamedTuple):
+class RunSettings(NamedTuple):
+    """The arguments of `compare_runs`, which describes them."""
+
+    feeds: object
+    runs: int | None
+    seed: int
+    rtol: float | None
+    atol: float | None
+    session_options: Any
+
+
+class Difference(NamedTuple):
     """`output` is None if the rewritten model failed."""
 
     output: str | None
@@ -32,7 +42,7 @@ class Finding(NamedTuple):
     feeds: dict[str, Any]
 
 
-class Pair:
+class SessionPair:
     """`old_names` has the original's input for each input of the rewritten model."""
 
     def __init__(
@@ -43,13 +53,11 @@ class Pair:
         rewritten: IsolatedSession,
         analysis: Analysis,
         old_names: Mapping[str, str],
-        rtol: float | None,
-        atol: float | None,
-        session_options: Any,
+        settings: RunSettings,
     ) -> None:
         self._before, self._after, self._original, self._rewritten = before, after, original, rewritten
-        self._analysis, self._old_names, self._session_options = analysis, old_names, session_options
-        self._rtol, self._atol = rtol, atol
+        self._analysis, self._old_names, self._session_options = analysis, old_names, settings.session_options
+        self._rtol, self._atol = settings.rtol, settings.atol
         self._dependence = Dependence(before[0], analysis)
         self._unsteady = self._dependence.random_values()
         old, new = (dict.fromkeys(info.name for info in model.graph.output) for model, _ in (before, after))
@@ -64,16 +72,16 @@ class Pair:
     def skipped(self) -> list[str]:
         return [name for name in self.outputs if name in self._unsteady]
 
-    def compare(self, feeds: dict[str, Any], *, generated: bool) -> Finding | None:
+    def compare(self, feeds: dict[str, Any], *, generated: bool) -> Difference | None:
         """Raises a ShapeError if the original fails."""
         expected = self._original.run(list(self.outputs), feeds)
         for was, now in self.outputs.items():
             if now is None:
-                return Finding(was, "the rewritten model has no such output", feeds)
+                return Difference(was, "the rewritten model has no such output", feeds)
         try:
             results = self._rewritten.run(list(filter(None, self.outputs.values())), self._renamed(feeds))
         except ShapeError as error:
-            return Finding(None, f"it fails where the original runs: {error}", feeds)
+            return Difference(None, f"it fails where the original runs: {error}", feeds)
         actual = {was: results[now] for was, now in self.outputs.items() if now is not None}
         if not any(self._differences(actual, expected)):
             return None
@@ -81,7 +89,7 @@ class Pair:
         # A caller's own feeds may hold a tie on purpose, and a caller's own tolerance is the whole tolerance.
         is_exact = not generated or self._rtol is not None or self._atol is not None
         nearby = [] if is_exact else list(self._nearby(feeds))
-        return next((Finding(*found, feeds) for found in self._differences(actual, expected, nearby)), None)
+        return next((Difference(*found, feeds) for found in self._differences(actual, expected, nearby)), None)
 
     def _renamed(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         return {now: feeds[was] for now, was in self._old_names.items() if was in feeds}
@@ -114,7 +122,7 @@ class Pair:
             with suppress(RunError):
                 yield self._original.run(list(self.outputs), {**feeds, **nudged})
 
-    def first_difference(self, finding: Finding) -> str | None:
+    def first_difference(self, finding: Difference) -> str | None:
         """Runs both models once more, with the values that lead to the output among their outputs."""
         if finding.output is None or self.outputs[finding.output] is None:
             return None

@@ -1,4 +1,4 @@
-"""One of two models that are compared, put into the terms that they have in common."""
+"""One of the two models, with its sizes translated into the symbols of the shared table."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Problem
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare.value_table import Common, Mark, Views
+from shapeutils.onnx.compare.value_table import ValueNumber, ValueTable, Views
 from shapeutils.symbolic import Condition, Dim, Size, symbol
 from shapeutils.symbolic.dim import atom_of, isolate
 from shapeutils.values.model import Element, Ratio, Seq, Tensor, Value, sizes_in
@@ -22,8 +22,8 @@ class Demand(NamedTuple):
 
     title: str
     options: tuple[Condition, ...]
-    call: Mark | None = None
-    """The mark of the node's call, or of the outermost node around it."""
+    call: ValueNumber | None = None
+    """The number of the node's call, or of the outermost node around it."""
     path: tuple[Hashable, ...] = ()
     """The branches and loops on the way to the node. Where sizes decide that, the options say so instead."""
     by_data: bool = False
@@ -31,21 +31,21 @@ class Demand(NamedTuple):
 
 
 class Side:
-    """A framework's walk over the graph fills it in, node by node.
+    """`Numbering` fills it in, node by node.
 
-    A made-up symbol is the size that an earlier value with the same mark has in the same position. If there is none it
-    stays a size of its own. The sizes of `after` are taken as each node first gave them, not as its later nodes narrow
-    them, since that those nodes run is yet to be proved.
+    A made-up symbol is the size that an earlier value with the same value number has in the same position. If there is
+    none it stays a size of its own. The sizes of `after` are taken as each node first gave them, not as its later nodes
+    narrow them, since it is yet to be proved that those nodes run.
     """
 
-    def __init__(self, result: Result, common: Common) -> None:
-        self.result, self.common = result, common
-        self.marks: dict[str, Mark] = {}
+    def __init__(self, result: Result, table: ValueTable) -> None:
+        self.result, self.table = result, table
+        self.numbers: dict[str, ValueNumber] = {}
         """For the values of the main graph."""
-        self.calls: set[Mark] = set()
+        self.calls: set[ValueNumber] = set()
         """The calls, each an operator with its attributes and inputs, that every run makes."""
         self.demands: list[Demand] = []
-        self.unfollowed: list[tuple[Mark, Problem]] = []
+        self.unfollowed: list[tuple[ValueNumber, Problem]] = []
         """The calls that inference did not follow, for want of a rule or because that failed."""
         self._origins = result.root.context.symbols.origins
         self._aliases = result.root.normalizer.aliases
@@ -55,17 +55,17 @@ class Side:
         self._count = count()
 
     def size(self, size: Size) -> Size:
-        """A size of this model in the common terms."""
+        """A size of this model in the table's symbols."""
         if isinstance(size, int):
             return size
         made_up = {name: self._symbol(name) for name in sorted(size.names & self._origins.keys())}
         try:
-            return self.common.facts.simplify(size.evaluate(made_up) if made_up else size)
+            return self.table.facts.simplify(size.evaluate(made_up) if made_up else size)
         except ShapeError:  # it grows too large, or divides by zero
-            return self.common.new_symbol(f"size_{next(self._count)}")
+            return self.table.new_symbol(f"size_{next(self._count)}")
 
     def final_size(self, size: Size) -> Size:
-        """A size of this model as it is if all its nodes run, still in its own terms."""
+        """A size of this model as it is if all its nodes run, still in its own symbols."""
         with suppress(ShapeError):
             return self.result.root.context.facts.simplify(size)
         return size
@@ -79,7 +79,7 @@ class Side:
 
     def _symbol(self, name: str) -> Size:
         if name not in self._sizes:
-            if self.result is self.common.before:
+            if self.result is self.table.before:
                 self._sizes[name] = symbol(name)
             elif (alias := getattr(self._aliases.get(symbol(name)), "name", "")) in self._sizes:
                 self._sizes[name] = self._sizes[alias]
@@ -87,39 +87,39 @@ class Side:
                 self._sizes[name] = self.size(formula)
             else:
                 bounds, _ = self.result.root.context.facts.declared(name)
-                self._sizes[name] = self.common.new_symbol(self._shown(name), *bounds or (0, inf))
+                self._sizes[name] = self.table.new_symbol(self._shown(name), *bounds or (0, inf))
         return self._sizes[name]
 
     def _shown(self, name: str) -> str:
         return self.result.final.names.get(name, name)
 
-    def meet(self, values: Sequence[tuple[Value, Mark]], *, always_runs: bool) -> None:
-        """Gives the new symbols in a node's outputs their meaning."""
-        sizes_of, new = self.common.sizes_of, set()
-        for value, mark in values:
+    def bind_symbols(self, values: Sequence[tuple[Value, ValueNumber]], *, always_runs: bool) -> None:
+        """Translates the made-up symbols that first occur in a node's outputs."""
+        sizes_of, new = self.table.sizes_of, set()
+        for value, number in values:
             own = {name for dim in sizes_in(value) for name in dim.names if self._is_new(name)}
             new |= own
-            if mark.is_random:
+            if number.is_random:
                 self._random |= own
-        for value, mark in values if new else ():
+        for value, number in values if new else ():
             for position, size in _positions(value):
                 if isinstance(size, Dim):
-                    self._solve(size, mark, position, always_runs)
+                    self._solve(size, number, position, always_runs)
         for name in sorted(new):
             self._symbol(name)
-        for value, mark in values if always_runs else ():
-            if mark not in sizes_of:
-                sizes_of[mark] = {position: self.size(size) for position, size in _positions(value)}
+        for value, number in values if always_runs else ():
+            if number not in sizes_of:
+                sizes_of[number] = {position: self.size(size) for position, size in _positions(value)}
 
     def _is_new(self, name: str) -> bool:
         return name in self._origins and name not in self._sizes
 
-    def _solve(self, size: Dim, mark: Mark, position: Hashable, always_runs: bool) -> None:
+    def _solve(self, size: Dim, number: ValueNumber, position: Hashable, always_runs: bool) -> None:
         """If a size is `k*symbol + rest` with one new symbol, an earlier size in its position says what that is."""
         names = [*filter(self._is_new, size.names)]
         if len(names) != 1:
             return
-        (name,), known = names, self.common.sizes_of.get(mark, {})
+        (name,), known = names, self.table.sizes_of.get(number, {})
         k, rest = isolate(size, atom_of(name))
         if not isinstance(k, int) or not k or (isinstance(rest, Dim) and name in rest.names):
             return
@@ -127,8 +127,8 @@ class Side:
             self._sizes[name] = (known[position] - self.size(rest)) // k
         elif not always_runs:  # what `before` knows of its own symbol holds in one branch or loop alone
             low = 0 if self._origins[name].is_size else -inf
-            self._sizes[name] = self.common.new_symbol(f"{self._shown(name)}_inner", low)
-            self.common.sizes_of.setdefault(mark, {})[position] = self.size(size)
+            self._sizes[name] = self.table.new_symbol(f"{self._shown(name)}_inner", low)
+            self.table.sizes_of.setdefault(number, {})[position] = self.size(size)
 
     def shape(self, value: Value) -> tuple[Size, ...] | None:
         if not isinstance(value, Tensor) or value.dims is None or None in value.dims:
@@ -144,7 +144,7 @@ class Side:
 
     def _element(self, element: Element) -> Hashable:
         if isinstance(element, Condition):
-            verdict = self.common.facts.decide(condition := self.condition(element))
+            verdict = self.table.facts.decide(condition := self.condition(element))
             return condition if verdict is None else int(verdict)
         if isinstance(element, Ratio):
             if not element.exact or not element.is_certain:
@@ -154,29 +154,29 @@ class Side:
         # As text, 0.0 and -0.0 differ, and a NaN equals itself.
         return repr(element) if isinstance(element, float) else element and self.size(element)
 
-    def by_contents(self, value: Value) -> Mark | None:
-        """The mark of a tensor whose elements are all known, however it was computed."""
+    def by_contents(self, value: Value) -> ValueNumber | None:
+        """The number of a tensor whose elements are all known, however it was computed."""
         elements = self.elements(value)
         if elements is None or not isinstance(value, Tensor):
             return None
         is_random = bool(self._random) and self.is_random(sizes_in(value))
-        return self.common.mark("contents", value.dtype, value.dims, tuple(elements), is_random=is_random)
+        return self.table.number("contents", value.dtype, value.dims, tuple(elements), is_random=is_random)
 
-    def as_view(self, value: Value, source: Value, of: Mark, views: Views) -> Mark | None:
-        """The mark of a value that has the elements of `source` in their order, whatever reshaped them."""
+    def as_view(self, value: Value, source: Value, of: ValueNumber, views: Views) -> ValueNumber | None:
+        """The number of a value that has the elements of `source` in their order, whatever reshaped them."""
         shape = self.shape(value)
         if shape is None:
             return None
         base, original = views.get(of) or (of, self.shape(source))
-        if original is not None and self.common.are_equal(shape, original):
+        if original is not None and self.table.are_equal(shape, original):
             return base
-        mark = self.common.shaped("view", base, shape, is_random=self.is_random(sizes_in(value)))
-        views[mark] = base, original
-        return mark
+        number = self.table.shaped("view", base, shape, is_random=self.is_random(sizes_in(value)))
+        views[number] = base, original
+        return number
 
     def keeps_shape(self, value: Value, source: Value) -> bool:
         new, old = self.shape(value), self.shape(source)
-        return new is not None and old is not None and self.common.are_equal(new, old)
+        return new is not None and old is not None and self.table.are_equal(new, old)
 
 
 def _positions(value: Value) -> Iterator[tuple[Hashable, Size]]:

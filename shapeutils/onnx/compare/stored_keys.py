@@ -17,7 +17,7 @@ _WEIGHT = 1024
 """A tensor with more elements is a weight."""
 
 
-class Stored:
+class StoredKeys:
     def __init__(self, folder: Path | None, home: Path | None, *, reads_weights: bool) -> None:
         """External data is read from `folder`. Where it cannot be, one place under `home` is one tensor."""
         self._folder, self._home, self._reads_weights = folder, home, reads_weights

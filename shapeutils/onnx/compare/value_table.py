@@ -1,4 +1,4 @@
-"""What two models that are compared have in common: marks for equal values, and what holds when `before` runs."""
+"""The table that both models share: the value numbers, and the facts about sizes that hold when `before` runs."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ _MAX_FAILED_SEARCHES = 8
 """A search for sizes that finds none is slow, and a model may call for thousands."""
 
 
-class Mark:
-    """Stands for one way to compute a value from the inputs. Two values with one mark are equal in every run.
+class ValueNumber:
+    """Stands for one way to compute a value from the inputs. Two values with one number are equal in every run.
 
-    That is not so for a random mark, whose values are only drawn in the same way.
+    That is not so for a random number, whose values are only drawn in the same way.
     """
 
     __slots__ = ("is_random",)
@@ -29,11 +29,11 @@ class Mark:
         self.is_random = is_random
 
 
-Views: TypeAlias = MutableMapping[Mark, tuple[Mark, tuple[Size, ...] | None]]
+Views: TypeAlias = MutableMapping[ValueNumber, tuple[ValueNumber, tuple[Size, ...] | None]]
 """For a value that only gives the elements of another a new shape, that other one and its shape."""
 
 
-class Common:
+class ValueTable:
     """All sizes here are in the engine's names for `before`, or in new names from `new_symbol`."""
 
     def __init__(self, before: Result) -> None:
@@ -46,34 +46,37 @@ class Common:
         # A requirement may say more once the assumptions are known: b*m == b*n is m == n, if b is not zero.
         plainer = learn_all(before.start.context().facts, [c for c in stated if c.names <= self.input_names])
         learn_all(self.facts, [*stated, *reversed([*plainer.learned_since(None)])])
-        self._marks: dict[tuple[Hashable, ...], Mark] = {}
-        self._shapes: dict[tuple[str, Mark, int], list[tuple[Size, ...]]] = {}
-        self._taken = {*self.input_names, *context.symbols.origins, *before.final.names.values()}
-        self.sizes_of: dict[Mark, dict[Hashable, Size]] = {}
+        self._numbers: dict[tuple[Hashable, ...], ValueNumber] = {}
+        self._shapes: dict[tuple[str, ValueNumber, int], list[tuple[Size, ...]]] = {}
+        self._taken = taken_names(before)
+        self.sizes_of: dict[ValueNumber, dict[Hashable, Size]] = {}
         """For the values seen so far, each dim and element by its position."""
         self.views: Views = {}
         """Among the values that every run computes."""
-        self._refined: dict[Mark, Mark] = {}
+        self._refined: dict[ValueNumber, ValueNumber] = {}
         self._witnesses: dict[tuple[Condition, ...], dict[str, int] | None] = {}
         self._failed_searches = 0
 
-    def mark(self, *recipe: Hashable, is_random: bool = False) -> Mark:
-        """The one mark for a recipe, which is random if one of the marks in it is."""
-        is_random = is_random or any([type(part) is Mark and part.is_random for part in recipe])
-        key = (is_random, *recipe)
-        return self._marks.get(key) or self._marks.setdefault(key, Mark(is_random))
+    def number(self, *expression: Hashable, is_random: bool = False) -> ValueNumber:
+        """The one value number for an expression, such as an operator and its operands. It is random if a part is."""
+        is_random = is_random or any([type(part) is ValueNumber and part.is_random for part in expression])
+        key = (is_random, *expression)
+        return self._numbers.get(key) or self._numbers.setdefault(key, ValueNumber(is_random))
 
-    def refined(self, mark: Mark, better: Mark) -> Mark:
-        """The first better mark found for a value of every run, so that knowing more in one model parts no equals."""
-        return better if mark.is_random else self._refined.setdefault(mark, better)
+    def refined(self, number: ValueNumber, better: ValueNumber) -> ValueNumber:
+        """Replaces the number of a value that every run computes by a better one, such as that of its contents.
 
-    def shaped(self, how: str, source: Mark, shape: tuple[Size, ...], *, is_random: bool) -> Mark:
-        """The mark of a value that `source` and its own shape decide. Shapes that are proved equal share one."""
+        The first replacement stays. Otherwise equal values would get two numbers where one model knows more.
+        """
+        return better if number.is_random else self._refined.setdefault(number, better)
+
+    def shaped(self, how: str, source: ValueNumber, shape: tuple[Size, ...], *, is_random: bool) -> ValueNumber:
+        """The number of a value that `source` and its own shape decide. Shapes that are proved equal share one."""
         known = self._shapes.setdefault((how, source, len(shape)), [])
         found = shape if shape in known else next((s for s in known if self.are_equal(s, shape)), None)
         if found is None:
             known.append(shape)
-        return self.mark(how, source, found or shape, is_random=is_random)
+        return self.number(how, source, found or shape, is_random=is_random)
 
     def are_equal(self, a: Sequence[Size], b: Sequence[Size]) -> bool:
         return len(a) == len(b) and all(x == y or is_implied([equal(x, y)], self.facts) for x, y in zip(a, b))
@@ -104,6 +107,11 @@ class Common:
                 self._witnesses[conditions] = None
                 self._failed_searches += 1
         return self._witnesses.get(conditions)
+
+
+def taken_names(before: Result) -> set[str]:
+    """The names of its sizes: those of the inputs, and the made-up ones both as the engine and as users see them."""
+    return {*before.start.names, *before.root.context.symbols.origins, *before.final.names.values()}
 
 
 def learn_all(facts: Facts, conditions: Iterable[Condition]) -> Facts:
