@@ -20,15 +20,20 @@ rule = _BUILT_IN.add
 def built_in_rule(domain: str, op: str, version: int = sys.maxsize) -> Rule | None:
     """Imports the operator's family on first use, since a model needs few of them."""
     if family := _families().get(f"{domain}:{op}"):
-        import_module(f"shapeutils.onnx.rules.{family}")
+        _load(family)
     return _BUILT_IN.find(domain, op, version)
 
 
 def all_built_in_rules() -> dict[tuple[str, str], list[Rule]]:
     """By domain and operator, the oldest first."""
-    for family in dict.fromkeys(_families().values()):
-        import_module(f"shapeutils.onnx.rules.{family}")
+    for family in _families().values():
+        _load(family)
     return _BUILT_IN.rules
+
+
+@cache
+def _load(family: str) -> None:
+    import_module(f"shapeutils.onnx.rules.{family}")
 
 
 @cache

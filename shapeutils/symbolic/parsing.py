@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from shapeutils.symbolic.conditions import RELATIONS, Condition
 from shapeutils.symbolic.dim import MAX_COEFFICIENT, Size, apply, symbol
@@ -31,6 +32,12 @@ _parsing = threading.Lock()  # neither the warning filters nor, before Python 3.
 
 def parse_dim(text: str) -> Size:
     """The size that `str(dim)` wrote: an int or a `Dim`."""
+    return _parse_dim(text) if isinstance(text, str) else parse_formula(text, Facts())
+
+
+@lru_cache(maxsize=256)
+def _parse_dim(text: str) -> Size:
+    """A decoder's many outputs repeat a few formulas."""
     return parse_formula(text, Facts())
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from onnx import TypeProto
 
 from shapeutils.analysis.final_types import FinalTypes
 from shapeutils.onnx.read.protos import text, write_type
 from shapeutils.symbolic import Dim, Size
-from shapeutils.types import TensorType, ValueType
 from shapeutils.values.model import Tensor, Value
 
 
@@ -18,18 +17,12 @@ def _varint(n: int) -> bytes:
     return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + _varint(n >> 7)
 
 
-class _Heads(dict[int, bytes]):
+def _head(tag: int, n: int) -> bytes:
     """A field's tag, followed by its number or the length of its payload."""
-
-    def __init__(self, tag: int) -> None:
-        self._tag = bytes([tag])
-        super().__init__({n: self._tag + _varint(n) for n in range(256)})
-
-    def __missing__(self, n: int) -> bytes:
-        return self._tag + _varint(n)
+    return bytes([tag]) + _varint(n)
 
 
-_NUMBER_1, _FIELD_1, _FIELD_2, _VALUE_INFO = map(_Heads, (0x08, 0x0A, 0x12, 0x6A))
+_NUMBER_1, _FIELD_1, _FIELD_2, _VALUE_INFO = (lru_cache(1024)(partial(_head, tag)) for tag in (0x08, 0x0A, 0x12, 0x6A))
 
 
 def spell(dim: Dim, input_names: Container[str]) -> str:
@@ -43,61 +36,48 @@ def spell(dim: Dim, input_names: Container[str]) -> str:
 
 
 class Encoder:
-    """Each method gives a serialised TypeProto, or nothing if the dtype is unknown."""
+    """`value(x)` is the final type of a value as a serialised TypeProto, which is empty if the dtype is unknown."""
 
     def __init__(self, final: FinalTypes, input_names: Container[str]) -> None:
         self._final = final
         self.spell = partial(spell, input_names=input_names)
-        self._tensors: dict[object, bytes] = {}
-        self._dims = cache(self._final_dim)
-
-    def type(self, type_: ValueType) -> bytes:
-        if isinstance(type_, TensorType) and not type_.sparse:
-            return _tensor(type_.dtype, None if type_.shape is None else map(self._dim, type_.shape))
-        proto = TypeProto()
-        return proto.SerializeToString() if write_type(type_, proto, self.spell) else b""
-
-    def value(self, value: Value) -> bytes:
-        """Its final type."""
-        if type(value) is not Tensor or value.sparse:
-            return self.type(self._final.type_of(value))
-        dtype, dims = key = value[:2]
-        found = self._tensors.get(key)
-        if found is None:
-            found = self._tensors[key] = _tensor(dtype, None if dims is None else map(self._dims, dims))
-        return found
+        self.value, self._field = cache(self._final_type), cache(self._type_field)
+        self._tensors, self._dims = cache(self._final_tensor), cache(self._final_dim)
 
     def value_info(self, values: Iterable[tuple[str, Value]], skipped: Container[str]) -> bytes:
         """A serialised GraphProto with just a value_info for each of the values."""
         chunks: list[bytes] = []
-        fields: dict[int, bytes] = {}
+        field_of = self._field
         for name, value in values:
-            field = fields.get(id(value))
-            if field is None:
-                field = fields[id(value)] = (type_ := self.value(value)) and _FIELD_2[len(type_)] + type_
-            if field and name not in skipped:
+            if name not in skipped and (field := field_of(value)):
                 raw = (name if type(name) is str else text(name)).encode()
-                entry = _FIELD_1[len(raw)] + raw + field
-                chunks.append(_VALUE_INFO[len(entry)] + entry)
+                entry = _FIELD_1(len(raw)) + raw + field
+                chunks.append(_VALUE_INFO(len(entry)) + entry)
         return b"".join(chunks)
 
-    def _final_dim(self, size: Size | None) -> bytes:
-        return self._dim(self._final.size(size) if isinstance(size, Dim) else size)
+    def _type_field(self, value: Value) -> bytes:
+        return (type_ := self.value(value)) and _FIELD_2(len(type_)) + type_
 
-    def _dim(self, dim: Size | None) -> bytes:
+    def _final_type(self, value: Value) -> bytes:
+        if type(value) is Tensor and not value.sparse:
+            return self._tensors(value.dtype, value.dims)
+        proto = TypeProto()
+        return proto.SerializeToString() if write_type(self._final.type_of(value), proto, self.spell) else b""
+
+    def _final_tensor(self, dtype: int, dims: Iterable[Size | None] | None) -> bytes:
+        if not 0 < dtype < 2**31:
+            return b""
+        payload = _NUMBER_1(dtype)
+        if dims is not None:
+            shape = b"".join(map(self._dims, dims))
+            payload += _FIELD_2(len(shape)) + shape
+        return _FIELD_1(len(payload)) + payload
+
+    def _final_dim(self, size: Size | None) -> bytes:
+        dim = self._final.size(size) if isinstance(size, Dim) else size
         if isinstance(dim, Dim):
             name = self.spell(dim).encode(errors="backslashreplace")
-            payload = _FIELD_2[len(name)] + name
+            payload = _FIELD_2(len(name)) + name
         else:
-            payload = _NUMBER_1[dim] if dim is not None and 0 <= dim < 2**63 else b""
-        return _FIELD_1[len(payload)] + payload
-
-
-def _tensor(dtype: int, dims: Iterable[bytes] | None) -> bytes:
-    if not 0 < dtype < 2**31:
-        return b""
-    payload = _NUMBER_1[dtype]
-    if dims is not None:
-        shape = b"".join(dims)
-        payload += _FIELD_2[len(shape)] + shape
-    return _FIELD_1[len(payload)] + payload
+            payload = _NUMBER_1(dim) if dim is not None and 0 <= dim < 2**63 else b""
+        return _FIELD_1(len(payload)) + payload

@@ -45,9 +45,9 @@ class OnnxOperator(RuleOperator):
         if len(sources) != outputs:
             sources = [sources[min(position, len(sources) - 1)] if sources else 0 for position in range(outputs)]
         super().__init__(op, rule, attributes, sources)
-        least, most = self.arity = signature.inputs if signature else (0, 2**31)
+        self.arity = signature.inputs if signature else (0, 2**31)
         if op in _EXPERIMENTAL:
-            self.arity = least, 2**31
+            self.arity = self.arity[0], 2**31
         self.fault, self._harmless = fault, harmless
         self._signature, self._checks_types = signature, checks_types
         self._type_faults: dict[tuple[object, ...], str] = {}
@@ -57,25 +57,18 @@ class OnnxOperator(RuleOperator):
         if attributes and not attributes.keys().isdisjoint(rule.inputs):
             self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
         self.graphs: dict[str, tuple[Graph, list[str]]] = {}
-        # The numbers of inputs that go to the rule as they are.
-        self._usual = (
-            range(0) if self.fault or self.constants else range(max(least, rule.required), min(most, rule.most) + 1)
-        )
 
     def add_graph(self, name: str, graph: Graph) -> list[str]:
         """Returns the outer values that it reads, which the node must list after its inputs."""
         captured = graph.free_names()
         self.graphs[name] = graph, captured
-        self.has_graphs, self._usual = True, range(0)
+        self.has_graphs = True
         self.captures += len(captured)
         return captured
 
     def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
         try:
-            if len(inputs) in self._usual and all(inputs):
-                outputs = self.typed(self.rule.function(*inputs, **self.attributes), inputs)
-            else:
-                outputs = self._infer_unusual(inputs, host)
+            outputs = self._checked_and_applied(inputs, host)
         except (ModelError, Malformed):
             raise
         except Exception as error:
@@ -99,7 +92,7 @@ class OnnxOperator(RuleOperator):
             self._type_faults[key] = fault
         return fault
 
-    def _infer_unusual(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def _checked_and_applied(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
         if self.fault:
             raise Malformed(self.fault)
         attributes: Mapping[str, Any] = self.attributes
@@ -128,7 +121,7 @@ class OnnxOperator(RuleOperator):
 
 
 class Constant(Operator):
-    """The commonest node of all, so it goes around rules and signatures."""
+    """The commonest node of all, which for speed needs neither its rule nor its signature."""
 
     def __init__(self, value: Value) -> None:
         self.op = "Constant"

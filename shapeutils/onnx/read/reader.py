@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
@@ -13,7 +12,7 @@ from shapeutils.engine.graph import Graph, Node, Operator, Row
 from shapeutils.engine.scope import MAX_NESTING
 from shapeutils.engine.trust import trusting
 from shapeutils.errors import ModelError
-from shapeutils.onnx.read.attributes import attribute_type, attributes_read, check_attributes, decode
+from shapeutils.onnx.read.attributes import attribute_type, check_attributes, decode
 from shapeutils.onnx.read.declared import Declarations, GraphOrFunction
 from shapeutils.onnx.read.definitions import Definition, define
 from shapeutils.onnx.read.fallback import Fallback
@@ -29,14 +28,11 @@ _TENSOR, _GRAPH = AttributeProto.TENSOR, AttributeProto.GRAPH
 _LARGE = frozenset({_TENSOR, _GRAPH, AttributeProto.TENSORS, AttributeProto.GRAPHS, AttributeProto.SPARSE_TENSOR})
 _CONSTANT = ("Constant", "", 1)
 _UNDECLARED = Declarations(None, None)
-_BATCH = 64
-"""Few enough rows to stay in the CPU's cache, and to be freed before they set off the cycle collector."""
 _ALL = slice(None)
 _serialise = AttributeProto.SerializeToString
 
 Key: TypeAlias = tuple[str, str, int]
 """A node's operator, domain and number of outputs."""
-Plan: TypeAlias = tuple[Operator | None, dict[object, Operator] | None]
 
 
 def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -44,7 +40,7 @@ def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 
 class _Streamed(Graph):
-    """Reads its nodes without their names, in batches. It lists them only if asked."""
+    """Reads each node as it is inferred, without its name. It makes a list of the nodes only if asked."""
 
     def __init__(
         self, reader: Reader, proto: GraphProto, inputs: list[str], outputs: list[str], constants: dict[str, Value]
@@ -61,12 +57,7 @@ class _Streamed(Graph):
         return len(self._proto.node)
 
     def rows(self) -> Iterable[Row]:
-        return chain.from_iterable(self._batches())
-
-    def _batches(self) -> Iterator[list[Row]]:
-        protos, declarations = iter(self._proto.node), self._reader.declarations(self._proto)
-        while batch := self._reader.rows(islice(protos, _BATCH), declarations, named=False):
-            yield batch
+        return self._reader.rows(self._proto.node, self._reader.declarations(self._proto), named=False)
 
 
 class Reader:
@@ -80,7 +71,7 @@ class Reader:
         self._imported, self._outer = opsets, outer
         self._definitions: dict[tuple[str, ...], Definition] = {}
         self._operators: dict[tuple[object, ...], Operator] = {}
-        self._plans: dict[Key, Plan] = {}
+        self._tables: dict[Key, dict[object, Operator]] = {}
         self._others: dict[tuple[tuple[str, int], ...], Reader] = {}
         self._depth = 0
         is_usual = 0 < opsets.get("", 0) <= KNOWN_OPSETS[""] and ("", "Constant") not in CUSTOM.rules
@@ -94,7 +85,7 @@ class Reader:
         return reader.nodes(protos, function)
 
     def graph(self, proto: GraphProto, constants: dict[str, Value] | None = None, *, streamed: bool = False) -> Graph:
-        """A streamed graph is for a caller that wants types alone, and leaves `proto` as it is until it has them."""
+        """A streamed graph has no node names for messages, and `proto` must not change until inference has ended."""
         constants = self.source.constants(proto) if constants is None else constants
         ends = [info.name for info in proto.input], [info.name for info in proto.output]
         if streamed:
@@ -110,40 +101,30 @@ class Reader:
 
     def rows(
         self, protos: Iterable[NodeProto], declarations: Declarations = _UNDECLARED, *, named: bool = True
-    ) -> list[Row]:
+    ) -> Iterator[Row]:
         """This loop is a fifth of the time of an analysis, so it reads no field that it can do without."""
-        rows: list[Row] = []
-        plans, constant = self._plans, self._constant_key
+        tables, constant, trusts = self._tables, self._constant_key, self.trusts
         for proto in protos:
-            inputs, outputs = proto.input[_ALL], proto.output[_ALL]
+            inputs, outputs, attributes = proto.input[_ALL], proto.output[_ALL], proto.attribute[_ALL]
             key = (proto.op_type, proto.domain, len(outputs))
-            operator, bound = plans.get(key) or self._plan(key)
-            if operator is None:
-                attributes = proto.attribute[_ALL]
-                if bound is not None:
-                    settings = _serialise(attributes[0]) if len(attributes) == 1 else (*map(_serialise, attributes),)
-                    operator = bound.get(settings) or bound.setdefault(settings, self._bind(key, attributes, inputs))
-                elif key == constant and len(attributes) == 1 and attributes[0].name == "value":
-                    operator = self._constant(attributes[0])
-                else:
-                    operator = self._operator(proto, key, attributes, inputs, declarations)
-            rows.append((operator, inputs, outputs, proto.name if named else ""))
-        if self.trusts:
-            return [(trusting(row[0], [*map(declarations.of, row[2])]), *row[1:]) for row in rows]
-        return rows
+            if key == constant and len(attributes) == 1 and attributes[0].name == "value":
+                operator = self._constant(attributes[0])
+            elif (table := tables.get(key) or self._table(key)) is not None:
+                settings = (*map(_serialise, attributes),) if attributes else ()
+                operator = table.get(settings) or table.setdefault(settings, self._bind(key, attributes, inputs))
+            else:
+                operator = self._operator(proto, key, attributes, inputs, declarations)
+            if trusts:
+                operator = trusting(operator, [*map(declarations.of, outputs)])
+            yield operator, inputs, outputs, proto.name if named else ""
 
-    def _plan(self, key: Key) -> Plan:
-        """The operator if no attribute needs a look; else a table for its bound forms, if its attributes are plain."""
+    def _table(self, key: Key) -> dict[object, Operator] | None:
+        """A table of bound operators by their serialised attributes. None if those may hold a tensor or a graph."""
         op, domain = key[0], canonical(key[1])
         rule, signature, _, _, _ = self._definition(op, domain)
-        plan: Plan = None, None
-        if rule and signature and (domain, op) not in self.source.function_names:
-            if not (signature.attributes or self.source.validates or attributes_read(domain, op, rule)):
-                plan = self._bind(key, (), []), None
-            elif _LARGE.isdisjoint(signature.attributes.values()):
-                plan = None, {}
-        self._plans[key] = plan
-        return plan
+        if not (rule and signature) or (domain, op) in self.source.function_names:
+            return None
+        return self._tables.setdefault(key, {}) if _LARGE.isdisjoint(signature.attributes.values()) else None
 
     def _operator(
         self,
