@@ -38,7 +38,7 @@ def _lost(before: Result, after: Result) -> Iterator[tuple[str, bool]]:
         twin = next(scopes[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in scopes)
         demands = _Demands(twin, after)
         for site, options in clauses:
-            if not demands.imply(_translated([c for c in options if orphans.isdisjoint(c.names)], twins)):
+            if site and not demands.imply(_translated([c for c in options if orphans.isdisjoint(c.names)], twins)):
                 yield _outputs(site)[-1], len(options) == 1
 
 

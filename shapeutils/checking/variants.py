@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.result import Result
-from shapeutils.context import Assumption
+from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import with_contents
 from shapeutils.engine.inputs import start
@@ -19,7 +19,7 @@ from shapeutils.values.arithmetic import INT_RANGES
 
 def assuming_only(analysis: Analysis, facts: Iterable[Constraint]) -> Analysis:
     """With no assumptions of its own, but with further given facts."""
-    return _again(analysis, given=[*analysis.given, *facts], refuted=frozenset(get_args(Assumption)))
+    return _again(analysis, given=[*analysis.given, *facts], may_assume=frozenset())
 
 
 def with_ranks(analysis: Analysis, ranks: Mapping[str, int]) -> Analysis:
@@ -49,7 +49,9 @@ def with_switches(analysis: Analysis, settings: Mapping[str, Any]) -> Analysis:
 def _again(analysis: Analysis, **changes: Any) -> Analysis:
     result = result_of(analysis)
     begin = replace(result.start, **changes)
-    return Analysis(Result(begin.run(result.root.graph), begin, result.declared_outputs, result.defaults), _refuse)
+    return Analysis(
+        Result(infer_graph(result.root.graph, begin), begin, result.declared_outputs, result.defaults), _refuse
+    )
 
 
 def _refuse(*_: object) -> None:

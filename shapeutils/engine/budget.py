@@ -12,7 +12,10 @@ _PASS_STEPS = 10
 class Budget:
     def __init__(self, main_nodes: int) -> None:
         self.limit = MAX_STEPS + STEPS_PER_MAIN_NODE * main_nodes
-        self._spent = self._effort = 0
+        self.spent = self._effort = 0
+
+    def has(self, steps: int) -> bool:
+        return self.spent + steps <= self.limit
 
     def pay(self, nodes: int, effort: int, *, is_nested: bool, in_function: bool) -> bool:
         """Whether there is enough left for a pass over `nodes` nodes that is about to start.
@@ -20,6 +23,6 @@ class Budget:
         `effort` is the work of all proofs so far. A pass inside another subgraph pays for those since the last pass.
         """
         steps = _PASS_STEPS + nodes + (effort - self._effort if is_nested else 0)
-        self._spent += steps * FUNCTION_FACTOR if in_function else steps
+        self.spent += steps * FUNCTION_FACTOR if in_function else steps
         self._effort = effort
-        return self._spent <= self.limit
+        return self.spent <= self.limit

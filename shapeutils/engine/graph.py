@@ -2,84 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from shapeutils.context import Clause, Context
-from shapeutils.engine.findings import ProblemKind, describe
+from shapeutils.engine.findings import describe
 from shapeutils.errors import ModelError
-from shapeutils.symbolic import Condition, Dim, Size
+from shapeutils.symbolic import Condition
 from shapeutils.values.model import UNKNOWN, Value
+
+if TYPE_CHECKING:
+    from shapeutils.engine.interpreter import Interpreter
 
 When: TypeAlias = bool | tuple[Condition, ...] | None
 """When a subgraph runs, given that its node does: always, never, whenever these all hold, or as the data decide."""
-
-
-class Host(Protocol):
-    """What an operator may ask of the pass that infers its node."""
-
-    context: Context
-    rank_choices: list[Clause]
-    """The conditions of the branches so far whose outputs differ in rank."""
-    loop_notes: dict[Graph, Any] | None
-    """Inside a loop, what earlier passes found out about each loop body."""
-
-    def callers(self) -> Iterator[Node]:
-        """The nodes whose subgraphs or functions lead here, the innermost first."""
-
-    def report(self, kind: ProblemKind, message: str) -> None:
-        """Records a problem of the node."""
-
-    def report_malformed(self, message: str) -> None:
-        """Records a fault for which no runtime loads the node, but which leaves its outputs known."""
-
-    def report_trusted(self, position: int) -> None:
-        """Records that the type of this output of the node rests on the file's word."""
-
-    def muted(self) -> AbstractContextManager[None]:
-        """The problems found while it lasts are dropped."""
-
-    def apart(self) -> AbstractContextManager[None]:
-        """The facts learned while it lasts are dropped: for a node that a successful run may skip."""
-
-    def normalize(self, value: Value) -> Value:
-        """The value as a rule would get it, with a symbol for each open dim."""
-
-    def as_dim(self, size: Size) -> Size:
-        """The size as it may stand in a shape."""
-
-    def declared_size(self, name: Dim, size: Size | None = None) -> Size:
-        """One size for all the dims to which a file gives this name: that of the first one, or a made-up symbol."""
-
-    def run(self, graph: Graph, inputs: Mapping[str, Value], captured: Mapping[str, Value], context: Context) -> Pass:
-        """Infers a subgraph or a function. That leaves no trace unless the pass is kept."""
-
-
-class Pass(Protocol):
-    """What an operator gets back from inferring a subgraph."""
-
-    graph: Graph
-    context: Context
-    values: dict[str, Value]
-    fails: bool
-    """Whether a node that is sure to run cannot, at these sizes."""
-    rank_choices: list[Clause]
-
-    @property
-    def outputs(self) -> list[Value]:
-        """The graph's outputs, under all that the pass learned."""
-
-    @property
-    def aliases(self) -> Mapping[Dim, Size]:
-        """The symbol that was made up for each formula that may not stand in a shape."""
-
-    def formula_of(self, size: Size) -> Size:
-        """The formula that a symbol was made up for; any other size as it is."""
-
-    def keep(self, name: str, *, when: When) -> None:
-        """Makes this the pass whose types and findings count for the attribute `name`."""
 
 
 class Operator:
@@ -97,7 +33,7 @@ class Operator:
     def __init__(self, op: str) -> None:
         self.op = op
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         """The outputs. An absent input is None."""
         raise NotImplementedError
 

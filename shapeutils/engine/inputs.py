@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from typing_extensions import Unpack
 
-from shapeutils.context import Assumption, Clause, Context
-from shapeutils.engine.control.ranks import with_settled_ranks
+from shapeutils.context import Assumption, Context
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import by_name, fixed_size, with_contents
-from shapeutils.engine.graph import Graph
-from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.options import Options
@@ -34,16 +30,13 @@ class Start:
     names: list[str]
     """The input sizes, in order."""
     given: list[Constraint]
-    assume_nonempty: bool
+    may_assume: frozenset[Assumption]
     as_declared: frozenset[str] = frozenset()
     """The inputs that got neither an override nor a new name for a dim."""
     trust_annotations: bool = False
-    refuted: frozenset[Assumption] = frozenset()
-    """The kinds of assumption that the graph itself has turned out to break."""
 
     def context(self) -> Context:
-        context = Context()
-        context.may_assume -= self.refuted if self.assume_nonempty else {*self.refuted, "nonempty", "nonempty made-up"}
+        context = Context(may_assume=self.may_assume)
         context.symbols.taken.update(self.names)
         for name in self.names:
             context.facts.declare(name)
@@ -56,25 +49,9 @@ class Start:
                 raise ShapeError(f"the assumed fact {fact} {reason}") from None
         return context
 
-    def run(self, graph: Graph) -> Scope:
-        scope = with_settled_ranks(partial(self._pass, graph))
-        revised = self.revised(scope.context)
-        return scope if revised is None else revised.run(graph)
-
-    def _pass(self, graph: Graph, demands: Sequence[Clause]) -> Scope:
-        scope = Scope(graph, self.context())
-        scope.context.demand(demands)
-        scope.enter(self.inputs)
-        return scope
-
-    def revised(self, context: Context) -> Start | None:
-        """The start for another pass, if the one that ended in `context` assumed what the graph itself breaks."""
-        refuted = context.refuted()
-        return replace(self, refuted=self.refuted | refuted) if refuted - self.refuted else None
-
 
 def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
-    """In `declared`, a dim without a name is None. Which inputs have a constant default is for the caller to settle."""
+    """In `declared`, a dim without a name is None. Which inputs have a constant default is for the caller to decide."""
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}{nearest(name, Options.__annotations__)}")
     inputs = dict(declared)
@@ -97,7 +74,7 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
         inputs,
         names,
         _given(options.get("assume", ()), names, gone),
-        options.get("assume_nonempty", True),
+        frozenset(Assumption if options.get("assume_nonempty", True) else [Assumption.SMALL]),
         frozenset([name for name in inputs if inputs[name] is declared[name]]),
         options.get("trust_annotations", False),
     )

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from shapeutils.context import is_made_up, simplify
-from shapeutils.engine.graph import Host, Operator
+from shapeutils.engine.graph import Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.symbolic import Condition, Dim, Size, equal, parse_dim
@@ -21,7 +22,7 @@ class Trusting(Operator):
         self.has_graphs, self.captures = operator.has_graphs, operator.captures
         self.operator, self.declared = operator, declared
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         try:
             results = self.operator.infer(inputs, host)
         except UnknownRank:
@@ -43,7 +44,7 @@ def trusting(operator: Operator, declared: Sequence[Value]) -> Operator:
     return operator if operator.fixed or all(value == UNKNOWN for value in declared) else Trusting(operator, declared)
 
 
-def with_annotation(inferred: Value, declared: Value, host: Host) -> Value | None:
+def with_annotation(inferred: Value, declared: Value, host: Interpreter) -> Value | None:
     """A normalized value with what its annotation adds. None if that adds nothing, or is contradicted in any part."""
     merge = _Merge(host)
     try:
@@ -58,7 +59,7 @@ def with_annotation(inferred: Value, declared: Value, host: Host) -> Value | Non
     return merged if merge.facts or merged != inferred else None
 
 
-def declared_size(dim: Dim, host: Host, inferred: Size | None = None) -> Size:
+def declared_size(dim: Dim, host: Interpreter, inferred: Size | None = None) -> Size:
     """What a name in a file means: an input size, a formula over those, or one size that all its dims share."""
     input_names = host.context.symbols.taken
     if dim.names <= input_names:
@@ -72,7 +73,7 @@ def declared_size(dim: Dim, host: Host, inferred: Size | None = None) -> Size:
 class _Merge:
     """Raises `ShapeError` where the two sides conflict."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Interpreter) -> None:
         self._host = host
         self.facts: list[Condition] = []
         """What the annotation says of the sizes that inference made up."""

@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.result import Result
 from shapeutils.engine.collector import collector_paused
+from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.graph import Graph
 from shapeutils.engine.inputs import Start, start
 from shapeutils.errors import ModelError
@@ -43,9 +44,10 @@ class Prepared(NamedTuple):
     defaults: frozenset[str]
 
     def run(self) -> Analysis:
-        root, source = self.start.run(self.graph), self.reader.source
-        if source.needs_weights(root):
-            return self.with_weights().run()
+        source = self.reader.source
+        root = infer_graph(
+            self.graph, self.start, lambda s: self.with_weights().graph if source.needs_weights(s) else None
+        )
         annotated = named_by_the_file(root, source.model.graph)
         result = Result(root, self.start, self.declared_outputs, self.defaults, annotated, assumed_for_fused_targets)
         if source.validates and (root.children or root.calls):

@@ -13,6 +13,7 @@ from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 from shapeutils.context import Context
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.inputs import to_dim
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.dtypes import to_numpy_dtype
@@ -70,8 +71,8 @@ class _Caches:
         self._readers: dict[tuple[Imports, bool], Reader] = {}
         self._values: dict[tuple[bool, bytes], Value] = {}
         self.results: dict[tuple[object, ...], tuple[list[ValueType], Collection[str]]] = {}
-        self._scope: Scope | None = None
-        """Making a scope costs more than most rules, so one is used again for as long as it holds no fact."""
+        self._run: Interpreter | None = None
+        """Making an interpreter costs more than most rules, so one is used again for as long as it holds no fact."""
 
     def reader(self, imports: Imports, *, needs_imports: bool) -> Reader:
         key = imports, needs_imports
@@ -96,14 +97,14 @@ class _Caches:
         return result
 
     def _in_shared_scope(self, node: Node, inputs: Sequence[Value | None]) -> Inferred:
-        scope, self._scope = self._scope or _new_scope(node), None  # a custom rule may call `infer_node` meanwhile
-        context = scope.context
-        outputs = context.run(_infer, scope, node, inputs)
+        run, self._run = self._run or _new_interpreter(node), None  # a custom rule may call `infer_node` meanwhile
+        context = run.context
+        outputs = context.run(_infer, run, node, inputs)
         made_up = context.symbols.origins
-        if not (made_up or context.facts.version or context.assumed or context.required or scope.problems):
-            self._scope = scope
+        if not (made_up or context.facts.version or context.assumed or context.required or run.scope.problems):
+            self._run = run
             return outputs, ()
-        return _checked(scope, outputs) if names_in(inputs).isdisjoint(made_up) else infer_alone(node, inputs)
+        return _checked(run.scope, outputs) if names_in(inputs).isdisjoint(made_up) else infer_alone(node, inputs)
 
 
 _thread = threading.local()
@@ -119,9 +120,9 @@ def _caches() -> _Caches:
 
 def infer_alone(node: Node, inputs: Sequence[Value | None]) -> Inferred:
     """Infers a node in a scope of its own, and raises its first problem."""
-    scope = _new_scope(node)
-    scope.context.symbols.taken.update(names_in(inputs))
-    return _checked(scope, scope.context.run(_infer, scope, node, inputs))
+    run = _new_interpreter(node)
+    run.context.symbols.taken.update(names_in(inputs))
+    return _checked(run.scope, run.context.run(_infer, run, node, inputs))
 
 
 def _follows_data(node: Node) -> bool:
@@ -129,18 +130,19 @@ def _follows_data(node: Node) -> bool:
     return len(node.outputs) != 1 or node.operator.has_graphs or node.operator.random
 
 
-def _new_scope(node: Node) -> Scope:
-    scope = Scope(Graph([], (), ()), Context())
-    scope.normalizer.follows_data = _follows_data(node)
-    return scope
+def _new_interpreter(node: Node) -> Interpreter:
+    run = Interpreter(Scope(Graph([], (), ()), Context()))
+    run.normalizer.follows_data = _follows_data(node)
+    return run
 
 
-def _infer(scope: Scope, node: Node, inputs: Sequence[Value | None]) -> Sequence[Value]:
+def _infer(run: Interpreter, node: Node, inputs: Sequence[Value | None]) -> Sequence[Value]:
     """It needs the scope's context as the current one."""
-    if not scope.normalizer.current.issuperset(inputs):
-        inputs = [value and scope.normalize(value) for value in inputs]
-    scope.values = {name: value for name, value in zip(node.inputs, inputs) if value}
-    return scope.infer(node, (node.operator, *inputs))
+    if not run.normalizer.current.issuperset(inputs):
+        inputs = [value and run.normalize(value) for value in inputs]
+    run.values.clear()
+    run.values.update({name: value for name, value in zip(node.inputs, inputs) if value})
+    return run.infer(node, (node.operator, *inputs))
 
 
 def _checked(scope: Scope, outputs: Sequence[Value]) -> Inferred:

@@ -11,6 +11,7 @@ from shapeutils.algebra import are_shapes_compatible
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.analysis.result import Result
 from shapeutils.engine.collector import collector_paused
+from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.inputs import start
 from shapeutils.errors import ModelError
@@ -109,7 +110,7 @@ def analyze_relying(source: Source, options: Options, reliance: Reliance, *, eac
     graph.inputs = list(declared)
     graph.constants.update(source.captured)
     defaults = frozenset([op.outputs[0] for op in fed if op.type == "PlaceholderWithDefault"])
-    analysis = Analysis(GraphResult(begin.run(graph), begin, reader.dtypes, defaults), _annotate)
+    analysis = Analysis(GraphResult(infer_graph(graph, begin), begin, reader.dtypes, defaults), _annotate)
     if annotations:
         analysis.problems.extend(_stale(analysis, ops))
     return analysis

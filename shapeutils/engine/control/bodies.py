@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from shapeutils.context import Context
-from shapeutils.engine.graph import Graph, Host, Pass, When
+from shapeutils.engine.graph import Graph, When
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.symbolic.dim import Atom, parts
@@ -20,10 +21,10 @@ class Body:
     """A subgraph or function together with the outer values that it reads."""
 
     graph: Graph
-    outer: Host
+    outer: Interpreter
     name: str
     captured: Mapping[str, Value]
-    kept: Pass | None = None
+    kept: Interpreter | None = None
 
     def fork(self, *given: Element) -> Context:
         """A context in which `given` holds, and whose new facts stay inside the body."""
@@ -36,13 +37,13 @@ class Body:
             return self.outer.context.fork()
         return context
 
-    def run(self, inputs: Sequence[Value], context: Context) -> Pass:
+    def run(self, inputs: Sequence[Value], context: Context) -> Interpreter:
         """One pass, which leaves no trace unless it is kept."""
         if len(inputs) != len(self.graph.inputs):
             raise ShapeError(f"its {self.name} takes {len(self.graph.inputs)} inputs, not {len(inputs)}")
         return self.outer.run(self.graph, dict(zip(self.graph.inputs, inputs)), self.captured, context)
 
-    def keep(self, scope: Pass, *, runs: bool = True, when: When = None) -> None:
+    def keep(self, scope: Interpreter, *, runs: bool = True, when: When = None) -> None:
         """Makes a pass the one whose types and findings count. A body that never runs has types alone."""
         self.kept = scope
         scope.keep(self.name, when=when if runs else False)

@@ -6,26 +6,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from shapeutils.context import Assumption, Clause, Context, require, unknown_element
+from shapeutils.context.requirements import MAX_CLAUSES, entails
 from shapeutils.engine.control.bodies import Body, born_since, when_all
-from shapeutils.engine.control.ranks import with_settled_ranks
-from shapeutils.engine.graph import Pass
+from shapeutils.engine.driver import final_pass
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Size, equal
-from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
+from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.values.joins import join
 from shapeutils.values.model import Element, Tensor, Value, map_sizes
 
-_MAX_CLAUSES = 64
-"""How many demands of each branch are held against the other. The work grows with the square."""
 
-
-def conditional(
-    condition: Element, then: Body, otherwise: Body, inputs: Sequence[Value] = (), *, runs_every_node: bool = False
-) -> list[Value]:
+def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequence[Value] = ()) -> list[Value]:
     """The live branch if the condition is known, and else what holds after either.
 
-    If the framework `runs_every_node` of the branch that it takes, no successful run takes one with a node that fails.
+    A runtime runs every node of the branch that it takes, so no successful run takes one with a node that fails.
     """
     if isinstance(condition, int):
         live, dead = (then, otherwise) if condition else (otherwise, then)
@@ -34,20 +30,20 @@ def conditional(
     outer = then.outer.context
     opposite = condition.negated() if isinstance(condition, Condition) else None
     mark = len(outer.symbols.origins)
-    yes, no = _run(then, inputs, condition, runs_every_node), _run(otherwise, inputs, opposite, runs_every_node)
+    yes, no = _run(then, inputs, condition), _run(otherwise, inputs, opposite)
     if len(yes.graph.outputs) != len(no.graph.outputs):
         raise ShapeError(f"its branches have {len(yes.graph.outputs)} and {len(no.graph.outputs)} outputs")
-    if runs_every_node and yes.fails != no.fails:
-        then.keep(yes, when=no.fails)
-        otherwise.keep(no, when=yes.fails)
-        return _only_branch(no, opposite, yes, outer) if yes.fails else _only_branch(yes, condition, no, outer)
-    is_hopeless = runs_every_node and yes.fails
+    if yes.scope.fails != no.scope.fails:
+        then.keep(yes, when=no.scope.fails)
+        otherwise.keep(no, when=yes.scope.fails)
+        return _only_branch(no, opposite, yes, outer) if yes.scope.fails else _only_branch(yes, condition, no, outer)
+    is_hopeless = yes.scope.fails
     then.keep(yes, when=is_hopeless or when_all(condition))
     otherwise.keep(no, when=is_hopeless or when_all(opposite))
     is_local = born_since(outer, mark)
     joined = _joined(yes, no, condition, outer, is_local)
     _lift_demands(yes.context, no.context, outer, is_local)
-    if runs_every_node and isinstance(condition, Condition) and any(map(_differ_in_rank, yes.outputs, no.outputs)):
+    if isinstance(condition, Condition) and any(map(_differ_in_rank, yes.outputs, no.outputs)):
         then.outer.rank_choices.append(Clause(outer.site, (condition,)))
     # An empty sequence or optional takes the type of its items from the other branch.
     given = [*inputs, *otherwise.captured.values()]
@@ -59,19 +55,14 @@ def conditional(
     ]
 
 
-def _run(branch: Body, inputs: Sequence[Value], condition: Element, runs_every_node: bool) -> Pass:
-    def attempt(clauses: Sequence[Clause], refuted: frozenset[Assumption] = frozenset()) -> Pass:
-        context = branch.fork(condition)
-        context.may_assume -= refuted
-        context.demand(clauses)
-        scope = branch.run(inputs, context)
-        more = context.refuted() - refuted
-        return attempt(clauses, refuted | more) if more else scope
+def _run(branch: Body, inputs: Sequence[Value], condition: Element) -> Interpreter:
+    def attempt(cases: Sequence[Clause], given_up: frozenset[Assumption]) -> Interpreter:
+        return branch.run(inputs, branch.fork(condition).under(cases, given_up))
 
-    return with_settled_ranks(attempt, len(branch.outer.context.symbols.origins)) if runs_every_node else attempt(())
+    return final_pass(attempt, branch.outer.budget, len(branch.outer.context.symbols.origins))
 
 
-def _only_branch(live: Pass, condition: Element, failing: Pass, outer: Context) -> list[Value]:
+def _only_branch(live: Interpreter, condition: Element, failing: Interpreter, outer: Context) -> list[Value]:
     """Every successful run takes this branch, so its condition and its facts hold outside too."""
     inherited = outer.facts.history
     # That the other one fails may rest on what it assumed.
@@ -84,7 +75,9 @@ def _only_branch(live: Pass, condition: Element, failing: Pass, outer: Context) 
     return live.outputs
 
 
-def _joined(yes: Pass, no: Pass, condition: Element, outer: Context, is_local: Callable[[Size], bool]) -> list[Value]:
+def _joined(
+    yes: Interpreter, no: Interpreter, condition: Element, outer: Context, is_local: Callable[[Size], bool]
+) -> list[Value]:
     either: dict[tuple[Size, Size], Size] = {}
 
     def is_shared(size: Size, in_both: bool = False) -> bool:
@@ -109,7 +102,7 @@ def _joined(yes: Pass, no: Pass, condition: Element, outer: Context, is_local: C
     return [join(a, b, sizes) for a, b in zip(_unsimplified(yes), _unsimplified(no))]
 
 
-def _unsimplified(scope: Pass) -> list[Value]:
+def _unsimplified(scope: Interpreter) -> list[Value]:
     """The outputs without the branch's later facts, which would hide that two branches give the same formula."""
     return [scope.values.get(name, output) for name, output in zip(scope.graph.outputs, scope.outputs)]
 
@@ -121,27 +114,12 @@ def _differ_in_rank(a: Value, b: Value) -> bool:
 def _lift_demands(yes: Context, no: Context, outer: Context, is_local: Callable[[Size], bool]) -> None:
     """What one branch demands is a demand of the conditional, if it follows from what the other does."""
     for own, other in ((yes, no), (no, yes)):
-        for options, clause in list(own.required.items())[:_MAX_CLAUSES]:
+        for options, clause in list(own.required.items())[:MAX_CLAUSES]:
             in_both = options in other.required
             if any(is_local(c.size) or not (in_both or outer.facts.has_value(c.size)) for c in options):
                 continue
             with suppress(FormulaTooLarge):
                 if len(options) == 1 and own.facts.decide(options[0]) and other.facts.decide(options[0]):
                     outer.demand([clause])
-                elif options not in outer.required and (in_both or _entails(other, options)):
+                elif options not in outer.required and (in_both or entails(other, options)):
                     outer.required[options] = clause
-
-
-def _entails(context: Context, options: Sequence[Condition]) -> bool:
-    """Whether a branch fails unless one of the options holds."""
-    names = frozenset().union(*[option.names for option in options])
-    related = [clause for clause in context.required if any(not names.isdisjoint(c.names) for c in clause)]
-    if not related:
-        return False
-    facts = context.facts.fork()
-    try:
-        for option in options:
-            facts.learn(option.negated())
-    except Contradiction:
-        return True
-    return any(all(facts.decide(option) is False for option in clause) for clause in related[:_MAX_CLAUSES])

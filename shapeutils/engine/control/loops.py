@@ -19,8 +19,9 @@ from math import inf
 from typing import Any, TypeAlias
 
 from shapeutils.context import Assumption, Context, current, high, low, maximum, minimum, unknown_element
+from shapeutils.context.assumptions import refuted
 from shapeutils.engine.control.bodies import Body, born_since
-from shapeutils.engine.graph import Pass
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least, equal, symbol
@@ -30,7 +31,7 @@ from shapeutils.symbolic.simplify import spread
 from shapeutils.values.model import INDEX_DTYPES, UNKNOWN, Chunks, Element, Opt, Seq, Tensor, Value, map_sizes, vector
 
 Slot: TypeAlias = tuple[int | str, ...]
-OneTrip: TypeAlias = Callable[[Dim, list[Value], Context], tuple[Pass, Sequence[Value]]]
+OneTrip: TypeAlias = Callable[[Dim, list[Value], Context], tuple[Interpreter, Sequence[Value]]]
 
 _PASSES_WITH_SYMBOLIC_STEPS = 12
 _ENDLESS = 2**63 - 1  # the limit that exporters give a while loop
@@ -40,7 +41,7 @@ _ENDLESS = 2**63 - 1  # the limit that exporters give a while loop
 class Invariant:
     """The final pass over a loop body."""
 
-    scope: Pass
+    scope: Interpreter
     trip: Dim
     """The number of trips before this one."""
     is_local: Callable[[Size], bool]
@@ -61,7 +62,7 @@ class Invariant:
             return None
         facts = self.scope.context.facts
         step = facts.simplify(new.total - old.total)
-        size, both = facts.high(step), spread(self.scope.formula_of(step))
+        size, both = facts.high(step), spread(self.scope.normalizer.formula_of(step))
         if not isinstance(size, int) or size < 1 or both is None:
             return None
         for left in both[1]:
@@ -137,13 +138,12 @@ def fixed_point(
 def _fixed_point(
     body: Body, initial: Sequence[Value], run: OneTrip, limit: Size | None, entry: Element, guesses: _Growth
 ) -> Invariant:
-    refuted: frozenset[Assumption] = guesses.notes.get("refuted", frozenset())
+    given_up: frozenset[Assumption] = guesses.notes.get("given up", frozenset())
     # A division that the limit or the first condition holds was made outside.
     given = [*initial, vector([limit, entry])]
     entered = [None if limit is None else at_least(limit, 1), entry]
     while True:
-        context = body.fork(*entered)
-        context.may_assume -= refuted
+        context = body.fork(*entered).under((), given_up)
         mark = len(context.symbols.origins)
         with context.entered():
             most = limit - 1 if limit is not None and context.facts.decide(at_least(limit, 1)) else inf
@@ -164,9 +164,9 @@ def _fixed_point(
         if check.widened:
             continue
         ends = _extreme_trips(scope, trip, limit, initial, carried) if context.assumed else ()
-        if not (more := context.refuted(*ends) - refuted):
+        if not (more := refuted(context, *ends) - given_up):
             break
-        refuted = guesses.notes["refuted"] = refuted | more
+        given_up = guesses.notes["given up"] = given_up | more
 
     def after(trips: Size) -> list[Value]:
         final = [guesses.at(value, (i,), trips, inside=False) for i, value in enumerate(initial)]
@@ -180,7 +180,7 @@ def _fixed_point(
 
 
 def _extreme_trips(
-    scope: Pass, trip: Dim, limit: Size | None, initial: Sequence[Value], carried: Sequence[Value]
+    scope: Interpreter, trip: Dim, limit: Size | None, initial: Sequence[Value], carried: Sequence[Value]
 ) -> list[Facts | None]:
     """The facts on the trips where the loop itself may make a size zero.
 
@@ -197,9 +197,9 @@ def _extreme_trips(
     return [first, *filter(None, [_supposing(facts, condition) for condition in later])]
 
 
-def _first_aliases(scope: Pass, trip: Dim) -> Iterator[Condition]:
+def _first_aliases(scope: Interpreter, trip: Dim) -> Iterator[Condition]:
     """What the symbols for formulas over the trip number are at first. The facts may not see it through a product."""
-    for formula, alias in scope.aliases.items():
+    for formula, alias in scope.normalizer.aliases.items():
         if trip.names <= formula.names:
             with suppress(ShapeError):  # a division by the trip number
                 yield equal(alias, formula.evaluate({str(trip): 0}))

@@ -82,7 +82,8 @@ def _fixed_ambiguous_sizes(result: Result) -> dict[str, Site]:
     return {
         name: origin.site
         for name, origin in context.symbols.origins.items()
-        if origin.reason == "ambiguous" and origin.is_size and context.facts.high(symbol(name)) < inf
+        if origin.site and origin.reason == "ambiguous" and origin.is_size
+        if context.facts.high(symbol(name)) < inf
     }
 
 

@@ -70,7 +70,7 @@ class Demands:
         for site, (assumed,) in self._after.result.root.context.assumed.values():
             condition = self._after.condition(assumed)
             if condition not in old and not is_implied([condition], self._table.facts):
-                yield site.node.title, condition
+                yield site.node.title if site else "an input", condition
 
     def _path(self, demand: Demand) -> tuple[Hashable, ...]:
         """The path by which demands are matched. It is empty if input sizes alone decide whether the demand is met."""

@@ -246,6 +246,7 @@ class Numbering:
                 numbers[position] = self._number(numbers[position], is_random=True)
 
     def _demand(self, clause: Clause) -> Demand:
+        assert clause.site, "only nodes make demands of a graph's named sizes"
         site = outermost = clause.site
         options = tuple(map(self._side.condition, clause.options))
         while (outermost.scope, outermost.node.key) not in self._calls and outermost.scope.caller:

@@ -48,7 +48,7 @@ class Side:
         self.unfollowed: list[tuple[ValueNumber, Problem]] = []
         """The calls that inference did not follow, for want of a rule or because that failed."""
         self._origins = result.root.context.symbols.origins
-        self._aliases = result.root.normalizer.aliases
+        self._aliases = result.root.aliases
         self._formulas = {alias: formula for formula, alias in self._aliases.items()}
         self._sizes: dict[str, Size] = {}
         self._random: set[str] = set()

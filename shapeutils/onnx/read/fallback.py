@@ -9,7 +9,8 @@ from onnx import FunctionProto, ModelProto, NodeProto, TypeProto, defs, helper
 from onnx.shape_inference import InferenceError
 from onnx.shape_inference import infer_shapes as onnx_infer_shapes  # bound now: a user may put ours in its place
 
-from shapeutils.engine.graph import Host, Node, Operator
+from shapeutils.engine.graph import Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.trust import declared_size
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.read.functions import FunctionCall, ReadBody
@@ -37,8 +38,8 @@ class Fallback(Operator):
         self.op, self._node, self._read_body, self._opsets = node.op_type, node, read_body, opsets
         self._why, self._declared, self._fault, self._trusts = why, declared, fault, trusts
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
-        node: Node = host.context.site.node
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
+        node = host.context.node_site.node
         sources = (
             ("its function body", self._by_body),
             ("onnx's own inference", self._by_onnx),
@@ -68,7 +69,7 @@ class Fallback(Operator):
             return defs.get_schema(self.op, self._opsets[domain], domain)
         return None
 
-    def _by_body(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def _by_body(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         schema = self._schema()
         if schema is None:
             return ()
@@ -86,7 +87,7 @@ class Fallback(Operator):
                 return FunctionCall(self._read_body, function, node).infer(inputs, host) if function.node else ()
         return ()
 
-    def _by_onnx(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def _by_onnx(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         schema = self._schema()
         given = {name: value for name, value in zip(self._node.input, inputs) if value}
         if schema is None or any(isinstance(value, Tensor) and not value.dtype for value in given.values()):
@@ -120,7 +121,7 @@ class Fallback(Operator):
         model.graph.node[0].domain = canonical(self._node.domain)
         return model
 
-    def _by_declaration(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def _by_declaration(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         return [map_sizes(value, lambda dim: declared_size(dim, host)) for value in self._declared]
 
 

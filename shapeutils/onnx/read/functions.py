@@ -8,7 +8,8 @@ from typing import TypeAlias
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from shapeutils.engine.control.bodies import Body
-from shapeutils.engine.graph import Graph, Host, Node, Operator
+from shapeutils.engine.graph import Graph, Node, Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.trust import Trusting
 from shapeutils.onnx.read.definitions import function_key
 from shapeutils.onnx.read.protos import text
@@ -34,7 +35,7 @@ class FunctionCall(Operator):
         self._attributes = {a.name: a for a in (*defaults, *node.attribute)}
         self._graphs: dict[tuple[bool, ...], Graph] = {}
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         function = self._function
         if any(_function_of(caller.operator) is function for caller in host.callers()):
             raise Malformed(f"the function {function.name!r} is recursive")

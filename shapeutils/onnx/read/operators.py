@@ -7,7 +7,8 @@ from itertools import chain, repeat
 from typing import Any
 
 from shapeutils.engine.control.bodies import Body
-from shapeutils.engine.graph import Graph, Host, Operator
+from shapeutils.engine.graph import Graph, Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.read.signatures import Signature
@@ -66,7 +67,7 @@ class OnnxOperator(RuleOperator):
         self.captures += len(captured)
         return captured
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         try:
             outputs = self._checked_and_applied(inputs, host)
         except (ModelError, Malformed):
@@ -92,7 +93,7 @@ class OnnxOperator(RuleOperator):
             self._type_faults[key] = fault
         return fault
 
-    def _checked_and_applied(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def _checked_and_applied(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         if self.fault:
             raise Malformed(self.fault)
         attributes: Mapping[str, Any] = self.attributes
@@ -129,7 +130,7 @@ class Constant(Operator):
         if isinstance(value, Tensor) and value.content is not None:
             self.fixed = self.results
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         if inputs:
             raise Malformed(f"it has {len(inputs)} inputs, but takes 0")
         return self.results

@@ -15,7 +15,7 @@ from shapeutils.context import (
 from shapeutils.engine.control.bodies import Body, born_since, check_outputs, when_all
 from shapeutils.engine.control.branches import conditional
 from shapeutils.engine.control.loops import fixed_point
-from shapeutils.engine.graph import Pass
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import Ints, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, reduced
@@ -37,7 +37,7 @@ def _single(x: Value) -> Element:
 def if_(cond: Tensor, *, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
     check_outputs(outputs, then_branch, else_branch)
     require_single(cond, "condition", any_rank=True)
-    return [*conditional(_single(cond), then_branch, else_branch, runs_every_node=True)]
+    return [*conditional(_single(cond), then_branch, else_branch)]
 
 
 @rule("Loop")
@@ -55,7 +55,7 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
     ]
     most = None if limit is None else limit.elements(1)[0]
 
-    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Pass, Sequence[Value]]:
+    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Interpreter, Sequence[Value]]:
         # Later trips get the body's own condition, which is true but may have another shape.
         going = Tensor(DType.BOOL, getattr(carried[0], "dims", None), (1,))
         scope = body.run([Tensor(DType.INT64, trip_shape, (trip,)), going, *carried[1:]], context)
@@ -126,7 +126,7 @@ def scan(
         slices.append(Tensor(x.dtype, None if x.dims is None else reduced(x.shape, [axis], keep=False)))
     length = unknown(scanned[0]) if length is None else length
 
-    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Pass, Sequence[Value]]:
+    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Interpreter, Sequence[Value]]:
         scope = body.run([*carried, *slices], context)
         return scope, scope.outputs[: len(states)]
 

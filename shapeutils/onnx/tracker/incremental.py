@@ -13,10 +13,14 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from shapeutils.context import Clause
+from shapeutils.context.assumptions import refuted
 from shapeutils.engine.budget import Budget
+from shapeutils.engine.driver import worth_a_split
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Node
 from shapeutils.engine.inputs import Start
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.edit.wiring import Entry, WiredGraph, Wiring, by_order
 from shapeutils.onnx.tracker.effects import Difference, Effect, Namer, State, Trace
@@ -37,6 +41,7 @@ class Incremental:
 
     def __init__(self, wiring: Wiring[Any], graph: WiredGraph, start: Start) -> None:
         self.scope: Scope = _EditedScope(graph, start.context())
+        self._interpreter = Interpreter(self.scope)
         self.start = start
         self.born_with: dict[str, Iterable[str]] = {}
         """For each made-up symbol, all those of its node."""
@@ -48,7 +53,7 @@ class Incremental:
         self._problems: dict[Entry, list[Problem]] = {}
         self._marked: dict[Entry, Node] = {}
         """The nodes that stand in the scope's `calls` or `trusted`."""
-        self._rank_choices: set[Entry] = set()
+        self._rank_choices: dict[Entry, Clause] = {}
         self._makers: dict[tuple[Any, ...], tuple[Entry, Sequence[Value]]] = {}
         """By operator and input names, the first node to make up symbols. Later nodes like it share its results."""
         self._made: dict[Entry, tuple[Any, ...]] = {}
@@ -72,8 +77,10 @@ class Incremental:
 
     @property
     def is_one_pass(self) -> bool:
-        """Whether `scope` is what `Start.run` gives. That makes more passes to settle a rank or drop an assumption."""
-        return not (self._rank_choices or self._is_refuted)
+        """Whether `scope` is what the driver gives, which may split cases or give up an assumption."""
+        choices = self._rank_choices.values()
+        read = {x for entry in self._rank_choices for x in entry.node.outputs if self._wiring.readers.get(x)}
+        return not (self._is_refuted or worth_a_split(choices, self.scope.context, read))
 
     @property
     def has_unchecked_assumptions(self) -> bool:
@@ -103,7 +110,7 @@ class Incremental:
     def update(self, *, thorough: bool = False) -> None:
         """Takes in the wiring's changes. Unless `thorough`, it may put off checking a long list of assumptions."""
         states = self._states
-        self.scope.budget = Budget(self.scope.graph.size)
+        self._interpreter.budget = Budget(self.scope.graph.size)
         self._take_changes()
         is_at_end = not self._lost and (not self._heap or states.is_past_all(self._heap[0][1]))
         if self._inputs_changed or (self._has_late_inputs and not is_at_end):
@@ -125,7 +132,7 @@ class Incremental:
         if self._unchecked is not None:
             self._unchecked += 1
             if at_once or _FEW_ASSUMPTIONS + self._unchecked >= len(self.scope.context.assumed):
-                self._is_refuted, self._unchecked = self.start.revised(self.scope.context) is not None, None
+                self._is_refuted, self._unchecked = bool(refuted(self.scope.context)), None
 
     def _take_changes(self) -> None:
         wiring, scope, traces = self._wiring, self.scope, self._states.traces
@@ -177,11 +184,12 @@ class Incremental:
         return state.since(mark) or Trace()
 
     def _use(self, state: State) -> None:
-        self._state, self.scope.context, self.scope.normalizer = state, state.context, state.normalizer
+        self._state = state
+        self._interpreter.use(state.context, state.normalizer)
 
     def _infer_all(self) -> None:
         values = self.scope.values
-        recall, value_of = self.scope.normalizer.memo.get, values.get
+        recall, value_of = self._state.normalizer.memo.get, values.get
         for entry in self._wiring.entries:
             operator, inputs, outputs, _ = entry.node
             key = (operator, *map(value_of, inputs))
@@ -232,7 +240,7 @@ class Incremental:
             self._difference.note(self._lost.pop(entry), [])
             self._tables_are_stale = True
         key = (node.operator, *map(values.get, node.inputs))
-        results = self.scope.normalizer.memo.get(key)
+        results = self._state.normalizer.memo.get(key)
         if results is None or entry in self._states.traces or entry in self._problems:
             if if_disturbed and not self._difference.bears_on(self._sizes_at(node)):
                 return
@@ -262,7 +270,7 @@ class Incremental:
     def _forget(self, entry: Entry) -> None:
         """Drops what an entry's last inference left in the scope."""
         self._problems.pop(entry, None)
-        self._rank_choices.discard(entry)
+        self._rank_choices.pop(entry, None)
         if node := self._marked.pop(entry, None):
             self.scope.calls.pop(node.key, None)
             self.scope.trusted.difference_update(node.outputs)
@@ -281,14 +289,14 @@ class Incremental:
         self._namer.offer(old)
         mark, children = state.mark(), len(scope.children)
         with state.context.entered():
-            results = state.normalizer.memo.get(key) or self._shared(entry) or scope.infer(node, key)
+            results = state.normalizer.memo.get(key) or self._shared(entry) or self._interpreter.infer(node, key)
         if scope.problems:
-            self._problems[entry], scope.problems = scope.problems, []
+            self._problems[entry] = scope.problems.copy()
+            scope.problems.clear()
         if (scope.calls and node.key in scope.calls) or not scope.trusted.isdisjoint(node.outputs):
             self._marked[entry] = node
-        if scope.rank_choices:
-            self._rank_choices.add(entry)
-            scope.rank_choices.clear()
+        while self._interpreter.rank_choices:
+            self._rank_choices[entry] = self._interpreter.rank_choices.pop()
         if len(scope.children) > children:
             self.subscopes[entry] = dict([*islice(reversed(scope.children.items()), len(scope.children) - children)])
         if state.normalizer.made_up or entry in self._made:
@@ -308,7 +316,7 @@ class Incremental:
 
     def _share(self, entry: Entry, results: Sequence[Value]) -> None:
         """Takes over from `Normalizer.made_up`, so that no saved state holds the results of a node."""
-        made_up, key = self.scope.normalizer.made_up, (entry.node.operator, *entry.node.inputs)
+        made_up, key = self._state.normalizer.made_up, (entry.node.operator, *entry.node.inputs)
         before = self._makers.get(key)
         if entry in self._made:
             self._unmake(entry)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from shapeutils.analysis.final_types import FinalTypes
 from shapeutils.analysis.result import Result
 from shapeutils.context import Clause
+from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.engine.trust import Trusting
@@ -59,7 +60,7 @@ class EditedResult(Result):
         self, tracking: Tracking, defaults: frozenset[str], assumed_for_writing: Callable[[Result], Iterable[Clause]]
     ) -> None:
         engine = tracking.engine
-        root = engine.scope if engine.is_one_pass else engine.start.run(engine.scope.graph)
+        root = engine.scope if engine.is_one_pass else infer_graph(engine.scope.graph, engine.start)
         super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
         del self.declared_outputs
         self._tracking, self._is_incremental = tracking, root is engine.scope

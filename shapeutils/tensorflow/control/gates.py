@@ -12,7 +12,8 @@ from functools import cache, reduce
 from typing import NamedTuple, TypeAlias
 
 from shapeutils.context import current, high, low, maximum, require, unknown_element
-from shapeutils.engine.graph import Host, Operator
+from shapeutils.engine.graph import Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import LimitReached
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.geometry.choice import select
@@ -84,7 +85,7 @@ def is_open(gate: Gate, selector: Value | None) -> Element:
     return int(not 0 <= index < gate.branch) if isinstance(index, int) else None
 
 
-def suppose(host: Host, condition: Element) -> bool:
+def suppose(host: Interpreter, condition: Element) -> bool:
     """Learns that a condition holds, and returns whether it can."""
     if isinstance(condition, Condition):
         try:
@@ -106,7 +107,7 @@ class Gated(Operator):
         self.random, self.has_graphs = inner.random, inner.has_graphs
         self.captures = inner.captures + len(gates)
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         own = inputs[: len(inputs) - len(self.gates)]
         missing = next((value for value in own if isinstance(value, Unreachable)), None)
         if missing and self.op not in MERGES:
@@ -149,7 +150,7 @@ class Merge(Typed):
         self.captures = sum(map(len, gates))
         self.random = True
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         selectors = iter(inputs[len(self.gates) :])
         opened = [[is_open(gate, next(selectors)) for gate in gates] for gates in self.gates]
         live = [i for i, conditions in enumerate(opened) if 0 not in conditions] or [0]

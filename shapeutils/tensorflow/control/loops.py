@@ -10,7 +10,8 @@ from functools import reduce
 from shapeutils.context import Context, maximum, minimum
 from shapeutils.engine.control.bodies import Body, check_outputs
 from shapeutils.engine.control.loops import Invariant, fixed_point
-from shapeutils.engine.graph import Graph, Host, Pass
+from shapeutils.engine.graph import Graph
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least
@@ -26,9 +27,9 @@ def run_loop(head: Body, body: Body, initial: Sequence[Value]) -> list[Value]:
     check_outputs(len(initial), body)
     lists = [i for i, value in enumerate(initial) if isinstance(value, Seq)]
     borrowed = [name for name in body.graph.free_names() if name not in body.captured]
-    passes: list[tuple[Element, Pass, list[Value]]] = []
+    passes: list[tuple[Element, Interpreter, list[Value]]] = []
 
-    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Pass, Sequence[Value]]:
+    def one_trip(trip: Dim, carried: list[Value], context: Context) -> tuple[Interpreter, Sequence[Value]]:
         # The head runs once more than the body, so it must not share what the body learns.
         given = _with_lengths(carried, lists)
         decided = head.run(given, context.fork())
@@ -125,7 +126,7 @@ class Frame(Typed):
         self.head, self.body, self.captured, self.exits = head, body, captured, exits
         self.captures = len(captured)
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         values, count = [value or UNKNOWN for value in inputs], len(self.head.inputs)
         outer = dict(zip(self.captured, values[count:]))
         final = run_loop(Body(self.head, host, "cond", outer), Body(self.body, host, "body", outer), values[:count])

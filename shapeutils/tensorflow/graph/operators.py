@@ -10,7 +10,8 @@ from typing import Any
 from shapeutils.algebra import are_shapes_compatible, merge_shapes
 from shapeutils.engine.control.bodies import Body
 from shapeutils.engine.custom.registry import CustomRule
-from shapeutils.engine.graph import Graph, Host, Operator
+from shapeutils.engine.graph import Graph, Operator
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
 from shapeutils.errors import ShapeError
 from shapeutils.extras import import_extra
@@ -56,7 +57,7 @@ class Faulty(Typed):
         super().__init__(op)
         self.error = error
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         raise self.error
 
 
@@ -92,7 +93,7 @@ class Ruled(Typed):
         self.shape_function = shape_function and op.definition is not None
         self.input_dtypes = list(map(to_dtype, op.input_dtypes)) if op.definition else []
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         for position, (value, dtype) in enumerate(zip(inputs, self.input_dtypes)):
             if isinstance(value, Tensor) and value.dtype != dtype and value.dtype and dtype:
                 raise Malformed(f"its input {position} is {dtype_name(value.dtype)}, but must be {dtype_name(dtype)}")
@@ -123,7 +124,7 @@ class Fallback(Typed):
         self.annotated = annotated
         self.shape_function = shape_function
 
-    def infer(self, inputs: Sequence[Value | None], host: Host) -> Sequence[Value]:
+    def infer(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         computed = static_shapes(self.node, inputs) if self.shape_function else [None] * len(self.annotated)
         merged = [merge_shapes(a, b) if are_shapes_compatible(a, b) else a for a, b in zip(computed, self.annotated)]
         shapes = list(map(constant_dims, merged))

@@ -2,7 +2,7 @@
 
 from shapeutils.engine.control.bodies import Body, check_outputs, when_all
 from shapeutils.engine.control.branches import conditional
-from shapeutils.engine.graph import Pass
+from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import Outputs
 from shapeutils.tensorflow.control.gates import Gate, either, is_open, single, with_empty_lists
 from shapeutils.tensorflow.control.loops import run_loop
@@ -28,7 +28,7 @@ def switch(data: Value, *, outputs: int) -> Outputs:
     return [data] * outputs
 
 
-def _results(scope: Pass) -> list[Value]:
+def _results(scope: Interpreter) -> list[Value]:
     """A branch's outputs, free of what it learned after computing them."""
     return [scope.values.get(name, UNKNOWN) for name in scope.graph.outputs]
 
@@ -42,8 +42,8 @@ def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
 @container_rule("If", "StatelessIf")
 def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
     check_outputs(outputs, then_branch, else_branch)
-    joined = conditional(single(cond), then_branch, else_branch, inputs, runs_every_node=True)
-    scopes = [branch.kept for branch in (then_branch, else_branch) if branch.kept and not branch.kept.fails]
+    joined = conditional(single(cond), then_branch, else_branch, inputs)
+    scopes = [branch.kept for branch in (then_branch, else_branch) if branch.kept and not branch.kept.scope.fails]
     if isinstance(single(cond), int) or len(scopes) < 2:
         return [*joined]
     return list(map(with_empty_lists, joined, *map(_results, scopes)))
@@ -59,7 +59,7 @@ def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int
     scopes = [branch.run(inputs, branch.fork(condition)) for branch, condition in zip(branches, conditions)]
     possible = [scope for scope, condition in zip(scopes, conditions) if condition != 0]
     # No successful run takes a branch that fails. If all do, their problems are the model's.
-    live = [scope for scope in possible if not scope.fails] or possible
+    live = [run for run in possible if not run.scope.fails] or possible
     for branch, scope, condition in zip(branches, scopes, conditions):
         branch.keep(scope, runs=scope in live, when=when_all(condition))
     return [*either(list(map(_results, live)))]

@@ -81,7 +81,7 @@ SQUEEZE = """last = Shape <start = 2> (x)
 GIVEN = "(float[b, 8, t] x, float[8, 4] w, bool c) => (y) <int64[1] one = {1}, int64[1] two = {2}>"
 
 
-def test_a_later_node_settles_the_rank_after_a_squeeze():
+def test_a_later_node_decides_the_rank_after_a_squeeze():
     analysis = check(f"{GIVEN} {{ {SQUEEZE}  y = Gemm (s, w) }}", {"y": "float32[b, 4]", "s": "float32[b, 8]"})
     assert [(str(found), found.node) for found in analysis.requirements] == [("t == 1", "s")]
     check(f"{GIVEN} {{ {SQUEEZE}  y = Relu (s) }}", "float32[...]")
