@@ -1,6 +1,5 @@
 """The errors that shapeutils raises."""
 
-import difflib
 from collections.abc import Iterable
 
 from shapeutils.symbolic.errors import ShapeError
@@ -38,6 +37,8 @@ class BindingShapeError(ShapeError):
 
 def nearest(name: object, known: Iterable[str]) -> str:
     """The end of a message about a name that is not known."""
+    import difflib  # slow to import, and only an error needs it
+
     names = list(known)
     if close := difflib.get_close_matches(str(name), names, n=1):
         return f"; did you mean {close[0]!r}?"

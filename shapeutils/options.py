@@ -1,9 +1,15 @@
 """The options of inference, as typed keywords for the functions that pass them on. docs/inference.md explains each."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
 from shapeutils.symbolic import Dim
+
+if sys.version_info >= (3, 11):  # typing_extensions is slow to import
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | str | Dim | None] | None]
 NamedSizes: TypeAlias = Mapping[str, int | str | Dim]

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shapeutils.analysis.allowed import broken
 from shapeutils.analysis.contents import Contents, contents
-from shapeutils.analysis.explain import Explainer, Explanation
 from shapeutils.analysis.guards import failing_subgraphs, lost_guards
 from shapeutils.analysis.proofs import Relation, SizeLike
 from shapeutils.analysis.result import Result
@@ -17,8 +15,11 @@ from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.symbolic import Dim, Size, equal, is_torch_size, to_size
 from shapeutils.symbolic.dim import BEYOND_INT64
-from shapeutils.symbolic.search import nearest_sizes
 from shapeutils.types import TensorType, ValueType, map_dims
+
+# `infer_shapes` needs no explanation and no search for sizes, so the methods that do import them.
+if TYPE_CHECKING:
+    from shapeutils.analysis.explain import Explanation
 
 
 class Analysis(Mapping[str, ValueType]):
@@ -121,10 +122,14 @@ class Analysis(Mapping[str, ValueType]):
 
     def broken(self, sizes: Mapping[str, int]) -> list[Constraint]:
         """The requirements that these input sizes break, whatever the sizes that are left out may be."""
+        from shapeutils.analysis.allowed import broken
+
         return broken(_checked(sizes, self._result.start.names), self.requirements)
 
     def nearest_sizes(self, sizes: Mapping[str, int]) -> dict[str, int] | None:
         """Sizes for the same names, close to these, that break no requirement or given fact. None if it finds none."""
+        from shapeutils.symbolic.search import nearest_sizes
+
         checked = _checked(sizes, self._result.start.names)
         # A bound may follow from several requirements, through a size that is left out.
         bounds = [bound for name in checked for bound in self._result.allowed[name].bounds]
@@ -188,6 +193,8 @@ class Analysis(Mapping[str, ValueType]):
 
     def explain(self, name: str) -> Explanation:
         """For each dim of a value, the nodes that gave it its size."""
+        from shapeutils.analysis.explain import Explainer
+
         return Explainer(self._result).explain(name)
 
     def evaluate(self, sizes: Mapping[str, int]) -> dict[str, ValueType]:

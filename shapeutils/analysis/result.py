@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from shapeutils.analysis.allowed import Allowed, allowed_sizes
 from shapeutils.analysis.calls import Calls
 from shapeutils.analysis.causes import Causes
 from shapeutils.analysis.final_types import FinalTypes, is_unranked
@@ -20,6 +20,9 @@ from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.symbolic import Facts, Size, symbol
 from shapeutils.types import ValueType
+
+if TYPE_CHECKING:
+    from shapeutils.analysis.allowed import Allowed
 from shapeutils.values.model import UNKNOWN, Value, to_type
 
 _INT64_MIN = -(2**63)
@@ -195,6 +198,8 @@ class Result:
     @cached_property
     def allowed(self) -> dict[str, Allowed]:
         """For each input size, what the given facts and the requirements leave of it."""
+        from shapeutils.analysis.allowed import allowed_sizes  # `infer_shapes` does not need it
+
         return allowed_sizes(self.start.names, self.start.given, self.requirements, self.assumptions)
 
     @cached_property

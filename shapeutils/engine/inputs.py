@@ -7,14 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from typing_extensions import Unpack
-
 from shapeutils.context import Assumption, Context
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import by_name, fixed_size, with_contents
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
-from shapeutils.options import Options
+from shapeutils.options import Options, Unpack
 from shapeutils.symbolic import Dim, Size, is_placeholder, parse_conditions, symbol, to_size
 from shapeutils.symbolic.errors import Contradiction
 from shapeutils.values.model import Opt, Tensor, Value, map_sizes, sizes_in

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnx import ModelProto, ValueInfoProto
-from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.result import Result
@@ -30,7 +29,7 @@ from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_type, text
 from shapeutils.onnx.read.reader import Reader, versions
 from shapeutils.onnx.read.source import ReaderSource
-from shapeutils.options import InputShapes, InputValues, NamedSizes, Options
+from shapeutils.options import InputShapes, InputValues, NamedSizes, Options, Unpack
 from shapeutils.values.model import Value
 
 

@@ -11,7 +11,6 @@ from copy import copy
 from typing import Any, TypeVar
 
 from shapeutils.context import Context, unknown
-from shapeutils.engine.custom.call import Call
 from shapeutils.engine.rules import DtypeSource, Registry, Rule
 from shapeutils.errors import ShapeError
 from shapeutils.values.model import Tensor, UnknownRank, Value
@@ -48,6 +47,8 @@ class CustomRule(Rule):
         return bound, [source if isinstance(source, int) else 0 for source in dtypes]
 
     def _call(self, /, *inputs: Value | None, **attributes: Any) -> list[Value]:
+        from shapeutils.engine.custom.call import Call  # few models have a custom rule
+
         if absent := self._needed - attributes.keys():
             raise ShapeError(f"its attribute {min(absent)!r} is missing")
         return Call(inputs).run(self._written, attributes, self._dtypes)
