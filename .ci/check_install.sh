@@ -59,4 +59,4 @@ echo "The tests that run on the oldest onnx"
 install oldest pytest hypothesis "${oldest[@]}"
 cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" .
 oldest/bin/pytest -q tests/test_algebra.py tests/onnx/test_dtypes.py \
-  tests/cli/test_explain.py tests/cli/test_input_option.py
+  tests/cli/commands/test_explain.py tests/cli/options/test_input_option.py
