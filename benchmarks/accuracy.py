@@ -14,7 +14,8 @@ import onnx
 from onnx import ModelProto
 
 import shapeutils
-from benchmarks.contenders import graphs, stripped
+from benchmarks.contenders import stripped
+from shapeutils.onnx.walk import all_graphs
 from shapeutils.symbolic import Size, parse_dim, symbol
 
 RUNS = 4
@@ -27,7 +28,7 @@ class Score(NamedTuple):
     """The number of values, those of subgraphs too, that a run contradicts."""
 
 
-def judge(path: Path, answers: Mapping[str, bytes]) -> dict[str, Score]:
+def score_tools(path: Path, answers: Mapping[str, bytes]) -> dict[str, Score]:
     """Scores each tool's annotated model on the same feeds. An empty answer scores nothing. Raises if nothing runs."""
     bare = _with_weights(stripped(path), path)
     feeds = [shapeutils.make_inputs(bare, seed=seed) for seed in range(RUNS)]
@@ -61,7 +62,7 @@ def score(annotated: ModelProto, feeds: list[dict[str, Any]]) -> Score:
 def _respell(model: ModelProto) -> None:
     """Turns SymPy's `floor(h/2 + 1/2)` into `(h + 1)//2`. The cross-check would take the first for a mere name."""
     inputs = {dim.dim_param for info in model.graph.input for dim in info.type.tensor_type.shape.dim}
-    for graph in graphs(model.graph):
+    for _, graph, _ in all_graphs(model.graph):
         for info in (*graph.value_info, *graph.output):
             for dim in info.type.tensor_type.shape.dim:
                 if dim.dim_param and dim.dim_param not in inputs:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
-if TYPE_CHECKING:
-    from benchmarks.tools import Summary
+from benchmarks.measure import Summary
 
 _OURS, _OTHERS, _WRONG = "#0969da", "#57606a", "#cf222e"
 _STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "shapeutils", "axes.edgecolor": "#afb8c1"}

@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
-from onnx import GraphProto, ModelProto, TensorProto, external_data_helper, helper
+from onnx import ModelProto, TensorProto, external_data_helper, helper
 
 import shapeutils
 from benchmarks.measure import timed
+from shapeutils.onnx.runtime.graphs import forget_shape
+from shapeutils.onnx.walk import all_graphs
 
 Infer = Callable[[ModelProto], ModelProto]
 
@@ -90,30 +92,20 @@ def stripped(path: Path) -> ModelProto:
             tensor.ClearField("external_data")
     for function in model.functions:
         del function.value_info[:]
-    for graph in graphs(model.graph):
+    for _, graph, _ in all_graphs(model.graph):
         del graph.value_info[:]
         for output in graph.output:
-            type_ = output.type
-            while (kind := type_.WhichOneof("value")) in ("sequence_type", "optional_type"):
-                type_ = getattr(type_, kind).elem_type
-            if kind == "tensor_type":
-                type_.tensor_type.ClearField("shape")
+            forget_shape(output.type)
     for output in model.graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.ClearField("elem_type")
     return model
 
 
-def graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for attribute in [attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")]:
-        yield from graphs(attribute.g)
-
-
 def _small_external(model: ModelProto) -> list[TensorProto]:
     tensors = [
         tensor
-        for graph in graphs(model.graph)
+        for _, graph, _ in all_graphs(model.graph)
         for tensor in (*graph.initializer, *[attribute.t for node in graph.node for attribute in node.attribute])
     ]
     return [t for t in tensors if t.data_location == TensorProto.EXTERNAL and math.prod(t.dims) < _SMALL]

@@ -19,6 +19,7 @@ from onnx import GraphProto, ModelProto
 from benchmarks import models
 from benchmarks.measure import Failed, isolated, print_header, print_rows
 from shapeutils import compare_runs, infer_shapes
+from shapeutils.onnx.walk import subgraphs
 
 TOOLS: dict[str, tuple[str, Callable[[Any, ModelProto], ModelProto]]] = {
     "shapeutils": ("shapeutils.passes", lambda module, model: module.fold_sizes(model)),
@@ -34,7 +35,7 @@ def size_nodes(graph: GraphProto, is_size: dict[str, bool] | None = None) -> int
     is_size = {"": False, **(is_size or {}), **{tensor.name: False for tensor in graph.initializer}}
     count = 0
     for node in graph.node:
-        if bodies := [attribute.g for attribute in node.attribute if attribute.HasField("g")]:
+        if bodies := [nested.graph for nested in subgraphs(node)]:
             count += sum(size_nodes(body, is_size) for body in bodies)
             continue
         kinds = {is_size.get(name) for name in node.input}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -20,6 +20,20 @@ MB = 10**6
 
 class Failed(Exception):
     """A process raised, crashed or hung."""
+
+
+class Summary(NamedTuple):
+    """One tool on several models. A figure is None if no model gives it."""
+
+    models: int
+    failed: int
+    seconds: float
+    ratio: float | None
+    cold_ratio: float | None
+    median_ratio: float | None
+    run: int
+    exact: float | None
+    wrong: int
 
 
 class Worker:

@@ -13,6 +13,7 @@ from benchmarks import models
 from benchmarks.builder import OPSET
 from benchmarks.contenders import stripped
 from benchmarks.measure import timed
+from shapeutils.onnx.walk import subgraphs
 
 
 class Call(NamedTuple):
@@ -88,6 +89,6 @@ def walked(model: ModelProto) -> tuple[float, float]:
     calls = [
         Call(node, {x: types[x] for x in node.input}, {x: data[x] for x in node.input if x in data})
         for node in graph.node
-        if not node.domain and types.keys() >= {*node.input} and not any(a.HasField("g") for a in node.attribute)
+        if not node.domain and types.keys() >= {*node.input} and not any(subgraphs(node))
     ]
     return _seconds_a_call(calls, next(entry.version for entry in model.opset_import if not entry.domain))

@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import mean, median
-from typing import NamedTuple
 
-from benchmarks.accuracy import judge
+from benchmarks.accuracy import score_tools
 from benchmarks.contenders import TOOLS, Infer, first_call
-from benchmarks.measure import Failed, isolated, positive, print_header, print_rows
+from benchmarks.measure import Failed, Summary, isolated, positive, print_header, print_rows
 from benchmarks.models import write_defaults
 
 BASE = "onnx"
@@ -39,20 +38,6 @@ class Case:
     not_run: str = ""
 
 
-class Summary(NamedTuple):
-    """One tool on several models. A figure is None if no model gives it."""
-
-    models: int
-    failed: int
-    seconds: float
-    ratio: float | None
-    cold_ratio: float | None
-    median_ratio: float | None
-    run: int
-    exact: float | None
-    wrong: int
-
-
 def find_models(folders: Sequence[Path]) -> Iterator[tuple[Case, Path]]:
     """A model's group is the sub-folder that holds it, unless that folder is the model's own."""
     for folder in folders:
@@ -75,7 +60,7 @@ def measure(
         except Failed as failure:
             case.results[tool] = Result(error=str(failure))
     try:
-        for tool, score in isolated(judge, path, answers).items() if check else ():
+        for tool, score in isolated(score_tools, path, answers).items() if check else ():
             case.results[tool].exact, case.results[tool].wrong = score
     except Failed as failure:
         case.not_run = str(failure)

@@ -58,7 +58,7 @@ def test_exact_vague_and_wrong_values_are_counted(path):
         "silent": b"",
     }
     expected = {"exact": (1, 0), "sympy": (1, 0), "vague": (0.5, 0), "wrong": (0.5, 2), "silent": (0, 0)}
-    assert accuracy.judge(path, answers) == expected
+    assert accuracy.score_tools(path, answers) == expected
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ class Checker:
 
     def report(self) -> CheckReport:
         report = self._report
-        known = {name for type_ in self._inputs.values() for name in names_in(type_)}
+        known = set(names_in(*self._inputs.values()))
         report.wrong = [self._wrong[key] for key in sorted(self._wrong)]
         report.vague = [
             Vague(claim.value, claim.node, claim.op, claim.type)

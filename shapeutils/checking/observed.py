@@ -76,8 +76,9 @@ def dims_in(type_: ValueType) -> list[Dim]:
     return [dim for dim in (*(innermost(type_).shape or ()), stated_length(type_)) if isinstance(dim, Dim)]
 
 
-def names_in(type_: ValueType) -> list[str]:
-    return [name for dim in dims_in(type_) for name in sorted(dim.names)]
+def names_in(*types: ValueType) -> list[str]:
+    """The names in their sizes, in order and each once."""
+    return list(dict.fromkeys(name for type_ in types for dim in dims_in(type_) for name in sorted(dim.names)))
 
 
 def is_blank(type_: ValueType) -> bool:

@@ -109,7 +109,7 @@ def nearest_text(analysis: Analysis, sizes: Mapping[str, int]) -> str:
 
 def input_symbols(analysis: Analysis) -> list[str]:
     """The names of the sizes that a caller chooses, in the order of the inputs."""
-    names = [name for type_ in analysis.inputs.values() for name in names_in(type_)]
+    names = names_in(*analysis.inputs.values())
     names += [name for fact in (*analysis.given, *analysis.requirements) for name in sorted(fact.names)]
     return list(dict.fromkeys(names))
 

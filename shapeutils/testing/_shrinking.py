@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import TypeVar
 
 import numpy as np
+import onnx
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from shapeutils.analysis.analysis import Analysis
@@ -16,7 +17,6 @@ from shapeutils.errors import ShapeError
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.walk import all_graphs, all_nodes, subgraphs
 from shapeutils.symbolic import Dim
-from shapeutils.testing._validity import is_valid
 from shapeutils.types import TensorType
 
 T = TypeVar("T")
@@ -37,6 +37,15 @@ def shrunk(model: ModelProto, fault: T, find: Callable[[ModelProto], T | None]) 
                 break
         else:
             return model, fault
+
+
+def is_valid(model: ModelProto) -> bool:
+    """Whether a pass may be expected to take the model."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True
 
 
 def _size(model: ModelProto) -> tuple[int, int, int]:

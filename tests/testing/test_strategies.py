@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shapeutils import ShapeError, are_shapes_compatible
 from shapeutils.onnx.walk import all_nodes
 from shapeutils.testing.strategies import compatible_shape_pairs, model_inputs, models, shapes
-from shapeutils.testing.strategies._builder import STEPS, Step
+from shapeutils.testing.strategies._builder import STEPS, RecipeStep
 from shapeutils.testing.strategies._probe import ML, Rejected, load, newest_opset, run
 from shapeutils.testing.strategies._recipes import Recipe, build, recipes
 
@@ -152,7 +152,7 @@ def reaches(op):
     entry = STEPS[op]
     for seed in range(20):
         opset = min(entry.since + seed % 3 * 4, entry.until, newest_opset())
-        model, feeds = build(Recipe(opset, seed, (Step(op, seed),)))
+        model, feeds = build(Recipe(opset, seed, (RecipeStep(op, seed),)))
         if any(node.op_type == op.rpartition(".")[2] for node in model.graph.node):
             return bool(run(load(model), feeds[0]))
     return False

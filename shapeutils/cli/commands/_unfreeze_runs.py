@@ -53,7 +53,7 @@ def run_trial(subject: OnnxSubject, model: ModelProto, analysis: Analysis) -> li
         except LoadError as error:
             raise TrialError(error) from None
         old = new_dims(subject.input_types(), analysis.inputs)
-        trial, checks = _Trial(original, result, analysis, InputMaker(model, analysis), old), []
+        trial, checks = _Checks(original, result, analysis, InputMaker(model, analysis), old), []
         try:
             checks.append(trial.old_values())
             for name in old:
@@ -63,7 +63,7 @@ def run_trial(subject: OnnxSubject, model: ModelProto, analysis: Analysis) -> li
         return checks
 
 
-class _Trial:
+class _Checks:
     def __init__(
         self,
         original: IsolatedSession,

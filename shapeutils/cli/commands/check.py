@@ -15,8 +15,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 
 from shapeutils.checking.report import CheckReport, counted, sizes_text
-from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model, inference_options
-from shapeutils.cli.options.run_options import add_runs, add_tolerances, with_libraries
+from shapeutils.cli.options.arguments import (
+    TENSORFLOW_FILES,
+    add_json,
+    add_model,
+    add_runs,
+    add_tolerances,
+    inference_options,
+    with_libraries,
+)
 from shapeutils.cli.options.subject import is_tensorflow, open_subject
 from shapeutils.cli.output.findings import LISTED, fields
 from shapeutils.cli.output.refusal import refusal_of

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from shapeutils.cli.options.arguments import add_json, add_model
-from shapeutils.cli.options.run_options import add_runs, add_tolerances, with_libraries
+from shapeutils.cli.options.arguments import add_json, add_model, add_runs, add_tolerances, with_libraries
 from shapeutils.cli.options.subject import OnnxSubject, piped_model
 from shapeutils.cli.output.findings import fields
 from shapeutils.cli.output.refusal import warn_of_refusal

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from shapeutils.checking.observed import names_in
 from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model
 from shapeutils.cli.options.subject import open_subject
-from shapeutils.cli.output.cases import cases_of, print_cases
-from shapeutils.cli.output.describe import as_json, contents_as_json
+from shapeutils.cli.output.cases import cases_as_json, cases_of, print_cases
+from shapeutils.cli.output.describe import as_json
 from shapeutils.cli.output.findings import print_conditions
 from shapeutils.cli.output.refusal import warn_of_refusal
 from shapeutils.cli.output.requirements import pin_rows
@@ -35,9 +35,8 @@ def run(args: Namespace, out: Output) -> Status:
     symbols = {*names_in(explanation.type)}.union(*[x.names for x in explanation.contents or () if isinstance(x, Dim)])
     cases = cases_of(subject, analysis, symbols, [args.name])
     if args.json:
-        value = {"name": args.name, **as_json(explanation.type), **contents_as_json(explanation.contents)}
-        by_name = {name: [case.as_json() for case in own] for name, own in cases.items()}
-        out.json(value | {"dims": list(map(asdict, explanation.dims)), "cases": by_name})
+        value = {"name": args.name, **as_json(explanation.type, explanation.contents)}
+        out.json(value | {"dims": list(map(asdict, explanation.dims)), "cases": cases_as_json(cases)})
     else:
         out.message(explanation, "bold")
         print_conditions("Requires", pin_rows(analysis, symbols), out, None)

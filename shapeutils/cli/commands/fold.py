@@ -8,12 +8,12 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_model
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems
 from shapeutils.cli.output.refusal import refusal_of
 from shapeutils.cli.output.terminal import Output, Status
-from shapeutils.cli.output.writing import Destination, add_output, print_assumptions
+from shapeutils.cli.output.writing import Destination, print_assumptions
 from shapeutils.errors import ShapeError
 from shapeutils.passes import fold_sizes_with_report
 

@@ -10,12 +10,12 @@ from onnx import GraphProto
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_model
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems, print_types
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
 from shapeutils.cli.output.terminal import Output, Status
-from shapeutils.cli.output.writing import Destination, add_output, print_assumptions
+from shapeutils.cli.output.writing import Destination, print_assumptions
 from shapeutils.types import ValueType, innermost
 
 
@@ -52,7 +52,7 @@ def _summary(analysis: Analysis, graph: GraphProto) -> str:
 
 
 def _is_exact(type_: ValueType, made_up: set[str]) -> bool:
-    """Whether the input sizes settle the dtype and every dim."""
+    """Whether the input sizes determine the dtype and every dim."""
     tensor = innermost(type_)
     ranked = bool(tensor.dtype) and tensor.shape is not None and None not in tensor.shape
     return ranked and made_up.isdisjoint(names_in(tensor))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from shapeutils.analysis.analysis import Analysis
-from shapeutils.analysis.contents import Contents, contents_text
+from onnx import GraphProto, ModelProto
+
+from shapeutils.analysis.analysis import Analysis, result_of
+from shapeutils.analysis.contents import Contents, contents, contents_text
 from shapeutils.checking.elements import fixed_contents
 from shapeutils.checking.observed import names_in
 from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model
 from shapeutils.cli.options.subject import Subject, open_subject
-from shapeutils.cli.output.cases import cases_of, print_cases
-from shapeutils.cli.output.computed import computed_by_graph
-from shapeutils.cli.output.describe import as_json, contents_as_json, in_words, meanings
+from shapeutils.cli.output.cases import cases_as_json, cases_of, print_cases
+from shapeutils.cli.output.describe import as_json, in_words, meanings
 from shapeutils.cli.output.findings import (
     LISTED,
     constraint_as_json,
@@ -27,6 +29,8 @@ from shapeutils.cli.output.findings import (
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
 from shapeutils.cli.output.requirements import requirement_rows, sizes_as_json
 from shapeutils.cli.output.terminal import Output, Status
+from shapeutils.engine.scope import GraphPath, Scope
+from shapeutils.onnx.runtime.graphs import walk
 from shapeutils.symbolic import Dim
 from shapeutils.types import ValueType
 
@@ -72,10 +76,10 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     print_conditions("Requires", requirement_rows(analysis), out, limit)
     print_conditions("Requires in some runs", map(constraint_row, analysis.branch_requirements), out, limit)
     print_conditions("Assumes", map(constraint_row, analysis.assumptions), out, limit)
-    for path, values in computed_by_graph(analysis, subject.model).items() if everything else ():
+    for path, values in _computed_by_graph(analysis, subject.model).items() if everything else ():
         title = "Values" + "".join(f" in {name} of {owner!r}" for owner, name in reversed(path))
         out.table(title, [(v.name, _with_contents(v.type, v.contents), origin(v.node, v.op)) for v in values])
-    shown = set().union(*map(names_in, analysis.outputs.values()), *(item.names for item in analysis.assumptions))
+    shown = set(names_in(*analysis.outputs.values())).union(*(item.names for item in analysis.assumptions))
     unknowns = [item for item in analysis.unknowns if everything or item.name in shown]
     rows = [(_bounded(u.name, u.low, u.high), _CAUSES[u.cause], origin(u.node, u.op)) for u in unknowns]
     out.table("Unknown sizes", rows, ("cyan", "", "dim"), limit)
@@ -104,7 +108,7 @@ def _summary(subject: Subject, analysis: Analysis, everything: bool) -> dict[str
     cases = cases_of(subject, analysis, {item.name for item in unknowns}, analysis.outputs)
 
     def value(name: str, type_: ValueType, **flags: bool) -> dict[str, Any]:
-        return {"name": name, **as_json(type_), **contents_as_json(contents.get(name)), **flags, **meant.get(name, {})}
+        return {"name": name, **as_json(type_, contents.get(name)), **flags, **meant.get(name, {})}
 
     return {
         "inputs": [value(name, t, has_default=name in analysis.defaults) for name, t in analysis.inputs.items()],
@@ -116,17 +120,50 @@ def _summary(subject: Subject, analysis: Analysis, everything: bool) -> dict[str
         ],
         "assumptions": list(map(constraint_as_json, analysis.assumptions)),
         "unknowns": [fields(item, "name", "cause", "low", "high", "node", "op", "in_types") for item in unknowns],
-        "cases": {name: [case.as_json() for case in own] for name, own in cases.items()},
+        "cases": cases_as_json(cases),
         "problems": [{"text": str(item), **fields(item, "kind", "node", "op")} for item in analysis.problems],
     }
 
 
 def _all_values(subject: Subject, analysis: Analysis) -> dict[str, Any]:
     graphs = {
-        path: [{**fields(v, "name", "node", "op"), **as_json(v.type), **contents_as_json(v.contents)} for v in values]
-        for path, values in computed_by_graph(analysis, subject.model).items()
+        path: [{**fields(v, "name", "node", "op"), **as_json(v.type, v.contents)} for v in values]
+        for path, values in _computed_by_graph(analysis, subject.model).items()
     }
     return {
         "values": graphs.pop(()),
         "subgraphs": [{"path": path, "values": values} for path, values in graphs.items()],
     }
+
+
+class _Computed(NamedTuple):
+    name: str
+    type: ValueType
+    contents: Contents | None
+    node: str
+    op: str
+
+
+def _computed_by_graph(analysis: Analysis, model: ModelProto) -> dict[GraphPath, list[_Computed]]:
+    """A branch that cannot run has no types, and is left out. For TensorFlow, the `model` is empty."""
+    result = result_of(analysis)
+    scopes = dict(result.root.walk())
+    if model.HasField("graph"):
+        nodes = {path: _in_file_order(graph, scopes[path]) for path, graph, _ in walk(model.graph) if path in scopes}
+    else:
+        nodes = {path: _in_order_of_inference(scope) for path, scope in scopes.items()}
+    return {
+        path: [
+            _Computed(name, result.type(scopes[path], name), contents(result, scopes[path], name), node, op)
+            for name, node, op in outputs
+        ]
+        for path, outputs in nodes.items()
+    }
+
+
+def _in_file_order(graph: GraphProto, scope: Scope) -> Iterator[tuple[str, str, str]]:
+    return ((name, node.name, node.op_type) for node in graph.node for name in node.output if name in scope.values)
+
+
+def _in_order_of_inference(scope: Scope) -> Iterator[tuple[str, str, str]]:
+    return ((name, node.label, node.operator.op) for name, node in scope.producers.items())

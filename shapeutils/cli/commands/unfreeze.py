@@ -10,12 +10,12 @@ from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
 from shapeutils.cli.commands._unfreeze_runs import TrialError, new_dims, run_trial
-from shapeutils.cli.options.arguments import add_model
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import origin, print_conditions, print_types
 from shapeutils.cli.output.requirements import requirement_rows
 from shapeutils.cli.output.terminal import Output, Status
-from shapeutils.cli.output.writing import Destination, add_output, print_assumptions
+from shapeutils.cli.output.writing import Destination, print_assumptions
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.inference import prepare
 from shapeutils.passes import Change, unfreeze

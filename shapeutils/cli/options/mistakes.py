@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.spellings import InputShape
-from shapeutils.cli.options.value_option import BOOLEANS
+from shapeutils.cli.options.spellings import BOOLEANS, InputShape
 from shapeutils.symbolic import Dim
 from shapeutils.types import DType, ValueType, dtype_name, innermost
 

@@ -19,8 +19,7 @@ from shapeutils.checking.report import CheckReport
 from shapeutils.cli.options.arguments import inference_options
 from shapeutils.cli.options.assignments import Flag
 from shapeutils.cli.options.mistakes import mistaken_inputs
-from shapeutils.cli.options.spellings import INPUT, SIZE
-from shapeutils.cli.options.value_option import VALUE, in_shape
+from shapeutils.cli.options.spellings import INPUT, SIZE, VALUE, in_shape
 from shapeutils.cli.output.terminal import warn
 from shapeutils.errors import ModelError
 from shapeutils.file_kinds import kind_of
@@ -64,21 +63,17 @@ class Subject(ABC):
         spellings = self._spellings(declared)
 
         def by_input(flag: Flag[Any], texts: list[str], types: Mapping[str, ValueType]) -> dict[str, Any]:
-            advice = dict.fromkeys(_dim_names(types), "that is a dim, which --size sets")
+            advice = dict.fromkeys(names_in(*types.values()), "that is a dim, which --size sets")
             return {spellings[name]: item for name, item in flag.read(texts, spellings, advice).items()}
 
         inputs = by_input(INPUT, args.input, declared)
         types = self.input_types(inputs) if inputs else declared
         advice = dict.fromkeys(spellings, "that is an input: --input sets its shape, and --value its contents")
-        sizes = SIZE.read(args.size, _dim_names(types), advice)
+        sizes = SIZE.read(args.size, names_in(*types.values()), advice)
         values = {name: in_shape(item, types.get(name)) for name, item in by_input(VALUE, args.value, types).items()}
         for mistake in mistaken_inputs(declared, inputs, sizes):
             warn(mistake)
         return {"inputs": inputs, "sizes": sizes, "values": values}
-
-
-def _dim_names(types: Mapping[str, ValueType]) -> list[str]:
-    return list(dict.fromkeys(name for type_ in types.values() for name in names_in(type_)))
 
 
 class OnnxSubject(Subject):

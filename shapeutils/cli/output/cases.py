@@ -12,7 +12,6 @@ from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.cli.options.mistakes import typed
 from shapeutils.cli.options.subject import Subject
-from shapeutils.cli.output.describe import size_as_json
 from shapeutils.cli.output.terminal import Output
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size
@@ -22,21 +21,14 @@ _MOST_GROUPS = 16  # each costs two or four analyses
 _Setting = tuple[tuple[str, bool], ...]
 
 
-class Case(NamedTuple):
+class Outcome(NamedTuple):
     """`known` is a size, or the type of a value whose rank was unknown. None if this setting leaves it unknown too."""
 
     setting: _Setting
     known: Size | ValueType | None
 
-    def as_json(self) -> dict[str, Any]:
-        known = self.known
-        return {
-            "values": dict(self.setting),
-            "is": size_as_json(known) if isinstance(known, int | None) else str(known),
-        }
 
-
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     """An axis of a value, or with None its whole type."""
 
     value: str
@@ -45,13 +37,13 @@ class _Place(NamedTuple):
 
 def cases_of(
     subject: Subject, analysis: Analysis, symbols: Collection[str], values: Iterable[str]
-) -> dict[str, list[Case]]:
-    """The cases of each of the `symbols`, and of the `values` of unknown rank, where boolean inputs settle any."""
+) -> dict[str, list[Outcome]]:
+    """The cases of each of the `symbols`, and of the `values` of unknown rank, that boolean inputs determine."""
     switches = [n for n, type_ in analysis.inputs.items() if _is_switch(type_) and analysis.contents(n) is None]
     if not switches:
         return {}
-    places = _places(analysis, {u.name for u in analysis.unknowns if u.name in symbols and u.cause == "data"})
-    places |= {n: _Place(n, None) for n in values if n in analysis and innermost(analysis[n]).shape is None}
+    positions = _positions(analysis, {u.name for u in analysis.unknowns if u.name in symbols and u.cause == "data"})
+    positions |= {n: _Position(n, None) for n in values if n in analysis and innermost(analysis[n]).shape is None}
 
     @cache
     def analyzed(setting: _Setting) -> Analysis | None:
@@ -59,13 +51,13 @@ def cases_of(
             return subject.analyze(values=(subject.options.get("values") or {}) | dict(setting))
         return None
 
-    found: dict[str, list[Case]] = {}
+    found: dict[str, list[Outcome]] = {}
     groups = [*combinations(switches[:_MOST_GROUPS], 1), *combinations(switches[:_MOST_GROUPS], 2)][:_MOST_GROUPS]
-    for label, place in places.items():
+    for label, position in positions.items():
         best = 0.0
         for group in groups:
             settings = [tuple(zip(group, truths)) for truths in product((True, False), repeat=len(group))]
-            cases = [Case(setting, _known(analyzed(setting), place)) for setting in settings]
+            cases = [Outcome(setting, _known(analyzed(setting), position)) for setting in settings]
             if (share := sum(case.known is not None for case in cases) / len(cases)) > best:
                 found[label], best = cases, share
             if best == 1:
@@ -77,31 +69,38 @@ def _is_switch(type_: ValueType) -> bool:
     return isinstance(type_, TensorType) and type_.dtype == DType.BOOL and all(dim == 1 for dim in type_.shape or ())
 
 
-def _places(analysis: Analysis, symbols: set[str]) -> dict[str, _Place]:
+def _positions(analysis: Analysis, symbols: set[str]) -> dict[str, _Position]:
     """Where each symbol first stands alone."""
-    places: dict[str, _Place] = {}
+    positions: dict[str, _Position] = {}
     for name, type_ in analysis.items() if symbols else ():
         for axis, dim in enumerate(innermost(type_).shape or ()):
             if isinstance(dim, Dim) and dim.name in symbols:
-                places.setdefault(dim.name, _Place(name, axis))
-    return places
+                positions.setdefault(dim.name, _Position(name, axis))
+    return positions
 
 
-def _known(analysis: Analysis | None, place: _Place) -> Size | ValueType | None:
+def _known(analysis: Analysis | None, position: _Position) -> Size | ValueType | None:
     """None for what has made-up symbols, since their names mean other sizes in each analysis."""
-    if analysis is None or place.value not in analysis:
+    if analysis is None or position.value not in analysis:
         return None
-    type_, made_up = analysis[place.value], {unknown.name for unknown in analysis.unknowns}
+    type_, made_up = analysis[position.value], {unknown.name for unknown in analysis.unknowns}
     shape = innermost(type_).shape
-    if shape is None or (place.axis is not None and place.axis >= len(shape)):
+    if shape is None or (position.axis is not None and position.axis >= len(shape)):
         return None
-    if place.axis is None:
+    if position.axis is None:
         return type_ if made_up.isdisjoint(names_in(type_)) else None
-    size = shape[place.axis]
+    size = shape[position.axis]
     return None if isinstance(size, Dim) and not made_up.isdisjoint(size.names) else size
 
 
-def print_cases(cases: Mapping[str, list[Case]], out: Output, limit: int | None) -> None:
+def cases_as_json(cases: Mapping[str, list[Outcome]]) -> dict[str, Any]:
+    return {
+        label: [{"values": dict(setting), "is": x if isinstance(x, int | None) else str(x)} for setting, x in own]
+        for label, own in cases.items()
+    }
+
+
+def print_cases(cases: Mapping[str, list[Outcome]], out: Output, limit: int | None) -> None:
     rows = [
         (label, "?" if known is None else known, "with " + " ".join(_option(*pair) for pair in setting))
         for label, own in cases.items()

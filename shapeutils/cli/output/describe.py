@@ -58,7 +58,7 @@ def _noun(type_: ValueType, s: str) -> str:
             return f"optional {_noun(element, s)}"
 
 
-def as_json(type_: ValueType) -> dict[str, Any]:
+def as_json(type_: ValueType, contents: Contents | None = None) -> dict[str, Any]:
     details: dict[str, Any]
     match type_:
         case TensorType(dtype, shape, sparse):
@@ -73,15 +73,10 @@ def as_json(type_: ValueType) -> dict[str, Any]:
             details = {"kind": "map", "key": dtype_name(key), "value": as_json(value)}
         case OptionalType(element):
             details = {"kind": "optional", "element": as_json(element)}
+    if contents is not None:  # a formula is text, and so are nan and inf, which JSON has no numbers for
+        details["contents"] = [str(x) if isinstance(x, Dim) or not math.isfinite(x or 0) else x for x in contents]
     return {"type": str(type_), **details}
 
 
 def size_as_json(size: Size | None) -> int | str | None:
     return size if size is None or isinstance(size, int) else str(size)
-
-
-def contents_as_json(contents: Contents | None) -> dict[str, Any]:
-    """No key if nothing is known. A formula is text, and so are nan and inf, which JSON has no numbers for."""
-    if contents is None:
-        return {}
-    return {"contents": [str(x) if isinstance(x, Dim) or not math.isfinite(x or 0) else x for x in contents]}

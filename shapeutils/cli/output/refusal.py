@@ -78,8 +78,7 @@ def _reopened_inputs(subject: Subject) -> tuple[dict[str, list[Any]], dict[str, 
     if not inputs:
         return {}, {}
     declared = subject.input_types()
-    taken = {name for type_ in subject.input_types(inputs).values() for name in names_in(type_)}
-    taken |= set((subject.options.get("sizes") or {}).values())
+    taken = {*names_in(*subject.input_types(inputs).values()), *(subject.options.get("sizes") or {}).values()}
     places: dict[str, list[tuple[str, int]]] = {}
     for name, shape in inputs.items():
         old = innermost(declared[name]).shape or ()

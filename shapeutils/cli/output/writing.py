@@ -1,10 +1,10 @@
-"""What the commands that write a model share: the option `-o`, and the list of what the result rests on."""
+"""Writes a model to where `-o` says, and lists what it rests on."""
 
 from __future__ import annotations
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -22,15 +22,6 @@ from shapeutils.errors import ShapeError
 from shapeutils.onnx.io.external import locations
 from shapeutils.onnx.io.files import refuse_other_data, save_model
 from shapeutils.onnx.io.formats import encode
-
-
-def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="OUT",
-        help="where to write, in the format of the extension; - for standard output (default: write nothing)",
-    )
 
 
 class Destination:

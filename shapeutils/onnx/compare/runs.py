@@ -84,12 +84,12 @@ def compare_loaded_runs(before: Loaded, after: Loaded, settings: RunSettings, op
         pair = SessionPair(before, after, original, other, analysis, old_names, settings)
         if given is not None:
             sizes = [input_sizes(analysis.inputs, observe_inputs(before[0], analysis.inputs, each)) for each in given]
-            return _Runs(pair).on_feeds(zip(sizes, given))
+            return _RunSeries(pair).on_feeds(zip(sizes, given))
         try:
             cases = Cases(InputMaker(before[0], analysis), rewritten, seed)
         except ShapeError as error:
             return RunComparison(reason=f"no inputs could be generated: {error}")
-        return _Runs(pair).on_cases(cases, runs)
+        return _RunSeries(pair).on_cases(cases, runs)
 
 
 def _counterpart(
@@ -104,7 +104,7 @@ def _counterpart(
     return old_names, None
 
 
-class _Runs:
+class _RunSeries:
     """Runs a pair of models until they differ."""
 
     def __init__(self, pair: SessionPair) -> None:

@@ -21,15 +21,14 @@ from shapeutils.checking.runs import Feeds, Runs
 from shapeutils.engine.scope import GraphPath
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.dtypes import byte_size
-from shapeutils.onnx.io.files import ModelSource
+from shapeutils.onnx.inference import prepare
+from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.conversion import convert
-from shapeutils.onnx.runtime.declared import declared_types
 from shapeutils.onnx.runtime.feeds import given_feeds
-from shapeutils.onnx.runtime.graphs import bodies, walk
+from shapeutils.onnx.runtime.graphs import bodies, declared_types, types_by_graph, walk
 from shapeutils.onnx.runtime.inputs import InputMaker
 from shapeutils.onnx.runtime.probe import Probe
 from shapeutils.onnx.runtime.setup import Setup
-from shapeutils.onnx.runtime.source import load_and_analyze, types_by_graph
 from shapeutils.onnx.runtime.values import observe_inputs
 from shapeutils.onnx.walk import first_output, label
 from shapeutils.options import Options
@@ -54,7 +53,8 @@ def cross_check(
     `session_options` are onnxruntime's, as for a library of custom operators; optimisations stay off.
     Raises ModelError if onnxruntime cannot load the model, and ShapeError if a run's values cannot fit in memory.
     """
-    proto, folder, analysis = load_and_analyze(model, options)
+    proto, folder = load_model(model)
+    analysis = prepare(proto, folder, **options).run()
     if feeds is None:
         planned = Runs.generated(partial(InputMaker(proto, analysis).make, None), analysis, seed, runs)
     else:

@@ -46,9 +46,9 @@ class Fitter:
         return ", ".join(f"{name} is {self.sizes[name]} from {self._origins[name]}" for name in known)
 
     def assemble(self, parts: list[Array], type_: ValueType, where: str) -> Array:
-        """One tensor from flat buffers. Their total length may settle one symbol."""
+        """One tensor from flat buffers. Their total length may determine one symbol."""
         dims, flat = innermost(type_).shape or (), np.concatenate(parts)
-        free = [name for name in dict.fromkeys(names_in(type_)) if name not in self.sizes]
+        free = [name for name in names_in(type_) if name not in self.sizes]
         if len(dims) == 2 and len(free) > 1 and len({part.size for part in parts}) == 1:
             return np.stack(parts)
         if len(free) > 1 or None in dims:

@@ -14,8 +14,9 @@ from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.inputs import FREE_SIZE, Array, Filler, InputGenerator
 from shapeutils.checking.ranks import KernelRanks
 from shapeutils.onnx.dtypes import to_numpy_dtype
-from shapeutils.onnx.io.files import ModelSource
-from shapeutils.onnx.runtime.source import load_and_analyze, types_by_graph
+from shapeutils.onnx.inference import prepare
+from shapeutils.onnx.io.files import ModelSource, load_model
+from shapeutils.onnx.runtime.graphs import types_by_graph
 from shapeutils.onnx.runtime.uses import Uses
 from shapeutils.onnx.runtime.values import observe_inputs
 from shapeutils.options import OptionsExceptSizes
@@ -38,8 +39,8 @@ def make_inputs(
 
     The other sizes are small, differ from each other and meet the model's requirements. Indices are in range.
     """
-    proto, _, analysis = load_and_analyze(model, options)
-    return InputMaker(proto, analysis).make(sizes, seed)
+    proto, folder = load_model(model)
+    return InputMaker(proto, prepare(proto, folder, **options).run()).make(sizes, seed)
 
 
 class InputMaker(InputGenerator):

@@ -19,8 +19,8 @@ from shapeutils.onnx.io.external import read_external
 from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.binding import refuse_missing
 from shapeutils.onnx.runtime.conversion import convert
-from shapeutils.onnx.runtime.declared import declared_types
 from shapeutils.onnx.runtime.fitting import Fitter
+from shapeutils.onnx.runtime.graphs import declared_types
 from shapeutils.types import MapType, OptionalType, SequenceType, TensorType, ValueType, map_dims
 
 _NUMBERED = re.compile(r"(input|output)_(\d+)", re.IGNORECASE)

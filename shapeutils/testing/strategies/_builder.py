@@ -11,7 +11,16 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from onnx import helper
 
-from shapeutils.testing.strategies._graph import MAX_ELEMENTS, RUNS, Extent, Graph, Value, extent, in_run, signature
+from shapeutils.testing.strategies._graph import (
+    MAX_ELEMENTS,
+    RUNS,
+    Extent,
+    GraphDraft,
+    Value,
+    extent,
+    in_run,
+    signature,
+)
 from shapeutils.testing.strategies._probe import MICROSOFT, ML, Rejected
 
 T = TypeVar("T")
@@ -22,12 +31,12 @@ DOMAINS = {"": "", "ml": ML, "ms": MICROSOFT}
 _NOISE = np.random.default_rng(0).integers(0, 1 << 30, 2 * MAX_ELEMENTS)
 
 
-class Step(NamedTuple):
+class RecipeStep(NamedTuple):
     """One operator with its operands. A prefix gives the domain: `ml.Scaler`, `ms.FusedMatMul`."""
 
     op: str
     seed: int
-    body: tuple[Step, ...] = ()
+    body: tuple[RecipeStep, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ class Wishes(NamedTuple):
 NO_WISHES = Wishes()
 
 
-class Builder(Graph):
+class Builder(GraphDraft):
     def __init__(self, opsets: dict[str, int], seed: int, from_sizes: bool = False, wishes: Wishes = NO_WISHES) -> None:
         super().__init__(opsets, wishes.ambiguous)
         self.wishes = wishes
@@ -87,7 +96,7 @@ class Builder(Graph):
         """Whether each operator has its usual form, and each weight is an initializer."""
         self.fixed_share = 1 if self.textbook else self.pick(1, 0.9, 0.9, 0.5) if wishes.chain else 0.25
         """Of the dims. A weight can be a constant only where the dims that it meets are fixed."""
-        self.body: tuple[Step, ...] = ()
+        self.body: tuple[RecipeStep, ...] = ()
         """The steps that the current step may nest."""
         self.focus: Value | None = None
         """The operand that the next step must take."""
@@ -96,7 +105,7 @@ class Builder(Graph):
         """Of a formula. It falls with the step's seed, so that a step gets plainer as it shrinks."""
         self._symbols: dict[str, Extent] = {}
 
-    def take(self, step: Step, focus: Value | None = None) -> list[Value]:
+    def take(self, step: RecipeStep, focus: Value | None = None) -> list[Value]:
         """Adds a step, or nothing if the opset lacks it or the runtime refuses every attempt."""
         entry = STEPS[step.op]
         self.evaluate()

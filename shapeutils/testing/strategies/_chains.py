@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from shapeutils.testing.strategies._builder import DOMAINS, STEPS, Builder, Step
+from shapeutils.testing.strategies._builder import DOMAINS, STEPS, Builder, RecipeStep
 from shapeutils.testing.strategies._graph import Value
 from shapeutils.testing.strategies._probe import Rejected, names_read
 
@@ -25,9 +25,8 @@ def add_chain(b: Builder, ops: Sequence[str]) -> int:
         links.append(link)
     read = names_read(b.nodes) | {links[-1].name}
     b.nodes = [node for node in b.nodes if node.op_type != "Constant" or node.output[0] in read]
-    if (
-        links[:-1] and not b.textbook and b.chance(0.15)
-    ):  # a rewrite must then keep that value, or leave the chain alone
+    if links[:-1] and not b.textbook and b.chance(0.15):
+        # An inner value becomes an output, so that a rewrite must keep it or leave the chain alone.
         b.shown.add(b.pick(*links[:-1]).name)
     return len(links)
 
@@ -48,11 +47,11 @@ def _add_link(b: Builder, op: str, previous: Value | None) -> Value | None:
         b.dtype = outer
 
 
-def _step(b: Builder, op: str, attempt: int) -> Step:
+def _step(b: Builder, op: str, attempt: int) -> RecipeStep:
     shares = {"sized": 0.9 if attempt < 2 else 0.3, "usual": 1 if b.textbook and attempt < 3 else 0.35, "same": 0.15}
     form = next((f"{kind}_{op}" for kind, share in shares.items() if f"{kind}_{op}" in STEPS and b.chance(share)), op)
-    body = [Step(b.pick(*_BODY), b.between(1, 255)) for _ in range(2 * STEPS[op].nests)]
-    return Step(form, b.between(1, 255), tuple(body))
+    body = [RecipeStep(b.pick(*_BODY), b.between(1, 255)) for _ in range(2 * STEPS[op].nests)]
+    return RecipeStep(form, b.between(1, 255), tuple(body))
 
 
 def _result(b: Builder, op: str, previous: Value | None, start: int) -> Value:

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from shapeutils.onnx.walk import all_nodes
-from shapeutils.testing.strategies._builder import Builder, Step, step
+from shapeutils.testing.strategies._builder import Builder, RecipeStep, step
 from shapeutils.testing.strategies._containers import sequence
 from shapeutils.testing.strategies._graph import RUNS, Value
 from shapeutils.testing.strategies._probe import Rejected
@@ -19,7 +19,7 @@ from shapeutils.testing.strategies._sizes import computed, condition, dim_of, sc
 _FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool"}  # they abort the runtime on an operand of another rank
 
 
-def _take(b: Builder, steps: Sequence[Step]) -> None:
+def _take(b: Builder, steps: Sequence[RecipeStep]) -> None:
     for inner in steps:
         b.take(inner)
 
@@ -156,7 +156,7 @@ def _next_carry(b: Builder, carry: Value) -> Value:
     if carry.kind != "tensor" or form == "other":
         return _of_type(b, *_example(carry))
     op = b.pick("Concat", "Concat", "Pad", "Unsqueeze") if form == "grow" else b.pick("Slice", "Transpose", "MaxPool")
-    grown = b.take(Step(op, b.between(0, 999)), focus=carry)
+    grown = b.take(RecipeStep(op, b.between(0, 999)), focus=carry)
     return grown[0] if grown and grown[0].type == carry.type else carry
 
 

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 from shapeutils.onnx.walk import all_nodes
 from shapeutils.testing.strategies._ambiguous import NodeRun, has_no_room, is_ambiguous
-from shapeutils.testing.strategies._probe import MICROSOFT, Rejected, load, make_model, parse_type, run
+from shapeutils.testing.strategies._probe import MICROSOFT, Rejected, load, make_model, names_read, run, type_proto
 
 RUNS = 6
 MAX_ELEMENTS = 30_000
@@ -37,7 +37,7 @@ def in_run(size: Extent, index: int) -> int:
 class Value:
     """Asking for its type or contents runs the nodes that have not run yet."""
 
-    graph: Graph
+    graph: GraphDraft
     name: str
     known_type: onnx.TypeProto | None = None
     contents: dict[int, Any] = field(default_factory=dict)
@@ -95,7 +95,7 @@ def signature(op: str, opset: int, domain: str = "") -> tuple[frozenset[str], li
     return frozenset(schema.attributes), [formal.name for formal in schema.inputs]
 
 
-class Graph:
+class GraphDraft:
     def __init__(self, opsets: dict[str, int], ambiguous: bool) -> None:
         self.opsets = opsets
         self.ambiguous = ambiguous
@@ -187,7 +187,7 @@ class Graph:
             raise Rejected(reason)
         self.live = survivors
         for value, output in zip(results, session.get_outputs()):
-            value.known_type = parse_type(output.type)
+            value.known_type = type_proto(output.type)
 
     def _node_runs(self, nodes: Sequence[onnx.NodeProto], index: int) -> Iterator[NodeRun]:
         for node in [node for node in nodes if not node.domain]:
@@ -234,7 +234,7 @@ class Graph:
 
     def finish(self) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
         """The model, with each value that no node reads as an output, and the feeds of the runs that got through."""
-        read = {name for node in all_nodes(self.nodes) for name in node.input}
+        read = names_read(self.nodes)
         outputs, inner = [], read - self.shown
         for value in [self.values[name] for node in self.nodes for name in node.output if name not in inner]:
             if value.kind == "tensor" and not value.has_one_rank:  # onnx.checker wants a rank on each output

@@ -10,9 +10,9 @@ from typing_extensions import Unpack
 from shapeutils.checking.observed import is_broken
 from shapeutils.checking.sizes import choose_sizes, input_symbols, natural
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.io.files import ModelSource
+from shapeutils.onnx.inference import prepare
+from shapeutils.onnx.io.files import ModelSource, load_model
 from shapeutils.onnx.runtime.inputs import InputMaker
-from shapeutils.onnx.runtime.source import load_and_analyze
 from shapeutils.options import Options
 
 
@@ -25,7 +25,8 @@ def model_inputs(
     """
     if natural(min_size, "min_size") > natural(max_size, "max_size"):
         raise ShapeError(f"min_size is {min_size}, above the max_size of {max_size}")
-    proto, _, analysis = load_and_analyze(model, options)
+    proto, folder = load_model(model)
+    analysis = prepare(proto, folder, **options).run()
     maker = InputMaker(proto, analysis)
     conditions = [*analysis.given, *analysis.requirements, *analysis.assumptions]
     free = [name for name in input_symbols(analysis) if name not in maker.default_sizes]

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
-from shapeutils.testing._validity import is_valid
-from shapeutils.testing.strategies._builder import STEPS, Step, Wishes
+from shapeutils.testing._shrinking import is_valid
+from shapeutils.testing.strategies._builder import STEPS, RecipeStep, Wishes
 from shapeutils.testing.strategies._probe import Rejected, load, newest_opset
 from shapeutils.testing.strategies._recipes import (
     OLDEST_OPSET,
@@ -143,7 +143,7 @@ def _check_chain(wishes: Wishes, opsets: tuple[int, ...]) -> Recipe:
 @cache
 def _check_operator(op: str, wishes: Wishes, opsets: tuple[int, ...]) -> None:
     usable = opsets or [n for n in range(OLDEST_OPSET, newest_opset() + 1) if has_step(n, op)]
-    for recipe in islice(_variants(Recipe(usable[-1], 0, (Step(op, 1),), wishes=wishes), usable), _SEEDS):
+    for recipe in islice(_variants(Recipe(usable[-1], 0, (RecipeStep(op, 1),), wishes=wishes), usable), _SEEDS):
         if any(node.op_type == op.rpartition(".")[2] for node in build(recipe)[0].graph.node):
             return
     raise _impossible(f"{op} occurs", wishes, opsets)

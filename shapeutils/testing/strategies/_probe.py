@@ -7,9 +7,10 @@ from functools import cache
 from typing import Any
 
 import onnx
-from onnx import helper
 
 from shapeutils.extras import import_extra
+from shapeutils.onnx.read.protos import write_type
+from shapeutils.onnx.runtime.session import parse_type
 from shapeutils.onnx.walk import all_nodes
 
 ML = "ai.onnx.ml"
@@ -65,15 +66,10 @@ def newest_opset(domain: str = "") -> int:
 
 
 @cache
-def parse_type(text: str) -> onnx.TypeProto:
+def type_proto(text: str) -> onnx.TypeProto:
     """A type with no shape, from the runtime's notation: `seq(tensor(float))`."""
-    kind, _, inner = text[:-1].partition("(")
-    if kind == "tensor":
-        return helper.make_tensor_type_proto(onnx.TensorProto.DataType.Value(inner.upper()), None)
-    if kind == "map":
-        key, _, value = inner.partition(",")
-        return helper.make_map_type_proto(onnx.TensorProto.DataType.Value(key.upper()), parse_type(value))
-    return (helper.make_sequence_type_proto if kind == "seq" else helper.make_optional_type_proto)(parse_type(inner))
+    write_type(parse_type(text), proto := onnx.TypeProto())
+    return proto
 
 
 def names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:

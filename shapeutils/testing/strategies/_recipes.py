@@ -25,7 +25,7 @@ from shapeutils.testing.strategies import (  # noqa: F401  (they fill the table 
     _usual,
     _windows,
 )
-from shapeutils.testing.strategies._builder import DOMAINS, NO_WISHES, STEPS, Builder, Step, Wishes
+from shapeutils.testing.strategies._builder import DOMAINS, NO_WISHES, STEPS, Builder, RecipeStep, Wishes
 from shapeutils.testing.strategies._chains import add_chain
 from shapeutils.testing.strategies._probe import ML, Rejected, newest_opset
 
@@ -39,7 +39,7 @@ class Recipe(NamedTuple):
 
     opset: int
     seed: int
-    steps: tuple[Step, ...]
+    steps: tuple[RecipeStep, ...]
     from_sizes: bool = False
     wishes: Wishes = NO_WISHES
 
@@ -69,7 +69,7 @@ def build(recipe: Recipe) -> tuple[onnx.ModelProto, list[dict[str, Any]]]:
     for step in recipe.steps:
         builder.take(step)
     if not builder.nodes:
-        builder.take(Step("Identity", 0))
+        builder.take(RecipeStep("Identity", 0))
     return builder.finish()
 
 
@@ -109,13 +109,13 @@ def _decode(
     opset = random.choice(opsets or _opsets(wanted))
     wanted = tuple(op for op in wanted if has_step(opset, op))
 
-    def one(op: str, depth: int, least_seed: int = 0) -> Step:
+    def one(op: str, depth: int, least_seed: int = 0) -> RecipeStep:
         if op in wanted and f"same_{op}" in STEPS and random.random() < 0.15:
             op = f"same_{op}"
         step_seed = max(next(step_seeds, 0), least_seed)
-        return Step(op, step_seed, steps(random.randint(0, 3), depth + 1) if STEPS[op].nests else ())
+        return RecipeStep(op, step_seed, steps(random.randint(0, 3), depth + 1) if STEPS[op].nests else ())
 
-    def steps(count: int, depth: int) -> tuple[Step, ...]:
+    def steps(count: int, depth: int) -> tuple[RecipeStep, ...]:
         ops = random.choices(_weighted_ops(opset, depth < MAX_DEPTH), k=count)
         if favoured := [op for op in wanted if depth < MAX_DEPTH or not STEPS[op].nests]:
             ops = [random.choice(favoured) if random.random() < 0.4 else op for op in ops]

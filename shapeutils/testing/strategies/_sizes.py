@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import numpy_helper
 
-from shapeutils.testing.strategies._builder import Builder, Step, step
+from shapeutils.testing.strategies._builder import Builder, RecipeStep, step
 from shapeutils.testing.strategies._graph import Value
 from shapeutils.testing.strategies._probe import Rejected
 
@@ -148,7 +148,7 @@ def contents(b: Builder, op: str) -> Value:
     if b.chance(0.25):
         x = b.add("Reshape", b.add("Concat", x, b.add("Neg", x), axis=0), b.pick([2, -1], [-1, 2]))
     for _ in range(b.between(1, 3)):
-        results = b.take(Step(b.pick(*_MOVE_CONTENTS), b.between(0, 999)), focus=x)
+        results = b.take(RecipeStep(b.pick(*_MOVE_CONTENTS), b.between(0, 999)), focus=x)
         x = b.pick(*results) if results else x
     flat = b.add("Reshape", x if x.dtype == "int64" else b.cast(x, "int64"), [-1])
     length = max(flat.runs[0].size, 1)

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shapeutils import ShapeError
-from shapeutils.cli.options.spellings import SIZE
-from shapeutils.cli.options.value_option import VALUE
+from shapeutils.cli.options.spellings import SIZE, VALUE
 
 NAMES = ["batch", "seq", "batch size", "past + seq", "x:0", "a=b"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from shapeutils.testing.strategies._builder import DOMAINS, STEPS, Builder, Step
+from shapeutils.testing.strategies._builder import DOMAINS, STEPS, Builder, RecipeStep
 from shapeutils.testing.strategies._probe import ML, make_model, newest_opset
 from shapeutils.testing.strategies._recipes import OLDEST_OPSET
 from tests.graphs import model
@@ -45,7 +45,7 @@ def _drawn(op, count):
         builder = Builder(
             {"": random.choice(opsets) if seed else opsets[-1], ML: (newest_opset(ML), 3)[seed % 2]}, seed
         )
-        builder.take(Step(op, 1))
+        builder.take(RecipeStep(op, 1))
         nodes = [node for node in builder.nodes if _PREFIXES.get(node.domain) is not None and label(node) == op]
         if nodes and (alone := _alone(nodes[-1], builder)):
             yield alone
