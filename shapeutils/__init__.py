@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from shapeutils.onnx.compare.results import Comparison, OutputComparison, RunComparison
     from shapeutils.onnx.compare.runs import compare_runs
     from shapeutils.onnx.dtypes import ONNX_TO_NUMPY_DTYPE, to_numpy_dtype, to_onnx_dtype
+    from shapeutils.onnx.edit.editor import Editor
+    from shapeutils.onnx.edit.views import GraphView, NodeView
     from shapeutils.onnx.inference import analyze, infer_shapes, infer_shapes_path
     from shapeutils.onnx.node import infer_node
     from shapeutils.onnx.registry import register_rule
@@ -55,6 +57,8 @@ _LAZY = {
     "shapeutils.onnx.compare.proof": ["compare"],
     "shapeutils.onnx.compare.runs": ["compare_runs"],
     "shapeutils.onnx.dtypes": ["ONNX_TO_NUMPY_DTYPE", "to_numpy_dtype", "to_onnx_dtype"],
+    "shapeutils.onnx.edit.editor": ["Editor"],
+    "shapeutils.onnx.edit.views": ["GraphView", "NodeView"],
     "shapeutils.onnx.inference": ["analyze", "infer_shapes", "infer_shapes_path"],
     "shapeutils.onnx.node": ["infer_node"],
     "shapeutils.onnx.registry": ["register_rule"],
@@ -80,9 +84,12 @@ __all__ = [
     "Constraint",
     "DType",
     "Dim",
+    "Editor",
     "Explanation",
+    "GraphView",
     "MapType",
     "ModelError",
+    "NodeView",
     "OptionalType",
     "Options",
     "OutputComparison",

@@ -24,7 +24,7 @@ MODULES = [
     "shapeutils.tf2onnx",
 ]
 PINNED = Path(__file__).with_name("public_api.txt")
-CONSTRUCTED = {"MapType", "OptionalType", "SequenceType", "ShapeTracker", "TensorType"}
+CONSTRUCTED = {"Editor", "MapType", "OptionalType", "SequenceType", "ShapeTracker", "TensorType"}
 """Users only ever get the other classes back, so their fields are pinned and their constructors are not."""
 
 
@@ -44,8 +44,9 @@ def describe(path, thing):
         yield from (f"{path}.{member.name} = {member.value}" for member in thing)
     else:
         yield path + (signature(thing) if thing.__name__ in CONSTRUCTED else "")
-        for name in sorted({*vars(thing), *inspect.get_annotations(thing)}):
-            member = vars(thing).get(name)
+        ours = [base for base in thing.__mro__ if base is thing or base.__module__.startswith("shapeutils")]
+        for name in sorted({name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}):
+            member = inspect.getattr_static(thing, name, None)
             if not name.startswith("_"):
                 yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
 

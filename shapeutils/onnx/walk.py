@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from shapeutils.engine.scope import GraphPath
 
@@ -34,6 +34,11 @@ def given_names(graph: GraphProto) -> set[str]:
     """Those of a graph's inputs and initializers."""
     sparse = [tensor.values.name for tensor in graph.sparse_initializer]
     return {*[info.name for info in graph.input], *[tensor.name for tensor in graph.initializer], *sparse}
+
+
+def lists_initializers_as_inputs(ir_version: int) -> bool:
+    """Before IR version 4 every initializer is an input too, and yet a constant."""
+    return 0 < ir_version < 4
 
 
 def is_control_flow(node: NodeProto) -> bool:
@@ -71,3 +76,17 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for nested in subgraphs(node):
             yield from all_nodes(nested.graph.node)
+
+
+def training_names(model: ModelProto) -> set[str]:
+    """All that a model's `training_info` reads, updates or defines.
+
+    Its graphs share their names with the main graph.
+    """
+    names: set[str] = set()
+    for info in model.training_info:
+        names.update(*[(entry.key, entry.value) for entry in (*info.initialization_binding, *info.update_binding)])
+        for _, graph, _ in (*all_graphs(info.initialization), *all_graphs(info.algorithm)):
+            names.update(given_names(graph), [output.name for output in graph.output])
+            names.update(*[(*node.input, *node.output) for node in graph.node])
+    return names - {""}

@@ -27,6 +27,7 @@ remembered = lru_cache(maxsize=256)
 """For the pure functions that a model calls again and again on the same few formulas."""
 
 Kind: TypeAlias = Literal["symbol", "//", "%", "min", "max", "broadcast"]
+Op: TypeAlias = Literal["name", "+", "*", "//", "%", "min", "max", "broadcast"]
 
 
 class Atom(str):
@@ -78,6 +79,22 @@ class Dim:
     def name(self) -> str | None:
         """The name, if this is a bare symbol."""
         return next(iter(self.names)) if self._atom is not None and self._atom.kind == "symbol" else None
+
+    @property
+    def op(self) -> Op:
+        """The outermost operation of the formula, or "name" for a bare symbol.
+
+        >>> from shapeutils import parse_dim
+        >>> size = parse_dim("2*n + 1")
+        >>> size.op, size.args
+        ('+', (2*n, 1))
+        """
+        return _tree(self)[0]
+
+    @property
+    def args(self) -> tuple[Size, ...]:
+        """The operands of `op`: none for a name, two for `//` and `%`, and else two or more. An integer comes last."""
+        return _tree(self)[1]
 
     def evaluate(self, sizes: Mapping[str, Size]) -> Size:
         """The size with the given sizes put in: an int, or a Dim if some are missing."""
@@ -298,6 +315,22 @@ def formula(size: Size) -> str:
     if size._formula is None:
         size._formula = printing.polynomial(size)
     return size._formula
+
+
+@remembered
+def _tree(dim: Dim) -> tuple[Op, tuple[Size, ...]]:
+    if (whole := dim._atom) is not None:
+        return "name" if whole.kind == "symbol" else whole.kind, whole.args
+    if len(dim._terms) == 1 and not dim._const:
+        ((monomial, k),) = dim._terms
+        return "*", (*map(from_atom, monomial), *[k] * (k != 1))
+    # The normal form of n % c is n - c*(n//c).
+    for atom in [monomial[0] for monomial, k in dim._terms if monomial[0].divisor == abs(k)]:
+        n, c = atom.args
+        for dividend in n, c - 1 - n:
+            if dividend % c is dim:
+                return "%", (dividend, c)
+    return "+", (*[intern((term,), 0) for term in dim._terms], *[dim._const] * bool(dim._const))
 
 
 def _combine(a: Dim, k: int, b: Dim) -> Size:

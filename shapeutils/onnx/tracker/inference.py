@@ -12,10 +12,9 @@ from shapeutils.engine.collector import collector_paused
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
-from shapeutils.errors import ModelError
 from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
-from shapeutils.onnx.edit.graphs import Block
+from shapeutils.onnx.edit.graphs import EditedGraph
 from shapeutils.onnx.edit.journal import Journal, refill
 from shapeutils.onnx.edit.lookup import Lookup
 from shapeutils.onnx.edit.wiring import WiredGraph, by_order
@@ -26,6 +25,7 @@ from shapeutils.onnx.read.protos import read_sparse, read_type
 from shapeutils.onnx.tracker.counts import Census
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.onnx.tracker.inputs import Inputs
+from shapeutils.onnx.tracker.lineage import GraphLineage
 from shapeutils.onnx.tracker.outdating import drop_outdated_shapes
 from shapeutils.onnx.tracker.result import EditedResult, Tracking
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
@@ -33,7 +33,7 @@ from shapeutils.options import Options
 from shapeutils.values.model import Value
 
 
-class Follower:
+class Inference:
     """It is also the `File` of the results that it gives."""
 
     def __init__(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None) -> None:
@@ -49,10 +49,9 @@ class Follower:
         self._reader = prepared.reader
         self._start: tuple[Start, frozenset[str]] | None = prepared.start, prepared.defaults
         with collector_paused(prepared.graph.size):
-            self._main = main = Block(self.model.graph, nodes=prepared.graph.nodes)
-            if missing := [name for name in main.outputs if not main.defines(name)]:
-                raise ModelError(f"the graph output {min(missing)!r} is not defined")
-            self.journal = Journal(Lookup(main), self.names)
+            self._main = main = EditedGraph(self.model.graph, nodes=prepared.graph.nodes)
+            self.journal = Journal(Lookup(main))
+            self.journal.on_redefine = self._end_names
             self._graph = WiredGraph(main.entries, main.outputs, prepared.graph.constants)
         with collector_paused(len(main.entries) + len(self.journal.lookup.inner)):
             self._tracking: Tracking | None = self._track()
@@ -71,8 +70,20 @@ class Follower:
         return prepared
 
     def _track(self) -> Tracking:
-        engine, lookup = Incremental(self._main, self._graph, self.start()), self.journal.lookup
-        return Tracking(engine, Census(engine, self._main), self.names, lookup, self)
+        engine = Incremental(self._main, self._graph, self.start())
+        return Tracking(engine, Census(engine, self._main), self.names, GraphLineage(self._main), self)
+
+    def _end_names(self, graph: EditedGraph, names: Iterable[str]) -> None:
+        """Those of the made-up symbols that depend on these values."""
+        path = graph.path
+        values = [(path, name) for name in names]
+        self.journal.undo.append(partial(self.names.restore, values, self.names.redefine(values)))
+
+    def node_problems(self) -> list[Problem]:
+        """Unlike the result's `problems`, these need no look at the whole file."""
+        self.infer()
+        assert self._tracking
+        return self._tracking.engine.problems
 
     def declared_outputs(self) -> dict[str, Value]:
         return {info.name: read_type(info.type) for info in self.model.graph.output}
@@ -111,11 +122,7 @@ class Follower:
 
     def _resting_on_the_file(self) -> set[str] | None:
         """The labels of the nodes that have no rule; None if all annotations are trusted."""
-        if self._reader.trusts:
-            return None
-        self.infer()
-        assert self._tracking
-        return {problem.node for problem in self._tracking.engine.problems if problem.kind == "no-rule"}
+        return None if self._reader.trusts else {p.node for p in self.node_problems() if p.kind == "no-rule"}
 
     def result(self) -> Result:
         self.infer()
@@ -147,7 +154,7 @@ class Follower:
                 constants[name] = read_sparse(main.sparse[name])
             else:
                 constants.pop(name, None)
-        if slots := sorted(main.edited, key=by_order):
+        if entries := sorted(main.edited, key=by_order):
             self._reader.source.annotations = Annotations(self.model.graph, start, self.model.graph.input)
-            for slot, node in zip(slots, self._reader.nodes([slot.proto for slot in slots], self.model.graph)):
-                slot.node = node
+            for entry, node in zip(entries, self._reader.nodes([entry.proto for entry in entries], self.model.graph)):
+                entry.node = node

@@ -17,22 +17,23 @@ def drop_outdated_shapes(model: ModelProto, journal: Journal, new: ValueInfoProt
     """Before an input is declared anew. `labels` are those of the nodes concerned; None stands for all."""
     if labels is not None and not labels:
         return
-    graph, main = model.graph, journal.lookup.main
-    infos = [new if info.name == new.name else info for info in graph.input]
-    annotations = Annotations(graph, read_inputs(infos, (), 0, trust_annotations=labels is None)[0], graph.input)
+    main = journal.lookup.main
+    infos = [new if info.name == new.name else info for info in model.graph.input]
+    start, _ = read_inputs(infos, (), 0, trust_annotations=labels is None)
+    annotations = Annotations(model.graph, start, model.graph.input)
     read_again = partial(main.edited.update, main.entries)
     journal.undo.append(read_again)
     journal.before_annotating(model, undoable=True)
-    for block in main.blocks():
-        for info in annotations_of(block.proto):
-            writer, declared = block.writers.get(info.name), read_type(info.type)
+    for graph in main.walk():
+        for info in annotations_of(graph.proto):
+            writer, declared = graph.writers.get(info.name), read_type(info.type)
             is_concerned = writer and (labels is None or writer.node.label in labels)
             if not is_concerned or (current := annotations.current(declared, info.name)) == declared:
                 continue
             if not isinstance(current, Tensor):
                 info.ClearField("type")
                 write_type(to_type(current), info.type, lambda dim: dim.name or str(dim))
-            elif current.dims is None and (block.owner or info.name not in block.outputs):
+            elif current.dims is None and (graph.owner or info.name not in graph.outputs):
                 info.type.tensor_type.ClearField("shape")
             else:  # onnx.checker refuses an output of the model that has no rank
                 for axis, dim in enumerate(info.type.tensor_type.shape.dim):
