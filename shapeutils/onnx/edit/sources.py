@@ -48,9 +48,7 @@ class _Table:
 
 
 class Sources:
-    """It lasts through edits: new values are added when it is next asked, and each answer is checked before it is
-    given.
-    """
+    """It lasts through edits: it adds new values when it is next asked, and checks each answer."""
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis

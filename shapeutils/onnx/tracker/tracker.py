@@ -17,7 +17,7 @@ from shapeutils.onnx.edit.editor import Editor
 from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.edit.graphs import EditedNode
 from shapeutils.onnx.read.protos import text, write_type
-from shapeutils.onnx.read.signatures import OPERATORS
+from shapeutils.onnx.read.signatures import known_operators
 from shapeutils.onnx.tracker.inference import Inference
 from shapeutils.onnx.tracker.inputs import Inputs, declaration
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
@@ -87,7 +87,8 @@ class ShapeTracker(Editor, Analysis):
                 raise ShapeError(str(problem))
             # Onnx's own inference may know an operator that has no rule.
             if problem.kind == "no-rule" and node.op and not _is_in_onnx(node.op, self.opset):
-                hint = "" if ("", node.op) in OPERATORS else nearest(node.op, [op for _, op in OPERATORS])
+                known = [op for _, op in known_operators()]
+                hint = "" if node.op in known else nearest(node.op, known)
                 raise ModelError(f"there is no operator {node.op!r} at opset {self.opset}{hint}")
 
     @property

@@ -9,8 +9,8 @@ from math import prod
 
 from onnx import GraphProto, ModelProto, TensorProto, checker, shape_inference
 
+from shapeutils import Editor
 from shapeutils.passes._fold.dim_names import dims_in
-from shapeutils.passes._fold.graphs import Graph
 from shapeutils.passes._fold.preparing import shaped
 
 _MOST_READ = 1024
@@ -28,7 +28,7 @@ def rejection(model: ModelProto) -> str | None:
 
 def withhold_shapes(model: ModelProto) -> str | None:
     """Takes shapes out of the annotations until the model is accepted. Returns the `rejection` if it never is."""
-    graphs = [graph.proto for graph in Graph(model.graph).walk()]
+    graphs = [graph.proto for graph in Editor(model).graph.walk()]
     for type_ in filter(None, [shaped(info.type) for graph in graphs for info in graph.value_info]):
         type_.ClearField("shape")
     if not rejection(model):

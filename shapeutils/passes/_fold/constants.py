@@ -2,60 +2,74 @@
 
 from __future__ import annotations
 
-from shapeutils.passes._fold.graphs import Node
-from shapeutils.passes._fold.hazards import left_alone
-from shapeutils.passes._fold.operands import alternatives, changes_nothing
-from shapeutils.passes._fold.view import View
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from onnx import helper, numpy_helper
+
+from shapeutils import NodeView
+from shapeutils.passes._fold.knowledge import Round
+from shapeutils.passes._fold.operands import alternatives, changes_nothing, set_operand
 
 
-def fold_constants(view: View) -> bool:
+def fold_constants(state: Round) -> bool:
     """Makes known contents and operands constants, and bypasses what changes nothing. Returns whether it found any.
 
     It goes from the outputs back, so that it asks nothing about the many nodes that are no longer needed.
     """
-    fragile = left_alone(view)
-    nodes = [node for node in view.nodes if node.op != "Constant" and fragile.isdisjoint(node.output)]
-    unseen = {name: node for node in nodes for name in node.output if name and name not in view.pinned}
+    fragile = state.left_alone()
+    nodes = [node for node in state.nodes() if node.op != "Constant" and fragile.isdisjoint(node.outputs)]
+    unseen = {name: node for node in nodes for name in node.outputs if name and name not in state.pinned}
     instead: dict[str, str] = {}
 
     def replacement(name: str) -> str:
         bypassed = []
         while node := unseen.pop(name, None):
             bypassed.append(name)
-            if view.has_contents(name) and view.known(name).is_constant:
-                name = view.constant(view.known(name))
-            elif changes_nothing(view, node):
-                name = node.input[0]
+            if state.known(name).is_constant:
+                name = state.constant(state.known(name))
+            elif changes_nothing(state, node):
+                name = node.inputs[0]
         instead.update(dict.fromkeys(bypassed, name := instead.get(name, name)))
         return name
 
-    needed, is_changed = {*view.pinned, *view.guards, *fragile}, False
-    needed.update(*[node.input for node in view.nodes if fragile and not fragile.isdisjoint(node.output)])
+    needed, is_changed = {*state.pinned, *state.guards, *fragile}, False
+    needed.update(*[node.inputs for node in state.nodes() if fragile and not fragile.isdisjoint(node.outputs)])
     for node in reversed(nodes):
-        if needed.isdisjoint(node.output):
+        if needed.isdisjoint(node.outputs):
             continue
-        if node.output[0] in view.pinned and len(node.output) == 1 and node.key not in view.guards:
-            is_changed |= _simplify_in_place(view, node)
-        for operand in reversed(alternatives(view, node)):
-            if operand.value.is_constant:
-                node.rewire(operand.position, view.constant(operand.value), operand.without)
-                is_changed = True
-        for position, name in enumerate(node.input):
+        if node.outputs[0] in state.pinned and len(node.outputs) == 1 and node.key not in state.guards:
+            is_changed |= _simplify_in_place(state, node)
+        best = {other.position: other for other in reversed(alternatives(state, node)) if other.value.is_constant}
+        for position, value, without in best.values():
+            set_operand(state, node, position, state.constant(value), without)
+            is_changed = True
+        for position, name in enumerate(node.inputs):
             if (new := replacement(name) if name in unseen else instead.get(name, name)) != name:
-                node.rewire(position, new)
+                state.editor.replace_input(node, position, new)
                 is_changed = True
-        needed.update(node.input)
+        needed.update(node.inputs)
     return is_changed
 
 
-def _simplify_in_place(view: View, node: Node) -> bool:
+def _simplify_in_place(state: Round, node: NodeView) -> bool:
     """For a node whose output must keep its name."""
-    (output,) = node.output
+    (output,) = node.outputs
     # Before opset 9, a Constant holds floats alone.
-    if node.op != "Identity" and view.opset >= 9 and view.known(output).is_constant:
-        node.become("Constant", [], value=view.known(output).tensor())
-    elif changes_nothing(view, node):
-        node.become("Identity", node.input[:1])
+    if node.op != "Identity" and state.editor.opset >= 9 and state.known(output).is_constant:
+        _become(state, node, "Constant", [], value=numpy_helper.from_array(state.known(output).array()))
+    elif changes_nothing(state, node):
+        _become(state, node, "Identity", node.inputs[:1])
     else:
         return False
     return True
+
+
+def _become(state: Round, node: NodeView, op: str, inputs: Sequence[str], **attributes: Any) -> None:
+    """Its name, outputs, doc string and metadata stay."""
+    proto = deepcopy(node.proto)
+    proto.op_type, proto.domain, proto.input[:] = op, "", inputs
+    proto.ClearField("attribute")
+    proto.attribute.extend([helper.make_attribute(name, value) for name, value in attributes.items()])
+    state.editor.replace_node(node, proto)

@@ -13,8 +13,7 @@ from itertools import count
 
 from onnx import GraphProto, ModelProto, TensorShapeProto, TypeProto, helper
 
-from shapeutils import Analysis, Constraint, Dim, ShapeError, analyze
-from shapeutils.passes._fold.graphs import Graph
+from shapeutils import Analysis, Constraint, Dim, Editor, ShapeError, analyze
 
 
 def input_sizes(analysis: Analysis) -> set[str]:
@@ -90,13 +89,13 @@ class DimNames:
                         is_changed = True
         return is_changed
 
-    def withhold_numbers(self, untied: Analysis) -> None:
+    def withhold_numbers(self, editor: Editor, untied: Analysis) -> None:
         """Erases each annotated integer, such as `seq - seq`, that holds only if the dims of one name are equal.
 
         The runtime would put it in the place of a Shape.
         """
-        for graph in Graph(self._graph).walk() if self._originals else ():
-            inputs = () if graph.proto is self._graph else graph.proto.input
+        for graph in editor.graph.walk() if self._originals else ():
+            inputs = graph.proto.input if graph.owner else ()
             for info in (*inputs, *graph.proto.value_info, *graph.proto.output):
                 shape = getattr(untied.get(info.name), "shape", None) or ()
                 for dim, size in zip(info.type.tensor_type.shape.dim, shape):

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from onnx import ModelProto
 from typing_extensions import Unpack
 
-from shapeutils import Constraint, Options, ShapeError
+from shapeutils import Constraint, Editor, Options, ShapeError
 from shapeutils.passes._fold.checking import rejection, withhold_shapes
-from shapeutils.passes._fold.graphs import Graph
 from shapeutils.passes._fold.premises import Premises
-from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, orderly, restore_types
+from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, restore_types
 from shapeutils.passes._fold.rounds import one_round
-from shapeutils.passes._fold.training import training_names, weights_as_inputs
+from shapeutils.passes._fold.training import weights_as_inputs
 from shapeutils.passes._models import ModelSource, editable_copy
 
 _MAX_ROUNDS = 32
@@ -63,30 +62,23 @@ def fold_sizes_with_report(model: ModelSource, **options: Unpack[Options]) -> Fo
 def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, bool]:
     """Folds a model in place. Also returns whether inference takes all of its nodes for valid."""
     with weights_as_inputs(copy):
-        options = apply_options(copy, options)
-        before, premises = _count(orderly(copy)), Premises(copy, options)
+        editor = Editor(copy)
+        editor.sort_nodes()
+        editor.make_names_unique()
+        before, premises = _count(editor), Premises(editor, options := apply_options(editor, options))
         analysis = premises.analyze(copy)
-        if hidden := {} if options.get("trust_annotations") else hide_unproved_shapes(Graph(copy.graph), analysis):
+        if hidden := {} if options.get("trust_annotations") else hide_unproved_shapes(editor.graph, analysis):
             analysis = premises.analyze(copy)
-        # The last round is the first of a second call, which therefore changes nothing either.
+        # It stops at a round that changes nothing, so folding the result again changes nothing either.
         for _ in range(rounds):
-            if (after := one_round(copy, analysis, premises)) is None:
+            if (after := one_round(editor, analysis, premises)) is None:
                 break
             analysis = after
-        _drop_unused_initializers(copy)
-        restore_types(Graph(copy.graph), hidden)
-        premises.annotate(copy, analysis)
-    folding = Folding(copy, before, _count(Graph(copy.graph)), [*premises.assumptions.values()])
+        restore_types(editor.graph, hidden)
+        premises.annotate(editor, analysis)
+    folding = Folding(copy, before, _count(editor), [*premises.assumptions.values()])
     return folding, all(problem.kind != "invalid" for problem in analysis.problems)
 
 
-def _drop_unused_initializers(model: ModelProto) -> None:
-    graphs, needed = list(Graph(model.graph).walk()), training_names(model)
-    for graph in graphs:
-        needed.update(graph.outputs, graph.noted(), *[node.input for node in graph.nodes])
-    for graph in graphs:
-        graph.drop_unused_initializers(needed, initializers_are_inputs=0 < model.ir_version < 4)
-
-
-def _count(main: Graph) -> Counter[str]:
-    return Counter([node.op or node.proto.op_type for graph in main.walk() for node in graph.nodes])
+def _count(editor: Editor) -> Counter[str]:
+    return Counter([node.proto.op_type for node in editor.graph.nodes()])

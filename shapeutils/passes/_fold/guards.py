@@ -6,13 +6,12 @@ what was learned. A round that loses a guard's demand is taken back, and is trie
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import ModelProto, ValueInfoProto
 
-from shapeutils.passes._fold.graphs import Graph
+from shapeutils import Editor, NodeView
 
 
 class Guards:
@@ -34,51 +33,45 @@ class Guards:
         self.frozen.update(first[: len(self.frozen) + 1])
         return bool(first)
 
-    def values(self, main: Graph) -> tuple[set[str], set[str]]:
+    def values(self, editor: Editor) -> tuple[set[str], set[str]]:
         """The outputs of the guards and of the nodes that hold them in a subgraph; and the values that are frozen."""
-        nodes = [node for graph in main.walk() for node in graph.nodes] if self.kept or self.frozen else []
-        writers = {name: node for node in nodes for name in node.output if name}
-        owners = {body: node for node in nodes for body in node.bodies}
+        nodes = editor.graph.nodes() if self.kept or self.frozen else []
+        writers = {name: node for node in nodes for name in node.outputs if name}
 
-        def with_owners(names: set[str]) -> list[str]:
+        def with_owners(names: set[str]) -> list[NodeView]:
             chain = [writers[name] for name in names if name in writers]
             for node in chain:
-                chain += [owners[node.graph]] if node.graph in owners else []
-            return [name for node in chain for name in node.output if name]
+                chain += [node.graph.owner] if node.graph.owner else []
+            return chain
 
-        frozen: set[str] = set()
+        frozen: set[NodeView] = set()
         pending = with_owners(self.frozen)
         while pending:
-            if (name := pending.pop()) not in frozen and name in writers:
-                frozen.update(filter(None, writers[name].output))
-                pending += writers[name].reads()
-                pending += [x for body in writers[name].bodies for inner in body.walk() for x in inner.names()]
-        return {*with_owners(self.kept), *[name for name in frozen if writers[name].graph is not main]}, frozen
+            if (node := pending.pop()) not in frozen:
+                frozen.add(node)
+                pending += [writers[name] for name in node.reads if name in writers]
+                pending += [inner for body in node.subgraphs for inner in body.nodes()]
+        kept = [*with_owners(self.kept), *[node for node in frozen if node.graph.owner]]
+        return _outputs(kept), _outputs(frozen)
 
 
-def dependents(graph: GraphProto, guards: Collection[str]) -> set[str]:
-    """These nodes, and all that depend on them. Their demands do not show while the guards are `left_out`."""
+def _outputs(nodes: Iterable[NodeView]) -> set[str]:
+    return {name for node in nodes for name in node.outputs if name}
+
+
+def dependents(editor: Editor, guards: Collection[str]) -> set[str]:
+    """These nodes, and all that depend on them. Their demands do not show in a model that is without the guards."""
     found = set(guards)
-    for node in Graph(graph).nodes if guards else ():
-        if not found.isdisjoint(node.reads()):
-            found.update(node.output, *[inner.names() for body in node.bodies for inner in body.walk()])
-            found.discard("")
+    for node in editor.graph.nodes() if guards else ():
+        if not node.graph.owner and not found.isdisjoint(node.reads):
+            found.update(_outputs([node]), *[inner.names() for inner in node.walk()])
     return found
 
 
-@contextmanager
-def left_out(graph: GraphProto, guards: Collection[str]) -> Iterator[None]:
-    """Meanwhile these nodes are gone, and their outputs are inputs of which nothing is known. So they teach nothing."""
-    nodes = [
-        (i, copy(node))
-        for i, node in enumerate(graph.node if guards else ())
-        if any(map(guards.__contains__, node.output))
-    ]
-    count = len(graph.input)
-    for position, node in reversed(nodes):
-        del graph.node[position]
-        graph.input.extend([ValueInfoProto(name=name) for name in node.output if name])
-    yield
-    del graph.input[count:]
-    for position, node in nodes:
-        graph.node.insert(position, node)
+def without_nodes(model: ModelProto, guards: Collection[str]) -> ModelProto:
+    """A model in which the outputs of these nodes are inputs of which nothing is known. So they teach nothing."""
+    if guards:
+        graph = (model := deepcopy(model)).graph
+        for position in [i for i, node in enumerate(graph.node) if any(name in guards for name in node.output)][::-1]:
+            graph.input.extend([ValueInfoProto(name=name) for name in graph.node.pop(position).output if name])
+    return model

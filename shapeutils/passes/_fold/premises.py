@@ -6,9 +6,8 @@ from itertools import product
 
 from onnx import ModelProto
 
-from shapeutils import Analysis, Constraint, Dim, Options, Size, TensorType, analyze
+from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, Options, Size, TensorType, analyze
 from shapeutils.passes._fold.dim_names import DimNames, input_sizes
-from shapeutils.passes._fold.graphs import STANDARD, Graph, bodies
 
 
 class Premises:
@@ -18,13 +17,14 @@ class Premises:
     size that depends on data may well be 0.
     """
 
-    def __init__(self, model: ModelProto, options: Options) -> None:
+    def __init__(self, editor: Editor, options: Options) -> None:
         """Renames the model's input dims until `annotate` is called: see `DimNames`."""
         self.assumptions: dict[str, Constraint] = {}
         """All that the analyses so far rest on, in the names that the model declares."""
+        model = editor.model
         self._declared_options, self._original = options, analyze(model, **options)
         self._names = DimNames(model)
-        self._caches = self._names.namesakes(_appended_to(Graph(model.graph), self._original))
+        self._caches = self._names.namesakes(_appended_to(editor.graph, self._original))
         self._options: Options = {**options, "assume": self._names.spread(options.get("assume", ()))}
         self._first: Analysis | None = None
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
@@ -45,48 +45,46 @@ class Premises:
         bare: Options = {**self._options, "assume": ()}
         return self._ordinary(model, bare, self._first) if self._options["assume"] else None
 
-    def pin(self, model: ModelProto, last: Analysis) -> Analysis | None:
+    def pin(self, editor: Editor, last: Analysis) -> Analysis | None:
         """Declares the input dims that the nodes fix, if a node is left that the runtime drops for a static shape.
 
         The annotations have those numbers, so the runtime could fold the very Shape that a guard depends on.
         """
+        model = editor.model
         nodes = [*model.graph.node, *[node for function in model.functions for node in function.node]]
-        if not any(node.op_type in ("Shape", "Size", "Expand") or bodies(node) for node in nodes):
+        if not any(node.op_type in ("Shape", "Size", "Expand", "If", "Loop", "Scan", "SequenceMap") for node in nodes):
             return None
         spared = {name for fact in self._original.given for name in fact.names}
         return self.analyze(model) if self._names.pin(last, spared) else None
 
-    def tripless_loops(self, model: ModelProto) -> set[str]:
+    def tripless_loops(self, editor: Editor) -> set[str]:
         """The Loops with scan outputs, of which no ordinary assumption says that they make a trip."""
         return {
             node.key
-            for graph in Graph(model.graph).walk()
-            for node in graph.nodes
+            for node in editor.graph.nodes()
             if node.op == "Loop"
-            for name in filter(None, node.output[max(len(node.input) - 2, 0) :])
-            if getattr(self._original.get(name), "shape", None) is None
-            or (node.proto.name or node.key) in self._trips_by_data
+            for name in filter(None, node.outputs[max(len(node.inputs) - 2, 0) :])
+            if getattr(self._original.get(name), "shape", None) is None or node.label in self._trips_by_data
         }
 
-    def uneven_ifs(self, model: ModelProto) -> set[str]:
+    def uneven_ifs(self, editor: Editor) -> set[str]:
         """The Ifs with an open condition and branches of other shapes, which the runtime merges before opset 11."""
-        if any(entry.domain in STANDARD and entry.version >= 11 for entry in model.opset_import):
+        if editor.opset >= 11:
             return set()
         original = self._original
         return {
             node.key
-            for graph in Graph(model.graph).walk()
-            for node in graph.nodes
-            if node.op == "If" and all(name in original and not original.contents(name) for name in node.input)
-            if len({tuple(map(original.get, body.outputs)) for body in node.bodies}) > 1
+            for node in editor.graph.nodes()
+            if node.op == "If" and all(name in original and not original.contents(name) for name in node.inputs)
+            if len({tuple(map(original.get, body.outputs)) for body in node.subgraphs}) > 1
         }
 
-    def annotate(self, model: ModelProto, last: Analysis) -> None:
+    def annotate(self, editor: Editor, last: Analysis) -> None:
         """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""
         self._names.restore()
-        self._ordinary(model, self._declared_options, self._original).annotate(model)
+        self._ordinary(editor.model, self._declared_options, self._original).annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
-        self._names.withhold_numbers(last)
+        self._names.withhold_numbers(editor, last)
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
         analysis = analyze(model, **options)
@@ -113,7 +111,7 @@ class Premises:
                 self.assumptions.setdefault(str(each), each)
 
 
-def _appended_to(main: Graph, analysis: Analysis) -> set[str]:
+def _appended_to(main: GraphView, analysis: Analysis) -> set[str]:
     """The sizes of the caches: inputs that come out longer or go into a Concat, and what a Concat puts first."""
 
     def shape(name: str) -> tuple[Size | None, ...]:
@@ -122,8 +120,8 @@ def _appended_to(main: Graph, analysis: Analysis) -> set[str]:
 
     inputs = analysis.inputs
     pairs = {*product({*map(shape, inputs)}, {*map(shape, main.outputs)})}
-    for node in [node for graph in main.walk() for node in graph.nodes if node.op == "Concat"]:
-        pairs.update([(shape(x), shape(node.key)) for i, x in enumerate(node.input) if not i or x in inputs])
+    for node in [node for node in main.nodes() if node.op == "Concat"]:
+        pairs.update([(shape(x), shape(node.key)) for i, x in enumerate(node.inputs) if not i or x in inputs])
     grown = [[(a, b) for a, b in zip(old, new) if a != b] for old, new in pairs if len(old) == len(new)]
     return {name for axes in grown if len(axes) == 1 for name in _names_if_a_term(*axes[0])}
 

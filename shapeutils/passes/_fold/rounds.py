@@ -2,51 +2,49 @@
 
 from __future__ import annotations
 
-from onnx import ModelProto
-
-from shapeutils import Analysis
-from shapeutils.passes._fold.branches import inline, live_branches
+from shapeutils import Analysis, Editor
+from shapeutils.passes._fold.branches import inline_branches
 from shapeutils.passes._fold.constants import fold_constants
-from shapeutils.passes._fold.graphs import Snapshot
-from shapeutils.passes._fold.guards import Guards, dependents, left_out
+from shapeutils.passes._fold.guards import Guards, dependents, without_nodes
+from shapeutils.passes._fold.knowledge import Round
 from shapeutils.passes._fold.premises import Premises
-from shapeutils.passes._fold.sharing import share_sizes
-from shapeutils.passes._fold.view import View
+from shapeutils.passes._fold.sharing import merge_duplicates, recompute_sizes
+
+_REWRITES = fold_constants, merge_duplicates, recompute_sizes
+"""Each returns whether it changed the model."""
 
 
-def one_round(model: ModelProto, analysis: Analysis, premises: Premises) -> Analysis | None:
+def one_round(editor: Editor, analysis: Analysis, premises: Premises) -> Analysis | None:
     """Returns the analysis of the changed model; None if nothing changed."""
     # What the runtime does with these nodes depends on all that it knows of them, so it must learn nothing new.
-    fragile = premises.tripless_loops(model) | premises.uneven_ifs(model)
-    failing = [path[-1][0] for path in analysis.failing_subgraphs]
-    if (after := _inline(model, analysis, premises, Guards(failing, fragile))) is not None:
+    fragile = premises.tripless_loops(editor) | premises.uneven_ifs(editor)
+    if (after := _inline(_Baseline(editor, analysis, premises, set()), Guards(frozen=fragile))) is not None:
         return after
     hidden: set[str] = set()
     while True:
-        guards = Guards(dependents(model.graph, hidden), fragile)
-        if (after := _fold(_Trial(model, analysis, premises, hidden), guards)) is not None:
-            return premises.analyze(model) if hidden else after
+        guards = Guards(dependents(editor, hidden), fragile)
+        if (after := _fold(_Baseline(editor, analysis, premises, hidden), guards)) is not None:
+            return premises.analyze(editor.model) if hidden else after
         # What a frozen guard depends on may still be folded, on an analysis that has learned nothing from that guard.
-        frozen = guards.frozen.intersection(name for node in model.graph.node for name in node.output) - fragile
+        frozen = guards.frozen.intersection(editor.graph.names()) - fragile
         if frozen <= hidden:
-            return premises.pin(model, analysis)
+            return premises.pin(editor, analysis)
         hidden |= frozen
 
 
-class _Trial:
+class _Baseline:
     """The state before a change. Its analyses leave out the `hidden` nodes of the main graph."""
 
-    def __init__(self, model: ModelProto, analysis: Analysis, premises: Premises, hidden: set[str]) -> None:
-        self.model, self._premises, self._hidden = model, premises, hidden
-        with left_out(model.graph, hidden):
-            self.analysis = premises.analyze(model) if hidden else analysis
-            self._without_facts = premises.without_facts(model)
-        self.undo = Snapshot(model.graph).restore
+    def __init__(self, editor: Editor, analysis: Analysis, premises: Premises, hidden: set[str]) -> None:
+        self.editor, self._premises, self._hidden = editor, premises, hidden
+        model = without_nodes(editor.model, hidden)
+        self.analysis = premises.analyze(model) if hidden else analysis
+        self._without_facts = premises.without_facts(model)
 
     def check(self) -> tuple[Analysis, dict[str, bool]]:
         """The analysis of the model as it is now, and the guards that it has lost."""
-        with left_out(self.model.graph, self._hidden):
-            after, without_facts = self._premises.analyze(self.model), self._premises.without_facts(self.model)
+        model = without_nodes(self.editor.model, self._hidden)
+        after, without_facts = self._premises.analyze(model), self._premises.without_facts(model)
         lost = self.analysis.lost_guards(after)
         if self._without_facts is not None and without_facts is not None:
             more = self._without_facts.lost_guards(without_facts)
@@ -54,32 +52,33 @@ class _Trial:
         return after, lost
 
 
-def _inline(model: ModelProto, analysis: Analysis, premises: Premises, guards: Guards) -> Analysis | None:
-    view = View(model, analysis, guards)
-    if not live_branches(view, checked=False):
-        return None
-    trial = _Trial(model, analysis, premises, set())
-    inline(view, checked=False)
-    after, lost = trial.check()
-    if not lost:
-        return after
-    trial.undo()
-    return premises.analyze(model) if inline(View(model, analysis, guards), checked=True) else None
-
-
-def _fold(trial: _Trial, guards: Guards) -> Analysis | None:
-    while _rewrite(View(trial.model, trial.analysis, guards)):
-        after, lost = trial.check()
-        if not guards.strengthen(lost):
+def _inline(baseline: _Baseline, guards: Guards) -> Analysis | None:
+    editor = baseline.editor
+    with editor.batch() as batch:
+        if not inline_branches(Round(editor, baseline.analysis, guards), checked=False):
+            return None
+        after, lost = baseline.check()
+        if not lost:
             return after
-        trial.undo()
+        batch.undo()
+    return baseline.check()[0] if inline_branches(Round(editor, baseline.analysis, guards), checked=True) else None
+
+
+def _fold(baseline: _Baseline, guards: Guards) -> Analysis | None:
+    with baseline.editor.batch() as batch:
+        while _rewrite(Round(baseline.editor, baseline.analysis, guards)):
+            after, lost = baseline.check()
+            if not guards.strengthen(lost):
+                return after
+            batch.undo()
     return None
 
 
-def _rewrite(view: View) -> bool:
-    is_changed = False
-    for rewrite in fold_constants, share_sizes:
-        if rewrite(view):
-            view.survey()
+def _rewrite(state: Round) -> bool:
+    kept = state.guards | state.pinned
+    is_changed = bool(state.editor.remove_unused(keep=kept))
+    for rewrite in _REWRITES:
+        if rewrite(state):
+            state.editor.remove_unused(keep=kept)
             is_changed = True
-    return view.main.store() or is_changed
+    return is_changed

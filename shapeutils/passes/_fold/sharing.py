@@ -1,246 +1,138 @@
-"""Computes each size that stays once, from the cheapest source.
-
-The nodes that compute from sizes and constants alone are set aside. Then the other nodes are taken in order, and each
-operand that they need is planned with the fewest new nodes, given what was planned before. The plan is carried out if
-it is better than what the model has, so planning again changes nothing.
-"""
+"""Computes each size that stays once, from the cheapest source."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, TypeAlias
 
-from onnx import TensorProto, helper
+from shapeutils import DType, GraphView, NodeView, ShapeError
+from shapeutils.passes._fold.knowledge import Known, Round
+from shapeutils.passes._fold.operands import alternatives, set_operand
 
-from shapeutils.passes._fold.graphs import Node
-from shapeutils.passes._fold.hazards import left_alone
-from shapeutils.passes._fold.operands import Operand, alternatives
-from shapeutils.passes._fold.sources import Place, Plan, Planned, Step, needs, splits
-from shapeutils.passes._fold.view import Known, View
-
-_MAX_CHAIN = 24
-"""A longer chain of size nodes is cut, which bounds the recursion and the work for one operand."""
 _RANDOM = {
     "Bernoulli",
     "Dropout",
     "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
+    *[f"Random{a}{b}" for a in ("Normal", "Uniform") for b in ("", "Like")],
 }
 _MAKE_DATA = {"ConstantOfShape", "Expand", "Range", "Tile"}
-_KEEP_THE_SHAPE = {"Constant", "Erf", "LayerNormalization", "Neg", "Relu", "Sigmoid", "Softmax", "Sqrt", "Tanh"}
-"""Common operators whose outputs are no new source."""
-_SHAPE_TAKES = range(TensorProto.FLOAT, TensorProto.UINT64 + 1)
-"""The dtypes that Shape takes at every opset, and in the runtime."""
 
 
-class _Original(NamedTuple):
-    """An output of a node that was set aside."""
+def size_nodes(state: Round) -> list[NodeView]:
+    """In order, the nodes that compute from sizes and constants alone, and that may be replaced."""
+    graphs, fixed = state.editor.graph.walk(), state.guards | state.left_alone()
+    constants = {"", *[tensor.name for graph in graphs for tensor in graph.proto.initializer]} - state.analysis.defaults
+    sizes: set[str] = set()
+    found = []
+    for node in state.nodes():
+        op, rest = node.op, {*node.inputs} - constants
+        if not (rest <= sizes or op in ("Shape", "Size")) or not op or op in _RANDOM or node.subgraphs:
+            continue
+        if not rest and op not in ("Shape", "Size"):
+            constants.update(node.outputs)
+        elif fixed.isdisjoint(node.outputs) and (op not in _MAKE_DATA or state.known(node.key).contents is not None):
+            sizes.update(node.outputs)
+            found += [node] * state.pinned.isdisjoint(node.outputs)
+    return found
 
-    node: Node
+
+def merge_duplicates(state: Round) -> bool:
+    """Of the size nodes that give the same contents, or do the same with the same inputs, the first serves all."""
+    firsts: dict[Hashable, list[NodeView]] = {}
+    is_changed = False
+    for node in size_nodes(state):
+        earlier = firsts.setdefault(_value_number(state, node), [])
+        if first := next((other for other in earlier if node.graph.lies_in(other.graph)), None):
+            for old, new in zip(node.outputs, first.outputs):
+                state.editor.replace_uses(old, new)
+            is_changed = True
+        elif all(node.outputs):
+            earlier.append(node)
+    return is_changed
+
+
+def _value_number(state: Round, node: NodeView) -> Hashable:
+    """Constants go in as text, since 0.0 equals -0.0."""
+    if len(node.outputs) == 1 and (known := state.known(node.key)).contents is not None:
+        return repr(known), known
+    inputs = [repr(known) if (known := state.known(name)).is_constant else (name,) for name in node.inputs]
+    return node.op, (*map(bool, node.outputs),), *[a.SerializeToString() for a in node.proto.attribute], *inputs
+
+
+_Casts: TypeAlias = dict[tuple[str, GraphView], str]
+"""The int32 copy of each int64 value that has one in a graph."""
+
+
+class _Use(NamedTuple):
+    """An input that was made of sizes."""
+
+    node: NodeView
+    position: int
     name: str
-    place: Place
+    choices: list[Known]
+    without: str
 
 
-def share_sizes(view: View) -> bool:
-    """Returns whether it changed the model."""
-    if not any(node.op in ("Shape", "Size") for node in view.nodes):
+def recompute_sizes(state: Round) -> bool:
+    """Takes out the nodes that compute vectors of sizes, and has the editor write them anew, if that is cheaper."""
+    nodes, cost = size_nodes(state), _cost(state)
+    names = {name for node in nodes for name in node.outputs if _can_be_emitted(state.known(name))}
+    with state.editor.batch() as batch:
+        while names:
+            casts: _Casts = {}
+            failed = {use.name for use in _take_out(state, {*nodes}, names) if not _emit(state, use, casts)}
+            if not failed and _cost(state) < cost:
+                return True
+            batch.undo()
+            names = names - failed if failed else set()
+    return False
+
+
+def _can_be_emitted(known: Known) -> bool:
+    return bool(known.contents) and known.dtype in (DType.INT64, DType.INT32) and len(known.shape or ()) <= 1
+
+
+def _cost(state: Round) -> tuple[int, int, int]:
+    """Fewer nodes are better. Then a Shape of an input, which waits for no node; and then fewer Shapes."""
+    nodes = state.editor.graph.nodes()
+    inputs = {info.name for graph in state.editor.graph.walk() for info in graph.proto.input}
+    measured = [name for node in nodes if node.op in ("Shape", "Size") for name in node.inputs]
+    return len(nodes), sum(name not in inputs for name in measured), len(measured)
+
+
+def _take_out(state: Round, removable: set[NodeView], names: set[str]) -> list[_Use]:
+    """Leaves out each input of these names, and removes the nodes that nothing needs then. The uses come in order."""
+    uses, needed = list[_Use](), set[str]()
+    for node in reversed(state.nodes()):
+        if node in removable and needed.isdisjoint(node.outputs):
+            state.editor.remove_node(node)
+            continue
+        others = [] if names.isdisjoint(node.inputs) else alternatives(state, node)
+        for position, name in reversed([*enumerate(node.inputs)]):
+            if name in names:
+                own = [other for other in others if other.position == position]
+                without = own[0].without if own else ""
+                choices = [state.known(name)] * (not without) + [other.value for other in own]
+                uses.append(_Use(node, position, name, choices, without))
+                state.editor.replace_input(node, position, None)
+        needed.update(filter(None, node.inputs))
+    return uses[::-1]
+
+
+def _emit(state: Round, use: _Use, casts: _Casts) -> bool:
+    """False if no value in sight gives these sizes."""
+    editor, (known, *_) = state.editor, use.choices
+    vectors = [choice.contents or () for choice in use.choices]
+    try:
+        if known.shape:
+            name = editor.emit_sizes(*vectors, before=use.node)
+        else:
+            name = editor.emit_size(vectors[0][0], before=use.node)
+    except ShapeError:
         return False
-    planner = _Planner(view)
-    planner.plan(Place(view.main))
-    if not planner.is_better():
-        return False
-    for step in planner.steps:
-        step.output = step.output or view.fresh_name("size")
-    for place in planner.places:
-        nodes = [_node(view, item) if isinstance(item, Step) else item for item in place.order]
-        place.graph.nodes = list(dict.fromkeys(nodes))  # each output of a node has a step of its own
-    for reader, operand, plan in planner.uses:
-        reader.rewire(operand.position, _name(view, plan), operand.without)
+    if known.dtype != DType.INT64:
+        if (name, use.node.graph) not in casts:
+            casts[name, use.node.graph] = editor.op("Cast", name, to=known.dtype, before=use.node)
+        name = casts[name, use.node.graph]
+    set_operand(state, use.node, use.position, name, use.without)
     return True
-
-
-def _node(view: View, step: Step) -> Node:
-    inputs = [_name(view, operand) for operand in step.operands]
-    if not step.original:
-        proto = helper.make_node(step.op, inputs, [step.output], step.output, **step.attributes)  # type: ignore[arg-type]
-        return Node(proto, step.place.graph, is_new=True)
-    for position, name in enumerate(inputs):
-        step.original.rewire(position, name)
-    return step.original
-
-
-def _name(view: View, plan: Plan) -> str:
-    if isinstance(plan, str | Known):
-        return plan if isinstance(plan, str) else view.constant(plan)
-    return (plan.step if isinstance(plan, Planned) else plan).output
-
-
-class _Planner:
-    def __init__(self, view: View) -> None:
-        self.uses: list[tuple[Node, Operand, Plan]] = []
-        """The operands of the nodes that stay."""
-        self.steps: list[Step] = []
-        self.places: list[Place] = []
-        self._view = view
-        self._fragile = left_alone(view)
-        self._constants = {""}
-        self._depths: dict[str, int] = {}
-        """For each value that is computed from sizes and constants, the longest chain of nodes set aside up to it."""
-        self._keys: dict[str, Hashable] = {}
-        self._numbers: dict[Hashable, int] = {}
-        self._originals: dict[str, _Original] = {}
-        self._first: dict[Hashable, list[_Original]] = {}
-        """By key, the first original in each graph."""
-        self._inputs: set[str] = set()
-        self._aside: list[Node] = []
-        self._plans: dict[tuple[Hashable, Place], Plan | None] = {}
-
-    def is_better(self) -> bool:
-        steps = {id(step.original or step): step for step in self.steps}.values()
-        before = self._cost([(node.op, node.input[0]) for node in self._aside])
-        return self._cost([(step.op, step.operands[0]) for step in steps]) < before
-
-    def _cost(self, nodes: list[tuple[str, Plan]]) -> tuple[int, int, int]:
-        """Fewer nodes are better. Then a Shape of an input, which waits for no node; and then fewer Shapes."""
-        sources = [source for op, source in nodes if op in ("Shape", "Size")]
-        return len(nodes), sum(source not in self._inputs for source in sources), len(sources)
-
-    def plan(self, place: Place) -> None:
-        view, graph = self._view, place.graph.proto
-        given = [info.name for info in graph.input]
-        self.places.append(place)
-        self._inputs.update(given)
-        self._constants.update({tensor.name for tensor in graph.initializer} - view.analysis.defaults)
-        self._add_values(given, place)
-        for node in place.graph.nodes:
-            if (depth := self._depth(node)) and depth <= _MAX_CHAIN and view.pinned.isdisjoint(node.output):
-                self._set_aside(node, depth, place)
-                continue
-            if not self._originals.keys().isdisjoint(node.input):
-                self._plan_operands(node, place)
-            for body in node.bodies if node.bodies and view.follows(node) else ():
-                self.plan(Place(body, place))
-            place.order.append(node)
-            if node.op not in _KEEP_THE_SHAPE or depth:
-                self._add_values(node.output, place)
-            if depth:
-                self._depths.update(dict.fromkeys(node.output, 0))
-
-    def _depth(self, node: Node) -> int:
-        """0 unless the node computes from sizes and constants alone. Notes the outputs of one that reads no size."""
-        view, op = self._view, node.op
-        if node.key in view.guards:
-            return 0
-        if self._fragile and op != "Constant" and not self._fragile.isdisjoint(node.output):
-            return 0
-        if op in ("Shape", "Size") and len(node.input) == 1:
-            return 1 + self._depths.get(node.input[0], 0)
-        sizes = set(node.input) - self._constants
-        if not sizes <= self._depths.keys() or not op or op in _RANDOM or node.bodies:
-            return 0
-        if not sizes:
-            self._constants.update(node.output)
-            return 0
-        makes_data = op in _MAKE_DATA and view.known(node.key).contents is None
-        return 0 if makes_data else 1 + max(map(self._depths.__getitem__, sizes))
-
-    def _add_values(self, names: Iterable[str], place: Place) -> None:
-        for name in names:
-            if name not in self._constants and name in self._view.read:
-                known = self._view.known(name)
-                if known.shape and known.dtype in _SHAPE_TAKES:
-                    place.add_tensor(name, known.shape)
-                if known.contents is not None:
-                    place.add_value(known, name)
-
-    def _set_aside(self, node: Node, depth: int, place: Place) -> None:
-        self._aside.append(node)
-        for position, name in enumerate(node.output):
-            if name:
-                known = self._view.known(name)
-                key = self._keys[name] = known if known.contents is not None else self._written(node, position)
-                self._depths[name], self._originals[name] = depth, _Original(node, name, place)
-                if not any(place.sees(other.place) for other in self._first.setdefault(key, [])):
-                    self._first[key].append(self._originals[name])
-
-    def _written(self, node: Node, position: int) -> Hashable:
-        """The key of an output whose contents are not known: a number for its operator and the keys of its inputs."""
-        known = self._view.known
-        inputs = [self._keys.get(x, repr(known(x)) if x and known(x).is_constant else (x,)) for x in node.input]
-        written = node.op, len(node.output), position, *[a.SerializeToString() for a in node.proto.attribute], *inputs
-        return self._numbers.setdefault(written, len(self._numbers))
-
-    def _plan_operands(self, node: Node, place: Place) -> None:
-        positions = [position for position, name in enumerate(node.input) if name in self._originals]
-        for position in positions:
-            self._plans.clear()
-            name = node.input[position]
-            options = [(Operand(position, self._view.known(name)), self._value(name, place))]
-            for other in alternatives(self._view, node) if needs(options[0][1]) else ():
-                if other.position == position and (plan := self._sizes(other.value, place)):
-                    options.append((other, plan))
-            operand, plan = min(options, key=lambda option: self._price(option[1]))
-            self.uses.append((node, operand, self._adopt(plan)))
-
-    def _adopt(self, plan: Plan) -> Plan:
-        """Makes the steps of a plan part of the whole one. A step that is there already is not taken twice."""
-        if not isinstance(plan, Step):
-            return plan
-        place = plan.place
-        if not place.at_hand(plan.key):
-            plan.operands = [self._adopt(operand) for operand in plan.operands]
-        if found := place.at_hand(plan.key):
-            return found
-        self.steps.append(plan)
-        place.order.append(plan)
-        place.add_value(plan.key, planned := Planned(plan))
-        return planned
-
-    def _price(self, plan: Plan) -> tuple[int, int, int]:
-        return self._cost([(step.op, step.operands[0]) for step in needs(plan).values()])
-
-    def _value(self, name: str, place: Place) -> Plan:
-        """The best plan for a value of the model."""
-        if name not in self._originals:
-            return name
-        return self._sizes(self._keys[name], place) or self._kept(self._originals[name])
-
-    def _kept(self, original: _Original) -> Step:
-        node, name, place = original
-        operands = [self._value(operand, place) for operand in node.input]
-        return Step(self._keys[name], place, node.op, operands, original=node, output=name)
-
-    def _sizes(self, key: Hashable, place: Place) -> Plan | None:
-        """The best plan for a key; None if there is none, or if it is being planned just now."""
-        if isinstance(key, Known) and key.is_constant:
-            return key
-        if found := place.at_hand(key):
-            return found
-        if (key, place) not in self._plans:
-            self._plans[key, place] = None
-            self._plans[key, place] = self._cheapest(self._ways(key, place))
-        return self._plans[key, place]
-
-    def _cheapest(self, ways: Iterable[Step]) -> Step | None:
-        """Of several with one price, the first."""
-        best: tuple[tuple[int, int, int], Step] | None = None
-        for way in ways:
-            if (price := self._price(way)) == (1, 0, 0):  # none can do better than one node that is no Shape
-                return way
-            best = (price, way) if best is None or price < best[0] else best
-        return best[1] if best else None
-
-    def _ways(self, key: Hashable, place: Place) -> Iterator[Step]:
-        yield from [self._kept(original) for original in self._first.get(key, ()) if place.sees(original.place)]
-        if not isinstance(key, Known) or key.contents is None:
-            return
-        if key.dtype == TensorProto.INT32 and (wide := self._sizes(key._replace(dtype=TensorProto.INT64), place)):
-            yield Step(key, place, "Cast", [wide], {"to": TensorProto.INT32})
-        if key.dtype == TensorProto.INT64 and self._view.opset >= 6:
-            yield from place.lookups(key, self._view.opset)
-            for pieces in splits(key.contents) if len(key.shape or ()) == 1 else ():
-                if len(plans := [plan for piece in pieces if (plan := self._sizes(piece, place))]) == len(pieces):
-                    yield Step(key, place, "Concat", plans, {"axis": 0})

@@ -1,4 +1,4 @@
-"""What a model's `training_info` needs of the main graph."""
+"""Keeps folding off the weights that a model's `training_info` changes."""
 
 from __future__ import annotations
 
@@ -6,18 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from onnx import ModelProto, helper
-
-from shapeutils.passes._fold.graphs import Graph
-
-
-def training_names(model: ModelProto) -> set[str]:
-    """All that training reads, updates or defines. Its graphs share their names with the main graph."""
-    names: set[str] = set()
-    for info in model.training_info:
-        names.update(*[(entry.key, entry.value) for entry in (*info.initialization_binding, *info.update_binding)])
-        for graph in (*Graph(info.initialization).walk(), *Graph(info.algorithm).walk()):
-            names.update(graph.names(), graph.outputs, *[node.input for node in graph.nodes])
-    return names - {""}
 
 
 @contextmanager
