@@ -18,12 +18,12 @@ from shapeutils.engine.graph import Graph
 from shapeutils.engine.inputs import Start, start
 from shapeutils.errors import ModelError
 from shapeutils.onnx.annotations.constraints import broken_constraints
-from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
 from shapeutils.onnx.annotations.strict import strict_problems
 from shapeutils.onnx.annotations.writer import annotate
 from shapeutils.onnx.errors import InvalidNodeError, ModelTypeError, also_as_onnx_errors, raise_first
 from shapeutils.onnx.io.files import ModelSource, load_model, save_model
+from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
 from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_type, text

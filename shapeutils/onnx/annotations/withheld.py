@@ -22,7 +22,7 @@ from shapeutils.onnx.annotations.disputes import (
     emptied_by_a_later_node,
     misinferred,
 )
-from shapeutils.onnx.annotations.fusions import before_fused_targets_of_empty_tensors, merged_with_their_target
+from shapeutils.onnx.quirks.fusions import before_fused_targets_of_empty_tensors, merged_with_their_target
 from shapeutils.symbolic import Dim
 
 

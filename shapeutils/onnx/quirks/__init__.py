@@ -1,1 +1,1 @@
-"""What ONNX Runtime does wrong, and what we do about it."""
+"""What ONNX Runtime does wrong."""

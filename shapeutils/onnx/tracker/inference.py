@@ -12,13 +12,13 @@ from shapeutils.engine.collector import collector_paused
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
-from shapeutils.onnx.annotations.fusions import assumed_for_fused_targets
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
 from shapeutils.onnx.edit.graphs import EditedGraph
 from shapeutils.onnx.edit.journal import Journal, refill
 from shapeutils.onnx.edit.lookup import Lookup
 from shapeutils.onnx.edit.wiring import WiredGraph, by_order
 from shapeutils.onnx.inference import Prepared, prepare
+from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
 from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_sparse, read_type

@@ -20,7 +20,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.context import Clause, Shape, may_assume_nonzero
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.scope import Scope, Site
-from shapeutils.onnx.annotations.origins import Located, has_a_fixed_shape, is_folded, origin
+from shapeutils.onnx.quirks.origins import Located, has_a_fixed_shape, is_folded, origin
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.types import DType
 from shapeutils.values.model import Tensor
