@@ -15,14 +15,12 @@ from shapeutils.context.assumptions import (
 )
 from shapeutils.context.requirements import (
     Message,
-    disputed,
     invalid_if,
     require,
     require_any,
     runtime_requires_any,
     same,
     same_shape,
-    watch,
 )
 from shapeutils.context.sizes import (
     PartialShape,

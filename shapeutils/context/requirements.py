@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from shapeutils.context.sizes import Shape, decide, is_made_up, simplify, supposing
-from shapeutils.context.state import Clause, Context, Dispute, current
+from shapeutils.context.state import Clause, Context, current
 from shapeutils.symbolic import Condition, Size, equal
 from shapeutils.symbolic.dim import weight
 from shapeutils.symbolic.errors import Contradiction
@@ -55,18 +55,6 @@ def invalid_if(is_invalid: object, message: str) -> None:
     """Reports a node that onnx refuses, and lets the rule go on, since the fault leaves its shapes as they are."""
     if is_invalid:
         current().node_site.report("invalid", message)
-
-
-def disputed(how: Dispute) -> None:
-    """Notes that the runtime would get this node wrong while it loads the model, if it knew the input's shape."""
-    context = current()
-    context.symbols.disputed.add((context.node_site.node.operator, how))
-
-
-def watch(*operands: object) -> None:
-    """Notes a node that the runtime may get wrong, where that depends on the nodes around it or on later facts."""
-    context = current()
-    context.symbols.watched.add((context.node_site.node.operator, *operands))
 
 
 def _open_options(conditions: tuple[Condition, ...]) -> tuple[Condition, ...] | None:

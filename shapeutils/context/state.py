@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from shapeutils.engine.scope import Site
 
 Cause: TypeAlias = Literal["data", "ambiguous", "gap"]
-Dispute: TypeAlias = Literal["fails", "misinfers", "miscounts", "miscasts"]
-"""What the runtime does with a node: it refuses or breaks it; it infers a wrong shape; it does so from fixed sizes
-only; or it takes the output for a copy of the input, which matters if a Cast makes an integer of it again."""
 _Result = TypeVar("_Result")
 
 
@@ -61,10 +58,8 @@ class Symbols:
     elements: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)
     """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
-    disputed: set[tuple[object, Dispute]] = field(default_factory=set)
-    """The operators for which `disputed` was called, and why."""
-    watched: set[tuple[Any, ...]] = field(default_factory=set)
-    """What `watch` was given, each time after the node's operator."""
+    applications: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    """What an operator records of its own calls, by the operator and its inputs. `onnx/quirks` reads it."""
     float_limits: dict[Size, Clause] = field(default_factory=dict)
     """See `within_float_limit`."""
 

@@ -1,48 +1,52 @@
-"""Finds the shapes that must not be added, since ONNX Runtime would then treat the model differently.
-
-- It infers every branch when it loads a model. One that cannot run may pass only because its shapes are not known.
-- Before opset 11 it takes an If's branches to give equal shapes, and merges what it knows of the two.
-- After no trips, it makes up the shape of a Loop's scan output from what it knows of the body's.
-- It may fail to inline an If within an If, once it knows both conditions.
-- It infers some nodes otherwise than their kernels run them: see `disputes`.
-- Its optimiser breaks some Reshapes: see `fusions`.
-"""
+"""Applies the remedies of `onnx/quirks`: finds the shapes that would change what ONNX Runtime does with a model."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
-from shapeutils.engine.scope import Scope, Site
-from shapeutils.onnx.annotations.disputes import (
-    around_disputes,
-    completed_by_the_runtime,
-    emptied_by_a_later_node,
-    misinferred,
-)
-from shapeutils.onnx.quirks.fusions import before_fused_targets_of_empty_tensors, merged_with_their_target
+from shapeutils.engine.scope import Scope
+from shapeutils.onnx.quirks import InferredModel, Located, Remedy, dims, upstream
+from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.symbolic import Dim
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
-    """The values in those places, and all that they are computed from."""
+    model = InferredModel(result, opset)
+    found = occurrences(model)
+    values = [value for remedy, value in found if remedy is Remedy.VALUES]
+    if nodes := [(remedy, node) for remedy, node in found if remedy is not Remedy.VALUES]:
+        values += upstream(_around(nodes, model), result)
     withheld: defaultdict[Scope, set[str]] = defaultdict(set)
-    scopes = result.root.with_inner()
-    pending = [(scope, name) for scope in scopes[1:] for name in _sensitive(scope, result, opset)]
-    pending += [(site.scope, site.node.inputs[0]) for site in _nested_known_ifs(scopes)]
-    pending += around_disputes(scopes, result)
-    pending += before_fused_targets_of_empty_tensors(scopes, result)
-    for scope, name in _upstream(pending, result):
+    for scope, name in values:
         withheld[scope].add(name)
-    # The optimiser merges equal nodes, and so may pass a shape on to a scan output from anywhere in its body.
-    for scope in filter(_open_scans, scopes[1:]):
-        withheld[scope].update([name for name, _ in scope.computed()])
-    for find in (completed_by_the_runtime, emptied_by_a_later_node, merged_with_their_target, _declared_for_no_trips):
-        for scope, name in find(scopes, result):
-            withheld[scope].add(name)
     return withheld
+
+
+def _around(nodes: Iterable[tuple[Remedy, Located]], model: InferredModel) -> Iterator[Located]:
+    read = {name for _, node in model.nodes() for name in node.inputs}
+    read.update([name for scope in model.scopes[1:] for name in scope.graph.outputs])
+    for remedy, node in nodes:
+        if node.scope.in_function:
+            yield from _in_and_from_a_function(node.scope)
+        is_read = any(name in read for name in node.scope.producers[node.name].outputs if name)
+        is_inferred = remedy is not Remedy.FIXED_INPUTS_IF_READ or _has_a_fixed_size(node, model.result)
+        if remedy is Remedy.INPUTS or (is_read and is_inferred):
+            yield from node.operands
+
+
+def _in_and_from_a_function(scope: Scope) -> Iterator[Located]:
+    """In a function, the runtime refuses any shape that differs from what it infers."""
+    yield from (Located(inner, name) for inner in scope.with_inner() for name in inner.values)
+    while scope.in_function and (site := scope.caller):
+        yield from (Located(site.scope, name) for name in site.node.outputs)
+        scope = site.scope
+
+
+def _has_a_fixed_size(node: Located, result: Result) -> bool:
+    return any(isinstance(result.final.simplified(dim), int) for x in node.operands[:1] for dim in dims(x.tensor)[2:])
 
 
 def misread_with_fixed_inputs(result: Result, fixed: Collection[str]) -> Iterator[tuple[str, Node]]:
@@ -50,92 +54,25 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str]) -> Iterato
 
     Withholding cannot help here, since the runtime starts from the inputs.
     """
-    scopes = result.root.with_inner()
-    suspects = [*misinferred(scopes, result)] if fixed else []
+    model = InferredModel(result)
+    # Outside a function, the runtime gives up a count of windows that conflicts with the written one.
+    misinferred = [
+        value
+        for remedy, value in occurrences(model)
+        if remedy is Remedy.INPUTS_IF_READ or (remedy is Remedy.FIXED_INPUTS_IF_READ and value.scope.in_function)
+    ]
     measured = [
-        (scope, x)
-        for scope in (scopes if suspects else ())
-        for node in scope.graph.nodes
+        Located(scope, x)
+        for scope, node in (model.nodes() if misinferred else ())
         for x in (node.inputs if node.operator.op in ("Shape", "Size") else ())
         if not _depends_on_an_input_size(scope, x, result)
     ]
-    folded = _upstream(measured, result)
-    for scope, node in [(scope, node) for scope, node in suspects if (scope, node.key) in folded]:
-        sources = _upstream([(scope, node.key)], result)
-        yield from ((name, node) for name in fixed if (result.root, name) in sources)
+    folded = upstream(measured, result)
+    for value in [value for value in misinferred if value in folded]:
+        sources = upstream([value], result)
+        yield from ((name, value.scope.producers[value.name]) for name in fixed if (result.root, name) in sources)
 
 
 def _depends_on_an_input_size(scope: Scope, name: str, result: Result) -> bool:
-    dims = getattr(result.type(scope, name), "shape", None) or ()
-    return any(isinstance(dim, Dim) and not dim.names.isdisjoint(result.start.names) for dim in dims)
-
-
-def _declared_for_no_trips(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
-    """What gives a scan output of unknown rank its shape after no trips. Declared shapes must stay there."""
-    scans = [(scope, inner) for scope in scopes[1:] if scope.when is not True for _, inner in _scans(scope)]
-    yield from _upstream(scans, result, stop=_is_ranked)
-
-
-def _nested_known_ifs(scopes: list[Scope]) -> list[Site]:
-    taken = {s: s.caller for s in scopes if s.when is True and s.caller and s.caller.node.operator.op == "If"}
-    return [site for site in taken.values() if site.scope in taken]
-
-
-def _sensitive(scope: Scope, result: Result, opset: int) -> Iterable[str]:
-    site, graph = scope.caller, scope.graph
-    assert site is not None
-    op = "" if graph.is_function else site.node.operator.op
-    if (scope.when is False and scope.fails) or (op == "If" and opset < 11 and _branches_differ(site, result)):
-        return scope.values
-    return _open_scans(scope)
-
-
-def _open_scans(scope: Scope) -> list[str]:
-    """The scan outputs of a Loop's body that have a rank inside it and none outside, since there may be no trip."""
-    return [inner for outer, inner in _scans(scope) if _is_ranked(scope, inner) and not _is_ranked(*outer)]
-
-
-def _scans(scope: Scope) -> list[tuple[tuple[Scope, str], str]]:
-    """The scan outputs of a Loop's body, each as it is named outside and inside."""
-    site, graph = scope.caller, scope.graph
-    if site is None or graph.is_function or site.node.operator.op != "Loop":
-        return []
-    scans = list(zip(site.node.outputs, graph.outputs[1:]))[len(graph.inputs) - 2 :]
-    return [((site.scope, outer), inner) for outer, inner in scans if outer]
-
-
-def _is_ranked(scope: Scope, name: str) -> bool:
-    return getattr(scope.values.get(name), "dims", None) is not None
-
-
-def _branches_differ(site: Site, result: Result) -> bool:
-    twins = [site.scope.children.get((site.node.key, name)) for name in ("then_branch", "else_branch")]
-    types = [[result.proved_type(twin, name) for name in twin.graph.outputs] for twin in twins if twin]
-    return types[0] != types[-1]
-
-
-def _upstream(
-    values: Iterable[tuple[Scope, str]], result: Result, stop: Callable[[Scope, str], bool] | None = None
-) -> set[tuple[Scope, str]]:
-    """These values, and all from which the runtime infers their shapes, short of those at which to `stop`."""
-    found: set[tuple[Scope, str]] = set()
-    pending = list(values)
-    while pending:
-        scope, name = value = pending.pop()
-        if name in scope.values and value not in found and not (stop and stop(scope, name)):
-            found.add(value)
-            pending += _sources(scope, name, result)
-    return found
-
-
-def _sources(scope: Scope, name: str, result: Result) -> Iterator[tuple[Scope, str]]:
-    if node := scope.producers.get(name):
-        yield from ((scope, x) for x in node.inputs)
-        inner: Iterable[Scope | None] = [s for (key, _), s in scope.children.items() if key == node.key]
-        for body in filter(None, (*inner, result.calls.body(scope, node))):
-            yield from ((body, x) for x in body.graph.outputs)
-    elif (site := scope.caller) and name not in scope.graph.constants:
-        if name not in scope.graph.inputs:
-            yield site.scope, name
-        elif site.node.operator.op != "Loop":  # onnx passes no shapes on to a Loop's body
-            yield from ((site.scope, x) for x in site.node.inputs)
+    shape = getattr(result.type(scope, name), "shape", None) or ()
+    return any(isinstance(dim, Dim) and not dim.names.isdisjoint(result.start.names) for dim in shape)

@@ -75,7 +75,7 @@ def _check_fixed_sizes(result: Result, main: GraphProto, changed: Mapping[str, V
         return [dim if isinstance(dim, int) else None for dim in innermost_tensor(value).dims or ()]
 
     fixed = [i.name for i in main.input if i.name in changed and numbers(changed[i.name]) != numbers(read_type(i.type))]
-    for name, node in misread_with_fixed_inputs(result, fixed):
+    for name, node in misread_with_fixed_inputs(result, fixed) if fixed else ():
         raise ShapeError(
             f"the input {name!r} cannot be written as {to_type(changed[name])}: ONNX Runtime would then infer another "
             f"shape for {node.title} than its kernel gives, and compute with it. Leave that input's sizes open"

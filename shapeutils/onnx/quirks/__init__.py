@@ -1,1 +1,164 @@
-"""What ONNX Runtime does wrong."""
+"""What ONNX Runtime does wrong. `table` has an entry for each fault. Here is what an entry is, and what it looks at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from shapeutils.analysis.result import Result
+from shapeutils.context import Shape
+from shapeutils.engine.graph import Node, Operator
+from shapeutils.engine.scope import Scope
+from shapeutils.symbolic.errors import FormulaTooLarge
+from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes
+
+RELEASES = ("1.21", "1.23", "1.32")
+"""The releases of onnxruntime on which the demonstrations in tests/onnx/quirks were run."""
+_Recogniser = TypeVar("_Recogniser", bound=Callable[..., Any])
+
+
+class Remedy(Enum):
+    """Which shapes are withheld. With a node's inputs go all their sources, and all of a function that holds it."""
+
+    VALUES = auto()
+    """Those of the values that the entry finds."""
+    INPUTS = auto()
+    """Those of the node's inputs, with which the runtime would refuse or break it."""
+    INPUTS_IF_READ = auto()
+    """The same if the output is read, for which the runtime would infer a wrong shape."""
+    FIXED_INPUTS_IF_READ = auto()
+    """The same, where it takes a fixed size to do so."""
+
+
+class Quirk(NamedTuple):
+    recognise: Callable[..., Any]
+    """With operators, it says whether an `Application` has the fault. Without, it finds the values in a model."""
+    operators: Sequence[str]
+    remedy: Remedy
+    versions: Sequence[str]
+
+
+class Application(NamedTuple):
+    """An operator with the values that it was inferred from, and those that it gave."""
+
+    op: str
+    attributes: Mapping[str, Any]
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value | None]
+
+    def input(self, position: int = 0) -> Tensor:
+        return _tensor(self.inputs, position)
+
+    def output(self, position: int = 0) -> Tensor:
+        return _tensor(self.outputs, position)
+
+
+def _tensor(values: Sequence[Value | None], position: int) -> Tensor:
+    return x if position < len(values) and isinstance(x := values[position], Tensor) else UNKNOWN
+
+
+def dims(x: Tensor) -> Shape:
+    """No dims for an unknown rank."""
+    return x.shape if x.dims else ()
+
+
+QUIRKS: dict[str, Quirk] = {}
+
+
+def quirk(remedy: Remedy, *operators: str, versions: Sequence[str] = RELEASES) -> Callable[[_Recogniser], _Recogniser]:
+    """Makes an entry of a recogniser. Its name is the entry's, and its docstring says what the runtime does wrong."""
+
+    def register(recognise: _Recogniser) -> _Recogniser:
+        QUIRKS[recognise.__name__] = Quirk(recognise, operators, remedy, versions)
+        return recognise
+
+    return register
+
+
+class Located(NamedTuple):
+    """A value's name in the pass that has it."""
+
+    scope: Scope
+    name: str
+
+    @property
+    def node(self) -> Node | None:
+        return self.scope.producers.get(self.name)
+
+    @property
+    def op(self) -> str:
+        """The operator that computes it, if one does."""
+        return node.operator.op if (node := self.node) else ""
+
+    @property
+    def tensor(self) -> Tensor:
+        value = self.scope.values.get(self.name)
+        return value if isinstance(value, Tensor) else UNKNOWN
+
+    @property
+    def has_rank(self) -> bool:
+        return self.tensor.dims is not None
+
+    @property
+    def operands(self) -> list[Located]:
+        return [Located(self.scope, name) for name in node.inputs if name] if (node := self.node) else []
+
+
+class InferredModel:
+    def __init__(self, result: Result, opset: int = 0) -> None:
+        self.result, self.opset, self.scopes = result, opset, result.root.with_inner()
+        self.applications: dict[str, list[tuple[Operator, Application]]] = {}
+        for key, application in result.root.context.symbols.applications.items():
+            self.applications.setdefault(application.op, []).append((key[0], application))
+
+    def nodes(self) -> Iterator[tuple[Scope, Node]]:
+        return ((scope, node) for scope in self.scopes for node in scope.graph.nodes if node.key)
+
+    def nodes_where(self, holds: Callable[[Application], bool], *ops: str) -> list[Located]:
+        """By their first outputs. The nodes are read only if it holds of a recorded application."""
+
+        def may_hold(application: Application) -> bool:
+            try:
+                return holds(application)
+            except FormulaTooLarge:
+                return True
+
+        suspects = {operator: each for op in ops for operator, each in self.applications.get(op, ()) if may_hold(each)}
+        return [
+            Located(scope, node.key)
+            for scope, node in (self.nodes() if suspects else ())
+            if node.operator in suspects and may_hold(self._at(suspects[node.operator], scope, node))
+        ]
+
+    def _at(self, application: Application, scope: Scope, node: Node) -> Application:
+        inputs, outputs = (
+            [(x := scope.values.get(name)) and map_sizes(x, self.result.final.simplified) for name in names]
+            for names in (node.inputs, node.outputs)
+        )
+        return application._replace(inputs=inputs, outputs=outputs)
+
+
+def upstream(values: Iterable[Located], result: Result, stop: Callable[[Located], bool] | None = None) -> set[Located]:
+    """These values, and all from which the runtime infers their shapes, short of those at which to `stop`."""
+    found: set[Located] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value.name in value.scope.values and value not in found and not (stop and stop(value)):
+            found.add(value)
+            pending += _sources(*value, result)
+    return found
+
+
+def _sources(scope: Scope, name: str, result: Result) -> Iterator[Located]:
+    if node := scope.producers.get(name):
+        yield from (Located(scope, x) for x in node.inputs)
+        inner: Iterable[Scope | None] = [s for (key, _), s in scope.children.items() if key == node.key]
+        for body in filter(None, (*inner, result.calls.body(scope, node))):
+            yield from (Located(body, x) for x in body.graph.outputs)
+    elif (site := scope.caller) and name not in scope.graph.constants:
+        if name not in scope.graph.inputs:
+            yield Located(site.scope, name)
+        elif site.node.operator.op != "Loop":  # onnx passes no shapes on to a Loop's body
+            yield from (Located(site.scope, x) for x in site.node.inputs)

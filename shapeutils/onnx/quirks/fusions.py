@@ -1,40 +1,24 @@
-"""Finds the nodes that ONNX Runtime's ReshapeFusion breaks once it has shapes. It has two faults.
+"""Finds the Reshapes that ONNX Runtime's ReshapeFusion breaks once it has shapes, for two entries of the table.
 
 It makes a constant of a target that a Concat computes: 0 for each element that is the input's dim at that place, and
--1 for a single other one. `[batch, 2*seq, 8]` becomes `[0, -1, 8]`, which fails when `batch` is 0. So the copied dims
-are assumed not to be zero, and shapes are withheld only where that cannot be assumed.
-
-It also merges a Reshape with the Reshape, Squeeze or Unsqueeze that reads it, if that one's shape is all numbers. It
-does so even where what is read is the target or the axes, and the model then does not load.
-
-Each search first looks at the operands that the rule of Reshape saw, which spares most models a reading of their nodes.
+-1 for a single other one. Each search starts from the recorded applications, which spares most models a second reading.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import NamedTuple
 
 from shapeutils.analysis.result import Result
-from shapeutils.context import Clause, Shape, may_assume_nonzero
-from shapeutils.engine.graph import Operator
-from shapeutils.engine.scope import Scope, Site
-from shapeutils.onnx.quirks.origins import Located, has_a_fixed_shape, is_folded, origin
+from shapeutils.context import Clause, may_assume_nonzero
+from shapeutils.engine.scope import Site
+from shapeutils.onnx.quirks import Application, InferredModel, Located
 from shapeutils.symbolic import Condition, Dim, Size
 from shapeutils.types import DType
-from shapeutils.values.model import Tensor
 
+_COPYING = frozenset({"Identity", "Cast", "Dropout"})
+_MAYBE_COPYING = frozenset({"Add", "Sub", "Mul", "Div", "Expand", "Slice"})
 _RESHAPING = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
-
-
-class _Reshape(NamedTuple):
-    """As its rule saw it."""
-
-    operator: Operator
-    x: Tensor
-    target: Shape
-    keeps_zeros: bool
 
 
 class _Becomes(Enum):
@@ -48,7 +32,7 @@ class _Becomes(Enum):
 
 def assumed_for_fused_targets(result: Result) -> Iterator[Clause]:
     """That no dim is zero which a fused target copies beside its -1."""
-    for (scope, name), dims in _fused_targets(result.root.with_inner(), result):
+    for (scope, name), dims in _fused_targets(InferredModel(result)):
         if all([_is_taken_for_positive(dim, result, in_subgraph=scope is not result.root) for dim in dims]):
             site = Site(scope, scope.producers[name], ())
             for dim in dims:
@@ -56,54 +40,52 @@ def assumed_for_fused_targets(result: Result) -> Iterator[Clause]:
                     yield Clause(site, (Condition(dim, "!="),))
 
 
-def before_fused_targets_of_empty_tensors(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
-    """The inputs of each Reshape whose fused target would copy a dim that cannot be taken for positive."""
-    if any(_may_copy_a_zero(reshape, result) for reshape in _fusible(result)):
-        for reshape, dims in _fused_targets(scopes, result):
+def with_a_copied_zero(model: InferredModel) -> Iterator[Located]:
+    """The Reshapes whose fused target would copy a dim that cannot be taken for positive."""
+    result = model.result
+    if any(_is_fusible(node) and _may_copy_a_zero(node, result) for _, node in model.applications.get("Reshape", ())):
+        for reshape, dims in _fused_targets(model):
             in_subgraph = reshape.scope is not result.root
             if not all([_is_taken_for_positive(dim, result, in_subgraph=in_subgraph) for dim in dims]):
-                yield from reshape.operands
+                yield reshape
 
 
-def merged_with_their_target(scopes: list[Scope], result: Result) -> Iterator[tuple[Scope, str]]:
+def merged_with_their_target(model: InferredModel) -> Iterator[Located]:
     """The values of a fixed shape whose target or axes come from a Reshape, under each of their names."""
-    if not any(_may_give_a_fixed_target(reshape, result) for reshape in _reshapes(result)):
+    result = model.result
+    if not any(_may_give_a_fixed_target(node, result) for _, node in model.applications.get("Reshape", ())):
         return
-    values = [Located(scope, name) for scope in scopes for name in scope.producers]
+    values = [Located(scope, name) for scope in model.scopes for name in scope.producers]
     merged = {
         value
         for value in values
-        if value.op in _RESHAPING and has_a_fixed_shape(value, result)
-        if any(_is_reshaped(target, result) and not is_folded(target, result) for target in value.operands[1:])
+        if value.op in _RESHAPING and _has_a_fixed_shape(value, result)
+        if any(_is_reshaped(target, result) and not _is_folded(target, result) for target in value.operands[1:])
     }
-    yield from (value for value in values if merged and origin(value, result) in merged)
+    yield from (value for value in values if merged and _origin(value, result) in merged)
 
 
 def _is_reshaped(value: Located, result: Result) -> bool:
     seen = set()
-    while (value := origin(value, result)).op in ("Squeeze", "Unsqueeze") and value.operands and value not in seen:
+    while (value := _origin(value, result)).op in ("Squeeze", "Unsqueeze") and value.operands and value not in seen:
         seen.add(value)
         value = value.operands[0]
     return value.op == "Reshape"
 
 
-def _reshapes(result: Result) -> Iterator[_Reshape]:
-    return map(_Reshape._make, result.root.context.symbols.watched)
+def _is_fusible(reshape: Application) -> bool:
+    return reshape.attributes.get("allowzero") != 1 and -1 not in (reshape.input(1).content or ())
 
 
-def _fusible(result: Result) -> Iterator[_Reshape]:
-    return (reshape for reshape in _reshapes(result) if not reshape.keeps_zeros and -1 not in reshape.target)
-
-
-def _may_copy_a_zero(reshape: _Reshape, result: Result) -> bool:
-    x = reshape.x
-    dims = [None] if x.dims is None else map(result.final.simplified, x.shape[: len(reshape.target)])
+def _may_copy_a_zero(reshape: Application, result: Result) -> bool:
+    x = reshape.input()
+    dims = [None] if x.dims is None else map(result.final.simplified, x.shape[: len(reshape.output().dims or ())])
     return not all(_is_taken_for_positive(dim, result, in_subgraph=True) for dim in dims)
 
 
-def _may_give_a_fixed_target(reshape: _Reshape, result: Result) -> bool:
+def _may_give_a_fixed_target(reshape: Application, result: Result) -> bool:
     """Not if what it reshapes still depends on an input's size."""
-    x, inputs = reshape.x, result.root.context.symbols.taken
+    x, inputs = reshape.input(), result.root.context.symbols.taken
     sizes = [size for size in (*(x.dims or ()), *(x.content or ())) if isinstance(size, Dim)]
     return x.dtype == DType.INT64 and all(
         inputs.isdisjoint(getattr(result.final.simplified(size), "names", ())) for size in sizes
@@ -121,14 +103,15 @@ def _is_taken_for_positive(dim: Size | None, result: Result, *, in_subgraph: boo
     return not (is_made_up and in_subgraph) and context.run(may_assume_nonzero, dim)
 
 
-def _fused_targets(scopes: list[Scope], result: Result) -> Iterator[tuple[Located, list[Size | None]]]:
+def _fused_targets(model: InferredModel) -> Iterator[tuple[Located, list[Size | None]]]:
     """Each Reshape whose target may be given a -1, with the dims that it would copy, None for an unknown one."""
-    fusible = {reshape.operator for reshape in _fusible(result)}
-    for scope in [scope for scope in scopes if scope.when is not False] if fusible else ():
+    result = model.result
+    fusible = {operator for operator, node in model.applications.get("Reshape", ()) if _is_fusible(node)}
+    for scope in [scope for scope in model.scopes if scope.when is not False] if fusible else ():
         for reshape in [Located(scope, node.key) for node in scope.graph.nodes if node.operator in fusible]:
             if len(reshape.operands) != 2:
                 continue
-            x, target = (origin(operand, result) for operand in reshape.operands)
+            x, target = (_origin(operand, result) for operand in reshape.operands)
             elements = _fused_elements(x, target, result) if target.op == "Concat" else []
             sure, unsure = elements.count(_Becomes.MINUS_ONE), elements.count(_Becomes.ZERO_OR_MINUS_ONE)
             if sure == 1 or (not sure and unsure):
@@ -140,11 +123,11 @@ def _fused_targets(scopes: list[Scope], result: Result) -> Iterator[tuple[Locate
 def _fused_elements(x: Located, concat: Located, result: Result) -> list[_Becomes]:
     """Empty if it is not fused, or has a -1 already."""
     elements: list[_Becomes] = []
-    for part in [origin(operand, result) for operand in concat.operands]:
+    for part in [_origin(operand, result) for operand in concat.operands]:
         content = part.tensor.content
         if content is not None and -1 in content:
             return []
-        if content is not None and all([isinstance(size, int) for size in content]) and is_folded(part, result):
+        if content is not None and all([isinstance(size, int) for size in content]) and _is_folded(part, result):
             elements += [_Becomes.NUMBER if size else _Becomes.ZERO for size in content]
         elif getattr(result.type(*part), "shape", None) == (1,):
             elements.append(_fused_element(x, part, len(elements), result))
@@ -159,7 +142,7 @@ def _fused_element(x: Located, part: Located, axis: int, result: Result) -> _Bec
     for op in ("Unsqueeze", "Gather", "Shape"):
         if y.op != op or not y.operands or (op == "Gather" and y.operands[-1].tensor.content != (axis,)):
             return _Becomes.MINUS_ONE
-        y = origin(y.operands[0], result)
+        y = _origin(y.operands[0], result)
     if y == x:
         return _Becomes.ZERO
     if _dim(x, axis, result) is None or _dim(x, axis, result) != _dim(y, axis, result):
@@ -173,3 +156,51 @@ def _fused_element(x: Located, part: Located, axis: int, result: Result) -> _Bec
 def _dim(value: Located, axis: int, result: Result) -> Size | None:
     x = value.tensor
     return result.final.simplified(x.shape[axis]) if x.dims and axis < x.rank else None
+
+
+def _origin(value: Located, result: Result) -> Located:
+    """The same value where it is first made, with functions and decided Ifs inlined and copying nodes dropped."""
+    seen = {value}
+    while (earlier := _copied_from(value, result)) and earlier not in seen:
+        seen.add(value := earlier)
+    return value
+
+
+def _copied_from(value: Located, result: Result) -> Located | None:
+    (scope, name), node = value, value.node
+    if node is None:
+        site, graph = scope.caller, scope.graph
+        if site is None or name in graph.constants:
+            return None
+        if name not in graph.inputs:
+            return Located(site.scope, name)
+        given = dict(zip(graph.inputs, filter(None, site.node.inputs)))
+        return Located(site.scope, given[name]) if graph.is_function else None
+    branches = [scope.children.get((node.key, branch)) for branch in ("then_branch", "else_branch")]
+    if body := result.calls.body(scope, node) or next((b for b in branches if b and b.when is True), None):
+        return Located(body, dict(zip(node.outputs, body.graph.outputs)).get(name, ""))
+    if value.op in _COPYING or (value.op in _MAYBE_COPYING and value.tensor.content):
+        return next((x for x in value.operands if x.tensor[:3] == value.tensor[:3]), None)
+    return None
+
+
+def _is_folded(value: Located, result: Result) -> bool:
+    """Whether it is computed from constants and from shapes that are all numbers."""
+    seen, pending = set(), [value]
+    while pending:
+        if (value := _origin(pending.pop(), result)) in seen:
+            continue
+        seen.add(value)
+        if value.op == "Shape":
+            if not all([_has_a_fixed_shape(_origin(x, result), result) for x in value.operands]):
+                return False
+        elif value.node and not value.node.operator.random:
+            pending += value.operands
+        elif value.name not in value.scope.graph.constants:
+            return False
+    return True
+
+
+def _has_a_fixed_shape(value: Located, result: Result) -> bool:
+    shape = getattr(result.type(*value), "shape", None)
+    return shape is not None and all([isinstance(dim, int) for dim in shape])

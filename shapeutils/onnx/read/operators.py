@@ -11,11 +11,13 @@ from shapeutils.engine.graph import Graph, Operator
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
 from shapeutils.errors import ModelError, ShapeError
+from shapeutils.onnx.quirks import Application
+from shapeutils.onnx.quirks.table import OPERATORS
 from shapeutils.onnx.read.signatures import Signature
 from shapeutils.onnx.read.type_constraints import type_fault
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
-from shapeutils.values.model import Tensor, UnknownRank, Value, scalar, vector
+from shapeutils.values.model import Tensor, UnknownRank, Value, make, scalar, vector
 
 _EXPERIMENTAL = frozenset({"Affine", "Crop", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"})
 """Nothing checks these old operators, and their kernels ignore further inputs."""
@@ -54,6 +56,7 @@ class OnnxOperator(RuleOperator):
         self._type_faults: dict[tuple[object, ...], str] = {}
         if signature and not signature.outputs[0] <= outputs <= signature.outputs[1]:
             self.fault = f"it has {outputs} outputs, but takes {_span(signature.outputs)}"
+        self._recorded_attributes = dict(attributes) if op in OPERATORS else None
         self.constants = {}
         if attributes and not attributes.keys().isdisjoint(rule.inputs):
             self.constants = {i: _as_tensor(attributes.pop(n)) for i, n in enumerate(rule.inputs) if n in attributes}
@@ -81,6 +84,9 @@ class OnnxOperator(RuleOperator):
             raise
         if fault := (self._checks_types and self._type_fault(inputs)) or self._harmless:
             host.report_malformed(fault)
+        if self._recorded_attributes is not None:
+            application = make(Application, (self.op, self._recorded_attributes, inputs, outputs))
+            host.context.symbols.applications[(host.context.node_site.node.operator, *inputs)] = application
         return outputs
 
     def _type_fault(self, inputs: Sequence[Value | None]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from shapeutils import context
-from shapeutils.context import Shape, disputed, runtime_requires_any
+from shapeutils.context import Shape, runtime_requires_any
 from shapeutils.engine.rules import Output
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.onnx.registry import rule
@@ -15,7 +15,7 @@ from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
 from shapeutils.values import arithmetic
 from shapeutils.values.folding import Operation, chosen, converted, folded, mapped
-from shapeutils.values.model import INDEX_DTYPES, INFERRED, Element, Ratio, Tensor, Value
+from shapeutils.values.model import INFERRED, Element, Ratio, Tensor, Value
 
 _MAX_EXPONENT = 8
 _TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOAT64}
@@ -134,8 +134,6 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in arithmetic.INT_RANGES:
         return folded(arithmetic.true_divide, (a, b))
     _list_divisors(a, b)
-    if a.content == (1,) and b.ints is None:  # the optimiser turns (1/b)*c into c/b, for integers too
-        disputed("fails")
     return folded(arithmetic.truncate_divide, (a, b))
 
 
@@ -172,10 +170,7 @@ def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Ten
 @rule("PRelu")
 def prelu(x: Tensor, slope: Tensor, *, opset: int) -> Shape:
     # The spec lets only the slope broadcast, but the runtime stretches x too.
-    shape = x.shape if opset < 7 else broadcast(x.shape, slope.shape)
-    if len(shape) > x.rank or any([old == 1 != new for old, new in zip(x.shape, shape)]):
-        disputed("misinfers")
-    return shape
+    return x.shape if opset < 7 else broadcast(x.shape, slope.shape)
 
 
 def as_dtype(attribute: int | str) -> int:
@@ -193,8 +188,6 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
 @rule("Cast")
 def cast(x: Tensor, *, to: int | str, saturate: int = 1) -> Tensor:
     dtype = as_dtype(to)
-    if dtype == DType.BOOL and x.content and x.dtype in INDEX_DTYPES:
-        disputed("miscasts")
     # `saturate` is for float8 alone. With another dtype the runtime may leave the output unwritten.
     return converted(x, dtype) if saturate == 1 else Tensor(dtype, x.dims)
 

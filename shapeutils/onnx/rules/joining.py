@@ -9,7 +9,6 @@ from shapeutils.context import (
     Shape,
     ceil_div,
     decide,
-    disputed,
     is_data,
     is_made_up,
     low,
@@ -60,7 +59,6 @@ def _with_extra_axes(shapes: Sequence[Shape], axis: int) -> PartialShape:
             if _is_filled(shape):
                 raise ShapeError(failure)
             require_any(*[equal(dim, 0) for dim in shape], failure=failure)
-    disputed("fails")
     usual = [shape for shape in shapes if len(shape) == rank]
     length = total([shape[axis] for shape in shapes])
     if not any(map(_is_filled, usual)):
@@ -86,8 +84,6 @@ def _is_filled(shape: Shape) -> bool:
 
 
 def _shared_dim(shapes: Sequence[Shape], position: int) -> Size:
-    if len({shape[position] for shape in shapes if type(shape[position]) is int}) > 1:
-        disputed("fails")
     # No caller can see to it that a made-up size is not zero, so such an operand comes last, and proves nothing.
     doubtful = {shape: None for shape in shapes if any(is_made_up(dim) and low(dim) < 1 for dim in shape)}
     filled = [shape for shape in shapes if shape not in doubtful and _is_filled(shape)]

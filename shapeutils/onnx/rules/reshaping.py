@@ -2,18 +2,7 @@
 
 import math
 
-from shapeutils.context import (
-    PartialShape,
-    Shape,
-    disputed,
-    is_assumed_nonzero,
-    is_data,
-    low,
-    nonzero,
-    require,
-    unknown,
-    watch,
-)
+from shapeutils.context import PartialShape, Shape, is_assumed_nonzero, is_data, low, nonzero, require, unknown
 from shapeutils.engine.rules import Ints, Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, unsqueezed, with_dim
@@ -37,10 +26,6 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     constants = [size for size in target if type(size) is int and size < 0]
     if constants not in ([], [-1]):
         raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
-    # The runtime's inference divides by zero at a -1 beside a dim of 0.
-    if 0 in target and (0 in (x.dims or ()) or (keeps_zeros and -1 in target)):
-        disputed("fails")
-    watch(x, target, keeps_zeros)
     dims: list[Size | None] = []
     for axis, size in enumerate(target):
         if type(size) is int and size:
@@ -104,10 +89,7 @@ def squeeze(x: Tensor, axes: Tensor | None = None) -> Output:
     require_vector(axes, "axes")
     if axes.dims == (0,):
         # Empty axes are no axes to the spec, but all axes to the runtime.
-        if unit_axes(x.shape) == []:
-            return x
-        disputed("misinfers")
-        return None
+        return x if unit_axes(x.shape) == [] else None
     if axes.ints is None:
         # The runtime lets an axis be named twice, so only a single one is sure to go.
         return hidden(x.rank - 1, axes) if len(axes.as_sizes()) == 1 else None
@@ -135,8 +117,6 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
         if low(size) < 0:
             require(at_least(size, 0), f"the target dim {size} is negative")
     dims = broadcast(x.shape, target)
-    if 0 in target and dims != x.dims:  # the optimiser drops the node as if the 0 were a 1
-        disputed("fails")
     return Tensor(INFERRED, dims, repeated(x, dims), span=ramps.repeated(x, dims))
 
 

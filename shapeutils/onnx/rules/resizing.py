@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from shapeutils.context import Shape, disputed, low, unknown
+from shapeutils.context import Shape, low, unknown
 from shapeutils.engine.rules import Ints
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import distinct_axes
@@ -38,8 +38,6 @@ def resize(
         raise ShapeError("it needs scales or sizes")
     dims = list(x.of_rank(len(factors.as_sizes())) if x.dims is None and not axes else x.shape)
     chosen = distinct_axes(axes, len(dims)) or range(len(dims))
-    if sizes is not None and not (sizes.dims and type(sizes.dims[0]) is int):
-        disputed("fails")
     old = [dims[axis] for axis in chosen]
     if factors.content is None:
         new: Sequence[Size] = [unknown(factors) for _ in chosen]

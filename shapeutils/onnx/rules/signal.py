@@ -1,6 +1,6 @@
 """Fourier transforms, and the windows and filter banks that go with them."""
 
-from shapeutils.context import Shape, disputed, high, invalid_if, require, same, unknown
+from shapeutils.context import Shape, high, invalid_if, require, same, unknown
 from shapeutils.errors import ShapeError
 from shapeutils.geometry import window
 from shapeutils.geometry.axes import axis_index, with_dim
@@ -61,9 +61,7 @@ def stft(
 
 @rule("BlackmanWindow", "HammingWindow", "HannWindow")
 def cosine_window(size: Tensor, *, output_datatype: int = DType.FLOAT32) -> Tensor:
-    if (length := size.as_size()) == 0:
-        disputed("fails")
-    return Tensor(as_dtype(output_datatype), (length,))
+    return Tensor(as_dtype(output_datatype), (size.as_size(),))
 
 
 @rule("MelWeightMatrix")

@@ -1,6 +1,6 @@
 """Losses, gradients and optimisers."""
 
-from shapeutils.context import disputed, require
+from shapeutils.context import require
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.registry import rule
@@ -19,8 +19,6 @@ def loss(scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduc
         # The runtime gathers one score for each label, and so takes fewer labels than there are samples.
         for samples, given in zip(scores.shape[:1] + scores.shape[2:], labels.of_rank(scores.rank - 1)):
             require(at_least(samples, given), f"there are {given} labels for {samples} samples")
-            if type(samples) is type(given) is int and samples != given:
-                disputed("fails")
     if reduction != "none":
         return [(), scores.dims]
     if weights is not None and not has_rank(weights, 1):

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 from shapeutils.context import (
     Shape,
-    ceil_div,
-    disputed,
     invalid_if,
     low,
     maximum,
@@ -105,8 +103,6 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) ->
     (batch, channels, *sizes), weight, axes = _operands(x, w, attributes)
     filters = _filters(channels, weight, bias, attributes.get("group", 1))
     if _is_same(attributes):
-        if 0 in sizes:
-            disputed("miscounts")
         return batch, filters, *map(_same_convolved, sizes, axes)
     spatial = [window.fitting_positions(n + (a.before + a.after), a.extent, a.stride) for n, a in zip(sizes, axes)]
     return batch, filters, *spatial
@@ -186,8 +182,6 @@ def transposed_shape(x: Tensor, w: Tensor, bias: Tensor | None, attributes: dict
         for size, axis, wanted in zip(sizes, axes, given[-len(sizes) :]):
             # The output has no room for one more window than the input has elements.
             runtime_requires_any(at_least(window.transposed(size + 1, axis.extent, axis.stride), wanted + 1))
-            if low(wanted - size) < 0:  # onnx gives up halfway through the shape
-                disputed("miscounts")
         return batch, filters, *given[-len(sizes) :]
     spatial, extras = [], attributes.get("output_padding") or (0,) * len(axes)
     if len(extras) != len(axes) or min(extras) < 0:
@@ -200,8 +194,6 @@ def transposed_shape(x: Tensor, w: Tensor, bias: Tensor | None, attributes: dict
             runtime_requires_any(at_least(spatial[-1], 1))
         elif low(full - size * axis.stride) >= 0:
             spatial.append(size * axis.stride)
-            if extra:
-                disputed("miscounts")
         else:
             # SAME promises size*stride, but the runtime never pads by a negative amount.
             spatial.append(unknown("ambiguous", high=size * axis.stride))
@@ -217,44 +209,31 @@ def pool(x: Tensor, *, kernel_shape: Ints = (), ceil_mode: int = 0, **attributes
     if attributes.get("auto_pad", "") in ("", "NOTSET"):
         _check_pads(attributes)
     batch, channels, *sizes = x.of_rank(len(kernel_shape) + 2)
-    if channels == 0:
-        disputed("fails")
     size_of = _same_pooled if _is_same(attributes) else _pooled
     if ceil_mode == 1 and attributes.get("auto_pad") == "VALID":
         size_of = _valid_ceiled
     shape = (batch, channels, *[size_of(n, a, ceil_mode) for n, a in zip(sizes, window_axes(kernel_shape, attributes))])
-    if 0 in shape[2:]:
-        disputed("miscounts")
     return [shape, shape]
 
 
 def _same_pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     # The runtime works out the SAME pads as if there were no dilation.
     if axis.dilated and axis.extent != 1:
-        disputed("miscounts")
         return unknown("ambiguous", high=size)
-    if ceil_mode == 1 and low(axis.extent - axis.stride) < 0:
-        disputed("miscounts")
     return window.same_positions(size, axis.stride)
 
 
 def _valid_ceiled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     # For VALID the spec's formula drops a partial window in either mode, but the runtime keeps it.
     dropped, kept = window.positions(size, axis.extent, axis.stride), _pooled(size, axis, ceil_mode)
-    if simplify(kept - dropped) == 0:
-        return kept
-    disputed("miscounts")
-    return unknown("ambiguous", high=kept)
+    return kept if simplify(kept - dropped) == 0 else unknown("ambiguous", high=kept)
 
 
 def _pooled(size: Size, axis: Axis, ceil_mode: int) -> Size:
     if ceil_mode == 1:
         # The last window may overhang, but must start inside the input or its leading pad.
         room = size + axis.before + minimum(axis.after - axis.extent + axis.stride - 1, -1)
-        windows = room // axis.stride + 1
-        if windows != ceil_div(size + axis.before + axis.after - axis.extent, axis.stride) + 1:
-            disputed("miscounts")
-        return windows
+        return room // axis.stride + 1
     return _truncated(size, axis)
 
 

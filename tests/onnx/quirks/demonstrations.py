@@ -1,0 +1,159 @@
+"""For each quirk a model that onnxruntime runs, and that it gets wrong once all true shapes are written into it."""
+
+import numpy as np
+
+from tests.graphs import model
+from tests.onnx.annotations.written import FUNCTION, ones
+
+CONSTANTS = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] minus = {-1}, int64 first = {0}"
+YES, NO = np.array(True), np.array(False)
+
+
+def hiding(shape, nodes, inputs="", opset=13, constants="", functions="", **feeds):
+    """The runtime infers nothing of the value `hidden`, which has this shape. A string is a dim that is fed as 0."""
+    declared = ", ".join(map(str, shape))
+    text = f"""(float[{declared}] x, int64[Q] query {inputs}) => (y) <{CONSTANTS} {constants}> {{
+        open = Shape (query)  nothing = Sub (open, open)  axes = Slice (query, zero, nothing)  own = Shape (x)
+        whole = Concat <axis = 0> (axes, own)  hidden = Expand (x, whole)  {nodes} }} {functions}"""
+    sizes = [0 if isinstance(dim, str) else dim for dim in shape]
+    return model(text, opset), {"x": ones(*sizes), "query": np.array([1]), **feeds}
+
+
+def in_a_function(node, size, c=YES):
+    """There the runtime refuses a written shape that differs from its own, even if `c` keeps the node from running."""
+    function = f"""{FUNCTION.replace("21", "13")} F (a, k, c) => (b) {{
+        b = If (c) {branches(f"p = {node}", "q = Neg (a)")} }}"""
+    shape, inputs = (1 if size else "N", 1, size), ", float[1, 1, 2] w, bool c"
+    return hiding(shape, "y = custom.F (hidden, w, c)", inputs, functions=function, w=ones(1, 1, 2), c=c)
+
+
+def branches(then, otherwise):
+    return f"<then_branch = t () => (float[] p) {{ {then} }}, else_branch = e () => (float[] q) {{ {otherwise} }}>"
+
+
+MEASURED = "dims = Shape (out)  y = Neg (dims)"
+
+DEMONSTRATIONS = {
+    "no_windows": [
+        in_a_function('Conv <auto_pad = "SAME_UPPER", strides = [3]> (a, k)', 0, NO),
+        in_a_function('LpPool <auto_pad = "SAME_LOWER", kernel_shape = [1], strides = [2]> (a)', 0),
+    ],
+    "output_shape_below_the_input": [in_a_function("ConvTranspose <output_shape = [1]> (a, k)", 7)],
+    "same_padding_with_output_padding": [
+        in_a_function('ConvTranspose <auto_pad = "SAME_LOWER", strides = [2], output_padding = [1]> (a, k)', 2)
+    ],
+    "same_padding_with_dilation": [
+        hiding(
+            (1, 1, 3),
+            f'out = MaxPool <kernel_shape = [2], dilations = [2], auto_pad = "SAME_UPPER"> (hidden) {MEASURED}',
+        )
+    ],
+    "window_that_starts_past_the_input": [
+        in_a_function("MaxPool <kernel_shape = [1], strides = [3], ceil_mode = 1> (a)", 3),
+        in_a_function('MaxPool <auto_pad = "SAME_LOWER", kernel_shape = [2], strides = [4], ceil_mode = 1> (a)', 4, NO),
+    ],
+    "pool_without_channels": [hiding(("N", 0, 4, 4), "y = MaxPool <kernel_shape = [1, 1]> (hidden)")],
+    "empty_operand_that_does_not_fit": [
+        hiding((0, 2), "y = Concat <axis = 0> (rows, hidden)", ", float[2, 3] rows", rows=ones(2, 3)),
+        hiding((0, 3, 1), "y = Concat <axis = 0> (rows, hidden)", ", float[2, 3] rows", rows=ones(2, 3)),
+    ],
+    "fewer_labels_than_samples": [
+        hiding((3, 2), "y = NegativeLogLikelihoodLoss (hidden, labels)", ", int64[2] labels", labels=np.array([0, 1]))
+    ],
+    "window_of_length_zero": [
+        hiding((0,), "dims = Shape (hidden)  n = Gather (dims, first)  y = HannWindow (n)", opset=17)
+    ],
+    "minus_one_beside_a_zero": [
+        hiding(
+            (0,),
+            "n = Shape (hidden)  to = Concat <axis = 0> (minus, n)  y = Reshape <allowzero = 1> (hidden, to)",
+            opset=14,
+        ),
+    ],
+    "expand_to_zero": [hiding((1,), "none = Expand (hidden, zero)  y = Neg (none)")],
+    "integer_reciprocal": [
+        hiding((1,), "n = Shape (hidden)  none = Div (n, k)  y = Mul (none, k)", ", int64[1] k", k=np.array([3]))
+    ],
+    "sizes_of_an_open_length": [
+        hiding((2, 3), 'y = Resize (hidden, "", "", sizes)', ", int64[K] sizes", sizes=np.array([4, 5]))
+    ],
+    "squeeze_with_empty_axes": [hiding((1, 3), f"out = Squeeze <axes: ints = []> (hidden)  {MEASURED}", opset=11)],
+    "slope_that_stretches_the_input": [
+        hiding((1, 2), f"wide = PRelu (hidden, s)  out = Squeeze (wide)  {MEASURED}", ", float[S, 2] s", s=ones(2, 2))
+    ],
+    "size_cast_to_bool_and_back": [
+        hiding(
+            (2,),
+            f"n = Shape (hidden)  c = Cast <to = 9> (n)  k = Cast <to = 7> (c)  out = ConstantOfShape (k)  {MEASURED}",
+            opset=21,
+        )
+    ],
+    "fixed_ambiguous_size": [
+        hiding(
+            (2,),
+            f"out = Slice (hidden, minus, end, zero, minus)  {MEASURED}",
+            constants=", int64[1] end = {2147483647}",
+        )
+    ],
+    "shape_completed_by_an_ambiguous_size": [
+        (
+            model("""(float x) => (y, single) <int64[1] zero = {0}, int64[0] none = {}> {
+                hits = NonZero (x)  real = Cast <to = 1> (hits)  dims = Shape (real)  y = Neg (dims)
+                row = ReduceSum <keepdims = 0> (real, zero)  single = Reshape (row, none) }"""),
+            {"x": ones()},
+        )
+    ],
+    "zero_that_a_later_node_proves": [
+        (
+            model("""(float[N] x, float[3, 0] w) => (y, z) <int64 first = {0}> {
+                a = Neg (x)  dims = Shape (a)  n = Gather (dims, first)  y = HannWindow (n)  z = MatMul (w, a) }"""),
+            {"x": ones(0), "w": ones(3, 0)},
+        )
+    ],
+    "subgraph_that_cannot_run": [
+        hiding((2, 6), f"y = If (c) {branches('p = MatMul (hidden, hidden)', 'q = Neg (hidden)')}", ", bool c", c=NO)
+    ],
+    "old_if_of_uneven_branches": [
+        hiding(
+            (2,),
+            f"y = If (c) {branches('p = Neg (hidden)', 'q = Concat <axis = 0> (hidden, hidden)')}",
+            ", bool c",
+            10,
+            c=NO,
+        )
+    ],
+    "known_if_within_a_known_if": [
+        hiding(
+            (1, 3),
+            """dims = Shape (hidden)  rows = Gather (dims, zero)  c = Less (rows, two)
+            y = If (c) <else_branch = e () => (q) { q = Abs (x) }, then_branch = t () => (p) {
+                u = If (c) <then_branch = tt () => (a) { a = Neg (x) }, else_branch = te () => (b) { b = Abs (x) }>
+                left = Relu (u)  right = Neg (u)  p = Add (left, right) }>""",
+        )
+    ],
+    "scan_output_after_no_trips": [
+        hiding(
+            (2, 3),
+            """y = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, float[] row) {
+            on = Identity (go)  row = Neg (hidden) }>""",
+            ", int64 trips",
+            trips=np.array(0),
+        )
+    ],
+    "fused_target_of_an_empty_tensor": [
+        hiding(
+            ("N", "K"),
+            """wide = Concat <axis = 1> (hidden, hidden)  n = Gather (own, first)  rows = Unsqueeze (n, zero)
+            k = Gather (own, one)  columns = Add (k, k)  to = Concat <axis = 0> (rows, columns)  y = Reshape (wide, to)""",
+            x=ones(0, 3),
+        )
+    ],
+    "merged_with_its_target": [
+        (
+            model("""(float[N, 4] x) => (y) <int64[1] line = {-1}, int64[1] zero = {0}, int64 second = {1}> {
+                dims = Shape (x)  size = Gather (dims, second)  four = Abs (size)  to = Reshape (four, line)
+                top = ReduceMax <keepdims = 0> (x, zero)  z = Reshape (top, to)  y = Identity (z) }"""),
+            {"x": ones(2, 4)},
+        )
+    ],
+}
