@@ -35,7 +35,7 @@ def _numbers_differ(*shapes: Shape, except_on: int | None = None) -> bool:
 
 @quirk(Remedy.FIXED_INPUTS_IF_READ, *_CONVS, *_POOLS)
 def no_windows(node: Application) -> bool:
-    """It rounds the count of windows toward zero, and so infers one where the kernel gives none."""
+    """It infers one window where there is none, as on an empty axis with SAME padding."""
     return 0 in dims(node.output()) and 0 in _image(node, node.output())[1:]
 
 
@@ -78,7 +78,7 @@ def window_that_starts_past_the_input(node: Application) -> bool:
 
 @quirk(Remedy.INPUTS, *_POOLS)
 def pool_without_channels(node: Application) -> bool:
-    """The optimiser turns it into a pool over blocks of channels, which fails."""
+    """The optimiser turns it into a pool over blocks of channels, and then refuses that."""
     return _image(node, node.input())[:1] == (0,)
 
 
@@ -107,7 +107,14 @@ def window_of_length_zero(node: Application) -> bool:
     return node.output().dims == (0,)
 
 
-@quirk(Remedy.INPUTS, "Reshape")
+@quirk(Remedy.INPUTS, "Range")
+def range_of_vectors(node: Application) -> bool:
+    """Once all three operands are constants, it refuses a vector of one element, which the kernel takes."""
+    operands = [*map(node.input, range(3))]
+    return any(x.dims for x in operands) and all(x.content and not isinstance(x.content[0], Dim) for x in operands)
+
+
+@quirk(Remedy.INPUTS, "Reshape", versions=["1.32"])
 def minus_one_beside_a_zero(node: Application) -> bool:
     """It refuses a -1 in a target beside a dim of 0, which the kernel takes."""
     target = node.input(1).content or ()
@@ -146,7 +153,7 @@ def slope_that_stretches_the_input(node: Application) -> bool:
     return len(new) > len(old) or any(a == 1 != b for a, b in zip(old, new))
 
 
-@quirk(Remedy.VALUES)
+@quirk(Remedy.VALUES, versions=["1.32"])
 def size_cast_to_bool_and_back(model: InferredModel) -> Iterator[Located]:
     """It follows the size through both Casts as if they were copies."""
 
@@ -250,7 +257,7 @@ def _values(scope: Scope) -> list[Located]:
     return [Located(scope, name) for name in scope.values]
 
 
-@quirk(Remedy.VALUES)
+@quirk(Remedy.VALUES, versions=["1.32"])
 def fused_target_of_an_empty_tensor(model: InferredModel) -> Iterator[Located]:
     """The optimiser turns a computed Reshape target such as [batch, 2*seq, 8] into [0, -1, 8], which fails at batch 0.
 
@@ -260,7 +267,7 @@ def fused_target_of_an_empty_tensor(model: InferredModel) -> Iterator[Located]:
         yield from upstream(reshape.operands, model.result)
 
 
-@quirk(Remedy.VALUES)
+@quirk(Remedy.VALUES, versions=["1.32"])
 def merged_with_its_target(model: InferredModel) -> Iterator[Located]:
     """The optimiser merges a node of a fixed shape with a Reshape that it reads, even as its target or axes."""
     return fusions.merged_with_their_target(model)

@@ -28,15 +28,6 @@ def test_a_branch_that_cannot_run_still_loads():
     assert [run(m, x=ones(4, 2, 3), c=np.array(False))[0].shape for m in (proto, annotated)] == [(4, 6)] * 2
 
 
-def test_an_old_if_whose_branches_differ_still_loads():
-    text = """(float[N] x, bool c) => (float[?] r) <int64[1] two = {2}> {
-        shape = Shape(x)  zero = Sub(shape, shape)  to = Add(zero, two)  a = Reshape(x, to)
-        r = If(c) <then_branch = t () => (float[?] p) { p = Neg(a) },
-            else_branch = e () => (float[?] q) { q = Concat<axis = 0>(a, a) }> }"""
-    proto = model(text, opset=10)
-    assert [run(m, x=ones(2), c=np.array(False))[0].shape for m in (proto, infer_shapes(proto))] == [(4,)] * 2
-
-
 def test_an_old_if_does_not_take_the_size_of_one_branch_for_both():
     text = """(float[N] x, bool c) => (int64[1] r) <int64[1] three = {3}> {
         shape = Shape(x)  zero = Sub(shape, shape)  to = Add(zero, three)  a = ConstantOfShape(to)
@@ -55,18 +46,6 @@ def test_a_call_that_is_not_followed_leaves_its_function_without_shapes():
     assert [declared(function) for function in infer_shapes(proto).functions] == [{}, {"b": "FLOAT"}]
 
 
-def test_the_shapes_before_a_squeeze_with_empty_axes_are_withheld():
-    proto = model(
-        """(float[N, 3] x) => (y) <int64[2] to = {1, -1}> {
-        count = Shape (x)  hidden = Div (count, count)  target = Mul (to, hidden)  row = Reshape (x, target)
-        flat = Squeeze <axes: ints = []> (row)  line = Unsqueeze <axes = [0, 1]> (flat)
-        y = AveragePool <kernel_shape = [1]> (line) }""",
-        opset=10,
-    )
-    session = onnxruntime.InferenceSession(infer_shapes(proto).SerializeToString())
-    assert session.run(None, {"x": np.ones((2, 3), np.float32)})[0].shape == (1, 1, 6)
-
-
 def test_the_shapes_before_a_pool_without_channels_are_withheld():
     proto = model("""(float[N, 1, 4, 4] x) => (y) <int64[1] one = {1}, int64[1] zero = {0}> {
         size = Shape <end = 1> (x)  start = Max (size, one)  none = Slice (x, start, zero, one)
@@ -75,50 +54,6 @@ def test_the_shapes_before_a_pool_without_channels_are_withheld():
     assert str(analyze(proto)["none"]) == "float32[N, 0, 4, 4]"
     assert declared(written.graph)["none"] == "FLOAT"
     onnxruntime.InferenceSession(written.SerializeToString())
-
-
-def test_the_shapes_around_a_ceiled_pool_in_the_subgraph_of_a_function_are_withheld():
-    """onnx counts two windows here, and the kernel one."""
-    proto = model(
-        f"""(float[N, M, K] x, bool c) => (y) <int64[3] to = {{1, 1, 3}}> {{
-            count = Shape (x)  ones = Div (count, count)  target = Mul (to, ones)  row = Reshape (x, target)
-            y = custom.F(row, c) }}
-        {FUNCTION.replace("21", "13")} F (a, c) => (b) {{ b = If(c) <
-            then_branch = t () => (p) {{ p = MaxPool <kernel_shape = [1], strides = [3], ceil_mode = 1> (a) }},
-            else_branch = e () => (q) {{ q = GlobalMaxPool (a) }}> }}""",
-        opset=13,
-    )
-    session = onnxruntime.InferenceSession(infer_shapes(proto).SerializeToString())
-    assert session.run(None, {"x": np.ones((1, 1, 3), np.float32), "c": np.array(True)})[0].shape == (1, 1, 1)
-
-
-@pytest.mark.parametrize(
-    ("node", "size"),
-    [
-        ("ConvTranspose <output_shape = [1]> (a, k)", 7),
-        ('ConvTranspose <auto_pad = "SAME_LOWER", strides = [2], output_padding = [1]> (a, k)', 2),
-        ('Conv <auto_pad = "SAME_UPPER", strides = [3]> (a, k)', 0),
-        ('MaxPool <auto_pad = "SAME_LOWER", kernel_shape = [2], strides = [4], ceil_mode = 1> (a)', 4),
-        ('LpPool <auto_pad = "SAME_LOWER", kernel_shape = [1], strides = [2]> (a)', 0),
-    ],
-)
-def test_the_shapes_around_miscounted_windows_in_the_subgraph_of_a_function_are_withheld(node, size):
-    proto = model(f"""(float[N, 1, {size}] x, float[1, 1, 2] w, bool c) => (y) {{ y = custom.F(x, w, c) }}
-        {FUNCTION} F (a, k, c) => (b) {{ b = If(c) <
-            then_branch = t () => (p) {{ p = {node} }}, else_branch = e () => (q) {{ q = {node} }}> }}""")
-    written = infer_shapes(proto)
-    assert declared(written.functions[0].node[0].attribute[0].g)["p"] == "FLOAT"
-    onnxruntime.InferenceSession(written.SerializeToString())
-
-
-def test_the_shapes_before_a_loss_with_too_few_labels_are_withheld():
-    proto = model(
-        """(float[3, 2] x, int64[2] labels) => (y) {
-        mask = GreaterOrEqual (x, x)  scores = Cast <to = 1> (mask)
-        y = NegativeLogLikelihoodLoss (scores, labels) }""",
-        opset=13,
-    )
-    assert run(infer_shapes(proto), x=ones(3, 2), labels=np.array([0, 1]))[0] == -1
 
 
 def test_the_shapes_that_decide_an_if_within_an_if_are_withheld():
@@ -145,42 +80,6 @@ def test_a_resize_to_sizes_of_an_open_length_still_loads(sizes, scales):
     )
     feeds = {"x": ones(2, 3), "given": np.array([4, 5]), "rows": np.array([[4, 5]]), "none": ones(0)}
     assert run(proto, **feeds)[0].shape == run(infer_shapes(proto), **feeds)[0].shape == (4, 5)
-
-
-def test_the_shapes_before_a_target_with_a_minus_one_and_a_kept_zero_are_withheld():
-    proto = model("""(float[N, 0] x) => (y) <int64[1] rest = {-1}> {
-        hits = NonZero (x)  none = Shape <start = 1> (hits)  target = Concat <axis = 0> (rest, none)
-        y = Reshape <allowzero = 1> (hits, target) }""")
-    assert run(infer_shapes(proto), x=ones(3, 0))[0].shape == run(proto, x=ones(3, 0))[0].shape
-
-
-@pytest.mark.parametrize(
-    ("shape", "nodes"),
-    [
-        ((1,), "none = Expand (hidden, zero)  y = Neg (none)"),
-        ((1, 2), "wide = PRelu (hidden, square)  flat = Squeeze (wide)  dims = Shape (flat)  y = Neg (dims)"),
-        ((2,), "back = Slice (hidden, minus, endless, zero, minus)  y = Shape (back)"),
-        ((1,), "n = Shape (hidden)  none = Div (n, three)  y = Mul (none, three)"),
-    ],
-)
-def test_the_shapes_are_withheld_with_which_the_runtime_would_compute_another_result(shape, nodes):
-    """Before opset 16, the runtime does not know the rank of a GreaterOrEqual."""
-    proto = model(
-        f"""(float{list(shape)} x, float[S, 2] square, int64[1] three) => (y)
-        <int64[1] zero = {{0}}, int64[1] minus = {{-1}}, int64[1] endless = {{2147483647}}> {{
-        mask = GreaterOrEqual (x, x)  hidden = Cast <to = 1> (mask)  {nodes} }}""",
-        opset=13,
-    )
-    feeds = {"x": ones(*shape), "square": ones(2, 2), "three": np.array([3])}
-    np.testing.assert_array_equal(run(infer_shapes(proto), **feeds)[0], run(proto, **feeds)[0], strict=True)
-
-
-def test_no_shape_is_completed_around_the_rows_that_the_runtime_infers_for_the_indices_of_a_scalar():
-    """It infers no row, and its kernel gives one. The Reshape proves that there is one column."""
-    proto = model("""(float x) => (y, single) <int64[1] zero = {0}, int64[0] none = {}> {
-        hits = NonZero (x)  real = Cast <to = 1> (hits)  dims = Shape (real)  y = Neg (dims)
-        row = ReduceSum <keepdims = 0> (real, zero)  single = Reshape (row, none) }""")
-    assert run(infer_shapes(proto), x=ones())[0].tolist() == run(proto, x=ones())[0].tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize(("reader", "written"), [("Cast <to = 7>", "FLOAT"), ("Not", "FLOAT, 2")])
@@ -216,19 +115,6 @@ def test_no_shape_reaches_the_scan_output_of_no_trips_through_an_equal_node():
     assert run(written, **feeds)[1].shape == run(proto, **feeds)[1].shape
 
 
-def test_the_shapes_before_a_window_of_length_zero_are_withheld():
-    proto = model("""(float[N] x) => (y) <int64[1] zero = {0}> {
-        end = Shape (x)  none = Slice (x, end, zero)  length = Size (none)  y = HannWindow (length) }""")
-    session = onnxruntime.InferenceSession(infer_shapes(proto).SerializeToString())
-    assert session.run(None, {"x": np.ones(3, np.float32)})[0].shape == (0,)
-
-
-def test_so_are_those_whose_zero_only_a_later_node_proves():
-    proto = model("""(float[N] x, float[3, 0] w) => (y, z) <int64 zero = {0}> {
-        a = Neg (x)  dims = Shape (a)  length = Gather (dims, zero)  y = HannWindow (length)  z = MatMul (w, a) }""")
-    assert run(infer_shapes(proto), x=ones(0), w=ones(3, 0))[0].shape == (0,)
-
-
 def test_the_shapes_before_a_pool_that_the_runtime_miscounts_are_withheld():
     proto = model(
         """(float[1, 1, N] x, float[7] row) => (y) <float[2] w = {2, 3}> {
@@ -239,15 +125,6 @@ def test_the_shapes_before_a_pool_that_the_runtime_miscounts_are_withheld():
     )
     session = onnxruntime.InferenceSession(infer_shapes(proto).SerializeToString())
     assert session.run(None, {"x": np.ones((1, 1, 7), np.float32), "row": np.ones(7, np.float32)})[0].shape == (7, 7)
-
-
-def test_the_shapes_before_a_concat_whose_empty_operand_does_not_fit_are_withheld():
-    proto = model("""(float[N, 3] x, float[M, 2] other) => (y) <int64[1] zero = {0}> {
-        end = Shape <end = 1> (other)  axes = Sub (end, end)  none = Slice (other, end, zero, axes)
-        y = Concat <axis = 0> (x, none) }""")
-    session = onnxruntime.InferenceSession(infer_shapes(proto).SerializeToString())
-    feeds = {"x": np.ones((2, 3), np.float32), "other": np.ones((4, 2), np.float32)}
-    assert session.run(None, feeds)[0].shape == (2, 3)
 
 
 def test_a_sequence_of_items_that_do_not_fit_keeps_its_shape():
@@ -287,3 +164,10 @@ def test_input_sizes_are_refused_with_which_the_runtime_would_fold_a_wrong_shape
 
 def test_they_are_written_where_the_true_shape_corrects_the_runtime():
     np.testing.assert_array_equal(*after_fixing_the_input(f"{CEILED} (x)", "Shape"), strict=True)
+
+
+def test_a_node_without_the_fault_keeps_its_shapes_beside_one_that_has_it():
+    proto = model("""(float[1] x, float[N] other) => (y, z) <int64[1] zero = {0}, int64[1] one = {1}> {
+        a = Neg (x)  y = Expand (a, zero)  b = Neg (other)  z = Expand (b, one) }""")
+    types = declared(infer_shapes(proto).graph)
+    assert (types["a"], types["b"]) == ("FLOAT", "FLOAT, N")

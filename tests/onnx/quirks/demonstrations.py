@@ -83,11 +83,12 @@ DEMONSTRATIONS = {
     ],
     "size_cast_to_bool_and_back": [
         hiding(
-            (2,),
-            f"n = Shape (hidden)  c = Cast <to = 9> (n)  k = Cast <to = 7> (c)  out = ConstantOfShape (k)  {MEASURED}",
-            opset=21,
+            (3,),
+            "n = Shape (hidden)  c = Cast <to = 9> (n)  k = Cast <to = 7> (c)  y = Expand (pair, k)",
+            constants=", int64[2] pair = {1, 1}",
         )
     ],
+    "range_of_vectors": [hiding((3,), "n = Shape (hidden)  y = Range (zero, n, one)")],
     "fixed_ambiguous_size": [
         hiding(
             (2,),
@@ -106,7 +107,8 @@ DEMONSTRATIONS = {
     "zero_that_a_later_node_proves": [
         (
             model("""(float[N] x, float[3, 0] w) => (y, z) <int64 first = {0}> {
-                a = Neg (x)  dims = Shape (a)  n = Gather (dims, first)  y = HannWindow (n)  z = MatMul (w, a) }"""),
+                a = Neg (x)  dims = Shape (a)  n = Gather (dims, first)  y = HannWindow (n)
+                product = MatMul (w, a)  z = Shape (product) }"""),
             {"x": ones(0), "w": ones(3, 0)},
         )
     ],
@@ -144,7 +146,8 @@ DEMONSTRATIONS = {
         hiding(
             ("N", "K"),
             """wide = Concat <axis = 1> (hidden, hidden)  n = Gather (own, first)  rows = Unsqueeze (n, zero)
-            k = Gather (own, one)  columns = Add (k, k)  to = Concat <axis = 0> (rows, columns)  y = Reshape (wide, to)""",
+            k = Gather (own, one)  columns = Add (k, k)  to = Concat <axis = 0> (rows, columns)
+            y = Reshape (wide, to)""",
             x=ones(0, 3),
         )
     ],
