@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
 import onnx_ir as ir
 from onnx import ModelProto, ValueInfoProto
 
-from shapeutils.onnx.io.onnx_ir import from_ir
+from shapeutils.onnx.io.onnx_ir import Serializer
 from shapeutils.values.model import MAX_CONTENT
 
 _FUNCTIONS_HAVE_TYPES = 10
@@ -29,24 +29,12 @@ class Outline(NamedTuple):
 
 
 def outline(model: ir.Model) -> Outline:
-    """onnx-ir serialises a model only as it is, so the model is changed for that long."""
     groups = [list(_graphs(graph)) for graph in (model.graph, *[f.graph for f in model.functions.values()])]
     initializers = [value for graphs in groups for graph in graphs for value in graph.initializers.values()]
-    with ExitStack() as restore:
-
-        def change(owner: object, attribute: str, new: object) -> None:
-            restore.callback(setattr, owner, attribute, getattr(owner, attribute))
-            setattr(owner, attribute, new)
-
-        if model.functions:
-            change(model, "ir_version", max(model.ir_version, _FUNCTIONS_HAVE_TYPES))
-        for value in initializers:
-            change(value, "const_value", _for_inference(value))
-        values = [_by_unique_name(graphs) for graphs in groups]
-        for name, value in [item for named in values for item in named.items()]:
-            if value.name != name:
-                change(value, "name", name)
-        proto, _ = from_ir(model, weights=False)
+    values = [_by_unique_name(graphs) for graphs in groups]
+    names = {value: name for named in values for name, value in named.items() if value.name != name}
+    version = max(model.ir_version, _FUNCTIONS_HAVE_TYPES) if model.functions else model.ir_version
+    proto = Serializer(weights=False, names=names, tensor_of=_for_inference).model(model, version)
     for function in proto.functions:  # an input gets a type only if it has an entry
         declared = {info.name for info in function.value_info}
         function.value_info.extend([ValueInfoProto(name=name) for name in function.input if name not in declared])
@@ -76,18 +64,14 @@ def _by_unique_name(graphs: list[ir.Graph]) -> dict[str, ir.Value]:
 
 
 def _for_inference(value: ir.Value) -> ir.TensorProtocol | None:
-    """An initializer's tensor in memory, or else one of its type whose file is absent."""
+    """An initializer's tensor in memory, or None if inference is to get only its type."""
     tensor = value.const_value
-    if tensor is None:  # PyTorch exports such initializers when it is told to leave the weights out
-        if value.dtype is None or value.shape is None or not value.shape.is_static():
-            return None
-        return _absent(value.dtype, value.shape)
-    if type(tensor) in (ir.Tensor, ir.serde.TensorProtoTensor):
+    if tensor is None or type(tensor) in (ir.Tensor, ir.serde.TensorProtoTensor):
         return tensor
     if _may_hold_sizes(value, tensor):
         with suppress(Exception):  # onnx-ir refuses links and short files, and a lazy tensor may raise anything
             return ir.Tensor(tensor.numpy().copy(), tensor.dtype)
-    return _absent(tensor.dtype, ir.Shape(tensor.shape.numpy()))
+    return None
 
 
 def _may_hold_sizes(value: ir.Value, tensor: ir.TensorProtocol) -> bool:
@@ -95,7 +79,3 @@ def _may_hold_sizes(value: ir.Value, tensor: ir.TensorProtocol) -> bool:
         return False
     is_scales = any(node.op_type in _TAKE_SCALES and position > 0 for node, position in value.uses())
     return tensor.dtype in _SIZE_DTYPES or not tensor.shape.rank() or is_scales
-
-
-def _absent(dtype: ir.DataType, shape: ir.Shape) -> ir.ExternalTensor:
-    return ir.ExternalTensor("absent", 0, None, dtype, shape=shape.copy(), name="")

@@ -56,3 +56,25 @@ def test_unsorted_nodes_subgraphs_and_functions():
         <domain: "custom", opset_import: ["": 21]> F (v) => (w) {
             k = Constant<value = float[1] {1}>()  w = Concat<axis = 0>(v, k) }""")
     assert str(analyze(ir.from_proto(proto))["r"]) == "float32[N + 1]"
+
+
+def test_the_model_is_unchanged_even_while_it_is_read():
+    from shapeutils.onnx_ir import ShapeInferencePass
+
+    source = ir.from_proto(weighted())
+    weight, target = source.graph.initializers.values()
+    hidden = source.graph[0].outputs[0]
+    hidden.name = "x"  # onnx-ir lets values share a name, and the proto needs another for it
+
+    def state():
+        return id(weight.const_value), id(target.const_value), target.const_value.name, hidden.name
+
+    def read():
+        seen.append(state())
+        return ir.tensor(np.array([-1, 8]))
+
+    target.const_value = ir.LazyTensor(read, ir.DataType.INT64, ir.Shape([2]), name="other")
+    seen, before = [], state()
+    ShapeInferencePass()(source)
+    assert str(source.graph.outputs[0].shape) == "[50*N,8]"
+    assert seen and {*seen, state()} == {before}
