@@ -7,7 +7,7 @@ made-up symbols that are left are then numbered afresh, which keeps their names 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
 
@@ -28,12 +28,7 @@ class FinalTypes:
         self._symbols = root.context.symbols
         self._facts = root.context.facts
         self._types: dict[object, ValueType] = {}
-        self.names: dict[str, str] = {}
-        """The final name of each made-up symbol that some type mentions."""
-        self._size_names: dict[str, str] = {}
-        self._renames: dict[str, Size] = {}
-        if len(self._symbols.origins) > len(self._symbols.elements):
-            self._name_symbols(root, declared_outputs, annotated)
+        self._declared_outputs, self._annotated = declared_outputs, annotated
 
     def type_of(self, value: Value) -> ValueType:
         key = value[:2] if type(value) is Tensor and not value.sparse else value
@@ -72,29 +67,18 @@ class FinalTypes:
         return simple.evaluate(self._renames | elements)
 
     def _is_lone(self, element: Dim) -> bool:
-        return element.name in self._symbols.elements and self._places[element] <= 1
+        return element.name in self._symbols.elements and self._occurrences[element] <= 1
 
     @cached_property
-    def _places(self) -> Counter[Dim]:
+    def _occurrences(self) -> Counter[Dim]:
         """How often each formula stands in the contents of a tensor."""
-        places: Counter[Dim] = Counter()
-        for _, scope in self._root.walk():
-            for name in (*scope.graph.inputs, *scope.producers):
-                for element in getattr(scope.values.get(name), "content", None) or ():
-                    size = (
-                        element.numerator
-                        if isinstance(element, Ratio) and element.is_whole and element.is_certain
-                        else element
-                    )
-                    if isinstance(size, Dim):
-                        places[size] += 1
-                        places.update(map(symbol, size.names - {size.name}))
-        return places
+        values = [s.values.get(name) for _, s in self._root.walk() for name in (*s.graph.inputs, *s.producers)]
+        return Counter(chain.from_iterable(map(formulas_in_contents, values)))
 
     @cached_property
     def _in_contents(self) -> list[str]:
         """The made-up symbols that contents show, the oldest first."""
-        simple = [self.simplified(size) for size in self._places]
+        simple = [self.simplified(size) for size in self._occurrences]
         shown = {name for size in simple if isinstance(size, Dim) and not self._is_lone(size) for name in size.names}
         return [name for name in self._symbols.origins if name in shown]
 
@@ -123,23 +107,38 @@ class FinalTypes:
     def _internal_names(self) -> dict[str, str]:
         return {new: old for old, new in (self._size_names | self.element_names).items()}
 
-    def _name_symbols(
-        self, root: Scope, declared_outputs: Mapping[str, Value], annotated: Sequence[tuple[Value, Value]]
-    ) -> None:
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The final name of each made-up symbol that some type mentions."""
+        return {name: self._size_names[name] for name in self._in_types}
+
+    @cached_property
+    def _in_types(self) -> list[str]:
+        if len(self._symbols.origins) == len(self._symbols.elements):
+            return []
         # Most values are the very same object as another, which is quicker to see than that they are equal.
-        values = {id(value): value for _, scope in root.walk() for value in scope.values.values()}.values()
+        values = {id(value): value for _, scope in self._root.walk() for value in scope.values.values()}.values()
         shapes = {value.dims or () if type(value) is Tensor else (*sizes_in(_bare(value)),) for value in values}
         sizes = [self.simplified(dim) for dim in {*chain.from_iterable(shapes)} if isinstance(dim, Dim)]
         used = {name for size in sizes if isinstance(size, Dim) for name in size.names}
-        made_up = [name for name, origin in self._symbols.origins.items() if origin.is_size]
-        taken = {*self._symbols.taken, *_kept_names(root, declared_outputs)}
-        outputs = [(root.values[name], declared) for name, declared in declared_outputs.items() if name in root.values]
-        wished = self._names_from_file([*outputs, *annotated], taken)
+        return [name for name, origin in self._symbols.origins.items() if origin.is_size and name in used]
+
+    @cached_property
+    def _size_names(self) -> dict[str, str]:
+        """The final name of every made-up size, since contents or an assumption may mention one that no type does."""
+        root, declared = self._root, self._declared_outputs
+        if not (made_up := [name for name, origin in self._symbols.origins.items() if origin.is_size]):
+            return {}
+        taken = {*self._symbols.taken, *_kept_names(root, declared)}
+        outputs = [(root.values[name], value) for name, value in declared.items() if name in root.values]
+        wished = self._names_from_file([*outputs, *self._annotated], taken)
         numbered = (name for n in count() if (name := f"unk_{n}") not in taken)
-        self.names = {name: wished.get(name) or next(numbered) for name in made_up if name in used}
-        # Contents or an assumption may still mention one that no type does.
-        self._size_names = self.names | {name: next(numbered) for name in made_up if name not in used}
-        self._renames = {old: symbol(new) for old, new in self._size_names.items() if old != new}
+        names = {name: wished.get(name) or next(numbered) for name in self._in_types}
+        return names | {name: next(numbered) for name in made_up if name not in names}
+
+    @cached_property
+    def _renames(self) -> dict[str, Size]:
+        return {old: symbol(new) for old, new in self._size_names.items() if old != new}
 
     def _names_from_file(self, pairs: Iterable[tuple[Value, Value]], taken: set[str]) -> dict[str, str]:
         """A made-up symbol gets the first name that the file gives it and that is not `taken`, which it then is."""
@@ -155,6 +154,15 @@ class FinalTypes:
                         wished[old] = new
                         taken.add(new)
         return wished
+
+
+def formulas_in_contents(value: Value | None) -> Iterator[Dim]:
+    """Each formula among the elements, and each symbol inside one."""
+    for element in getattr(value, "content", None) or ():
+        size = element.numerator if isinstance(element, Ratio) and element.is_whole and element.is_certain else element
+        if isinstance(size, Dim):
+            yield size
+            yield from map(symbol, size.names - {size.name})
 
 
 def _kept_names(root: Scope, declared_outputs: Mapping[str, Value]) -> Iterable[str]:

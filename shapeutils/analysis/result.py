@@ -42,14 +42,18 @@ class Result:
     ) -> None:
         """`annotated` pairs inner values with their types in the file, whose names the made-up symbols take.
 
-        `assumed_for_writing` gives the assumptions that no type needs, but a model does once the types are in it.
+        `assumed_for_writing` gives further assumptions, which only the annotated model needs in order to run.
         """
         self._assumed_for_writing = assumed_for_writing
         self.root = root
         self.start = start
-        self.declared_outputs = declared_outputs
+        self._declared_outputs = declared_outputs
         self.defaults = defaults
         self.annotated = annotated
+
+    @property
+    def declared_outputs(self) -> Mapping[str, Value]:
+        return self._declared_outputs
 
     @cached_property
     def final(self) -> FinalTypes:
@@ -121,9 +125,8 @@ class Result:
     @cached_property
     def unverified(self) -> list[str]:
         trusted = [name for _, s in self.root.walk() if s.trusted for name in s.values if name in s.trusted]
-        if (
-            self.start.trust_annotations
-        ):  # a value inside a function has no name here, so the call's outputs stand for it
+        # A value inside a function has no name here, so the call's outputs stand for it.
+        if self.start.trust_annotations:
             calls = [
                 node for _, node, body in self.calls.made_in(self.root) if any(s.trusted for s in body.with_inner())
             ]

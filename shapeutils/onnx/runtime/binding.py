@@ -174,7 +174,7 @@ def _bind_inputs(model: ModelProto, analysis: Analysis, inputs: Mapping[str, Any
     for name, actual in observe_inputs(model, types, feeds).items():
         if not buffers.get(name):
             fitter.fit(actual, types[name], where[name])
-    # Flat buffers have no shape of their own, so they come when the other inputs have settled what they can.
+    # Flat buffers have no shape of their own, so they come when the other inputs have given their sizes.
     for name, parts in buffers.items():
         if parts:
             feeds[name] = fitter.assemble(parts, types[name], where[name])

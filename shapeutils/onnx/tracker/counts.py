@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from shapeutils.analysis.final_types import formulas_in_contents
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.edit.wiring import Entry, Wiring
 from shapeutils.onnx.tracker.incremental import Incremental
-from shapeutils.symbolic import Dim, symbol
-from shapeutils.values.model import Ratio, Value
+from shapeutils.symbolic import Dim
 
 
-class Census:
+class Counts:
     def __init__(self, engine: Incremental, wiring: Wiring[Any]) -> None:
         self._engine, self._wiring = engine, wiring
-        self._places: Counter[Dim] = Counter()
+        self._occurrences: Counter[Dim] = Counter()
         self._scopes: dict[str, list[Scope]] = {}
         self._counted: dict[Entry | str, tuple[list[Dim], list[tuple[str, Scope]]]] = {}
 
-    def places(self) -> Counter[Dim]:
+    def occurrences(self) -> Counter[Dim]:
         """How often each formula stands in the contents of a tensor."""
         self._update()
-        return self._places
+        return self._occurrences
 
     def scopes(self, name: str) -> list[Scope]:
         """The subgraphs that define a value."""
@@ -37,7 +37,7 @@ class Census:
         changed, engine.changed = engine.changed, set()
         for entry in changed:
             formulas, inner = self._counted.pop(entry, ((), ()))
-            self._places.subtract(formulas)
+            self._occurrences.subtract(formulas)
             for name, scope in inner:
                 self._scopes[name].remove(scope)
             if isinstance(entry, str):
@@ -53,17 +53,9 @@ class Census:
             for name in (*scope.graph.inputs, *scope.graph.constants, *scope.producers)
         ]
         own = [(name, self._engine.scope) for name in names]
-        formulas = [dim for name, scope in (*own, *inner) for dim in _in_contents(scope.values.get(name))]
+        formulas = [dim for name, scope in (*own, *inner) for dim in formulas_in_contents(scope.values.get(name))]
         if formulas or inner:
             self._counted[entry] = formulas, inner
-            self._places.update(formulas)
+            self._occurrences.update(formulas)
             for name, scope in inner:
                 self._scopes.setdefault(name, []).append(scope)
-
-
-def _in_contents(value: Value | None) -> Iterator[Dim]:
-    for element in getattr(value, "content", None) or ():
-        size = element.numerator if isinstance(element, Ratio) and element.is_whole and element.is_certain else element
-        if isinstance(size, Dim):
-            yield size
-            yield from map(symbol, size.names - {size.name})

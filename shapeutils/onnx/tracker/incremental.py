@@ -28,7 +28,7 @@ from shapeutils.onnx.tracker.states import States
 from shapeutils.values.model import Value, sizes_in
 
 _FEW_ASSUMPTIONS = 64
-"""So many are checked against each new fact. While a graph only grows at its end, each one more waits for an edit."""
+"""Up to this many assumptions are checked after every edit. With n more, they are checked after every nth edit."""
 
 
 class _EditedScope(Scope):
@@ -46,7 +46,7 @@ class Incremental:
         self.born_with: dict[str, Iterable[str]] = {}
         """For each made-up symbol, all those of its node."""
         self.changed: set[Entry | str] | None = None
-        """Whoever puts a set here finds in it the entries that were inferred or dropped, and such inputs."""
+        """If it is a set, it collects the entries that were inferred or dropped, and the names of changed inputs."""
         self.subscopes: dict[Entry, dict[tuple[str, str], Scope]] = {}
         self._wiring: Wiring[Entry] = wiring
         self._namer, self._difference = Namer(), Difference()

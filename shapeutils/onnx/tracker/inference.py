@@ -22,7 +22,7 @@ from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
 from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_sparse, read_type
-from shapeutils.onnx.tracker.counts import Census
+from shapeutils.onnx.tracker.counts import Counts
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.onnx.tracker.inputs import Inputs
 from shapeutils.onnx.tracker.lineage import GraphLineage
@@ -71,7 +71,7 @@ class Inference:
 
     def _track(self) -> Tracking:
         engine = Incremental(self._main, self._graph, self.start())
-        return Tracking(engine, Census(engine, self._main), self.names, GraphLineage(self._main), self)
+        return Tracking(engine, Counts(engine, self._main), self.names, GraphLineage(self._main), self)
 
     def _end_names(self, graph: EditedGraph, names: Iterable[str]) -> None:
         """Those of the made-up symbols that depend on these values."""

@@ -15,7 +15,7 @@ from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.engine.trust import Trusting
-from shapeutils.onnx.tracker.counts import Census
+from shapeutils.onnx.tracker.counts import Counts
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.onnx.tracker.symbol_names import Meaning, SymbolNames, ValueId
 from shapeutils.symbolic import Dim, Size, symbol
@@ -29,19 +29,23 @@ class Lineage(Protocol):
         """The values on which this one depends directly."""
 
     def computation(self, value: ValueId, *, is_repeatable: bool) -> Meaning:
-        """That of the node that computes a value. Repeatable nodes that are written alike have the same."""
+        """The meaning of the node that computes a value.
+
+        Two repeatable nodes have one meaning if their operators, attributes and input names are equal.
+        """
 
 
 class File(Protocol):
     """What the model says besides its nodes, as it is now."""
 
     def declared_outputs(self) -> Mapping[str, Value]:
-        """As for `Result`, and so is the next."""
+        """The type that the file gives each graph output."""
 
-    def annotated(self, root: Scope) -> Sequence[tuple[Value, Value]]: ...
+    def annotated(self, root: Scope) -> Sequence[tuple[Value, Value]]:
+        """Inner values paired with their types in the file, whose names the made-up symbols take."""
 
     def problems(self, result: Result) -> Iterable[Problem]:
-        """Those that belong to no node's inference."""
+        """The problems that belong to no node's inference."""
 
 
 @dataclass
@@ -49,7 +53,7 @@ class Tracking:
     """What lasts from one result to the next."""
 
     engine: Incremental
-    census: Census
+    counts: Counts
     names: SymbolNames
     lineage: Lineage
     file: File
@@ -62,11 +66,10 @@ class EditedResult(Result):
         engine = tracking.engine
         root = engine.scope if engine.is_one_pass else infer_graph(engine.scope.graph, engine.start)
         super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
-        del self.declared_outputs
         self._tracking, self._is_incremental = tracking, root is engine.scope
 
-    @cached_property
-    def declared_outputs(self) -> Mapping[str, Value]:  # type: ignore[override]
+    @property
+    def declared_outputs(self) -> Mapping[str, Value]:
         return self._tracking.file.declared_outputs()
 
     @cached_property
@@ -87,7 +90,7 @@ class EditedResult(Result):
     def _only_scope(self, name: Any) -> Scope | None:
         if not self._is_incremental:
             return self.inner.get(name)
-        scopes = self._tracking.census.scopes(name)
+        scopes = self._tracking.counts.scopes(name)
         return scopes[0] if len(scopes) == 1 else None
 
 
@@ -96,13 +99,9 @@ class _LastingTypes(FinalTypes):
 
     def __init__(self, root: Scope, tracking: Tracking) -> None:
         super().__init__(root, {})
-        del self.names
         self._tracking = tracking
         self._is_incremental = root is tracking.engine.scope
         self._public: dict[str, str] = {}
-
-    def _name_symbols(self, *_: object) -> None:
-        """Left until `_name`."""
 
     @cached_property
     def _fresh(self) -> FinalTypes:
@@ -110,7 +109,7 @@ class _LastingTypes(FinalTypes):
         return FinalTypes(self._root, file.declared_outputs(), file.annotated(self._root))
 
     @cached_property
-    def names(self) -> dict[str, str]:  # type: ignore[override]
+    def names(self) -> dict[str, str]:
         return {name: self._name(name) for name in self._fresh.names}
 
     @cached_property
@@ -119,13 +118,13 @@ class _LastingTypes(FinalTypes):
 
     @cached_property
     def element_names(self) -> dict[str, str]:
-        """Those that a caller may have seen, each under its own name."""
+        """The public names of the elements that a caller may have seen, each mapped to itself."""
         self._name_first()
         return {name: name for name in self._tracking.names.elements if name not in self._symbols.taken}
 
     @cached_property
-    def _places(self) -> Counter[Dim]:
-        return self._tracking.census.places() if self._is_incremental else self._fresh._places
+    def _occurrences(self) -> Counter[Dim]:
+        return self._tracking.counts.occurrences() if self._is_incremental else self._fresh._occurrences
 
     def renamed(self, size: Size) -> Size:
         made_up = [name for name in getattr(size, "names", ()) if name in self._symbols.origins]
@@ -178,7 +177,7 @@ class _LastingTypes(FinalTypes):
         scope, node, _ = site
         is_repeatable = not (node.operator.random or node.operator.has_graphs)
         key, sources = self._tracking.lineage.computation((_path(scope), node.key), is_repeatable=is_repeatable)
-        role: Hashable = _place_in(name, [scope.values.get(output) for output in node.outputs])
+        role: Hashable = _position_in(name, [scope.values.get(output) for output in node.outputs])
         if role is None:
             origins = self._symbols.origins
             around = self._tracking.engine.born_with[name] if self._is_incremental else origins
@@ -188,8 +187,8 @@ class _LastingTypes(FinalTypes):
 
     def _meaning_in_inputs(self, name: str) -> Meaning:
         for holder in reversed(self._root.graph.inputs):
-            if place := _place_in(name, [self._root.values[holder]]):
-                return Meaning((holder, place, True), [((), holder)])
+            if position := _position_in(name, [self._root.values[holder]]):
+                return Meaning((holder, position, True), [((), holder)])
         return Meaning(name, [((), holder) for holder in self._root.graph.inputs])
 
 
@@ -210,7 +209,7 @@ def _path(scope: Scope) -> GraphPath:
     return *_path(caller.scope), (caller.node.key, attribute)
 
 
-def _place_in(name: str, values: list[Value | None]) -> tuple[int, str, int] | None:
+def _position_in(name: str, values: list[Value | None]) -> tuple[int, str, int] | None:
     """The first value, field and index at which a symbol stands by itself."""
     size = symbol(name)
     for position, value in enumerate(values):

@@ -22,10 +22,10 @@ class Meaning(NamedTuple):
 
 class Watch(NamedTuple):
     number: int
-    """Tells it from earlier and later watches on the same key."""
+    """A serial number, since a key that is redefined gets a new watch."""
     dependents: list[tuple[Hashable, int]]
     name: str | None = None
-    """The symbol's, if the key is a meaning's and not a value's."""
+    """The public name of the symbol, or None for a watch on a value."""
 
 
 class SymbolNames:
@@ -33,7 +33,7 @@ class SymbolNames:
         self.holders: dict[str, str] = {}
         """Every name ever given out, with the engine's name for the symbol that last had it."""
         self.elements: list[str] = []
-        """Those that were given to elements of tensors."""
+        """The names that were given to elements of tensors."""
         self._watches: dict[Hashable, Watch] = {}
         self._count = 0
         self._next = {"unk": 0, "value": 0}
