@@ -117,7 +117,7 @@ class InputGenerator(ABC):
         self.wishes = [
             (equal(symbol(dim), FREE_SIZE),) for name in unranked for dim in names_in(self.analysis.inputs[name])
         ]
-        """The sizes of the dims that the choice of a rank made up."""
+        """An input of unknown rank was given dims, and each of those should be `FREE_SIZE`."""
         self.default_sizes = input_sizes(analysis.inputs, defaults)
 
     @abstractmethod

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shapeutils.checking.observed import Observed, bind_symbols, evaluate
+from shapeutils.checking.observed import Observed, evaluate, input_sizes
 from shapeutils.checking.report import sizes_text
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Size
@@ -38,9 +38,7 @@ class Footprint(NamedTuple):
         """Passes on the feeds of each run, and raises ShapeError at one that needs more memory than there is."""
         free = free_bytes()  # once, since what an earlier run has freed may not go back to the system
         for feeds in sets:
-            sizes: dict[str, int] = {}
-            for name, seen in observe(feeds).items():
-                bind_symbols(self.inputs[name], seen, sizes)
+            sizes = input_sizes(self.inputs, observe(feeds))
             by_type = {type_: self._bytes(type_, sizes) for type_ in set(self.values.values())}
             needs = {name: by_type[type_] for name, type_ in self.values.items()}
             if needs and (needed := self.total(needs.values())) > free:

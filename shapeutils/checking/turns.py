@@ -1,4 +1,4 @@
-"""Chooses the input sizes at which a model's behaviour turns, since runs at one size see little.
+"""Chooses input sizes on each side of every change in a model's behaviour, since runs at one size miss faults.
 
 A baked SAME pad is right at every other size, and a Squeeze without axes is wrong only at 1. The formulas say where to
 look: at each remainder of a division, and on both sides of each `min`, `max` and condition.

@@ -1,7 +1,8 @@
 """The search for sizes that meet some clauses: small and varied ones, or those nearest to given sizes.
 
 The names are split into groups that no clause links, and each group is searched alone, first with the wishes and then
-without. A search has a budget, so finding nothing proves nothing.
+without. `_Nearest` moves the sizes of a given start. `_Small` builds sizes up from the least, since moving one size at
+a time does not solve `a*b*c*d*e == 6`. Both have a budget, so finding nothing proves nothing.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ def small_sizes(
     used = set(sizes.values())
 
     def search(group: list[str], clauses: list[AnyOf]) -> dict[str, int] | None:
-        return _Smallest(group, clauses, sizes, used, random, spread=6 + 3 * (seed % 4)).run()
+        return _Small(group, clauses, sizes, used, random, spread=6 + 3 * (seed % 4)).run()
 
     for group, (needed, *wished) in _groups([name for name in names if name not in sizes], [demands, *wishes]):
         everything = needed + [clause for tier in wished for clause in tier]
@@ -139,19 +140,17 @@ class _Nearest:
 
         attempt((name, size) for name in free for size in self._mending(fault, name, sizes, moved))
         if self._best is None and len(free) > 1:
-            first = free[0]
-            attempt(
-                (first, size) for size in range(max(sizes[first] - _FARTHEST, self._least), sizes[first] + _FARTHEST)
-            )
+            old = sizes[free[0]]
+            attempt((free[0], size) for size in range(max(old - _FARTHEST, self._least), old + _FARTHEST))
 
     def _mending(self, fault: AnyOf, name: str, sizes: dict[str, int], moved: frozenset[str]) -> Iterator[int]:
-        """The nearest size below and above that meets this clause, and those whose other sizes can move no more."""
+        """The nearest size below and above that meets the `fault`, and each clause in which only `name` may move."""
         movable = sizes.keys() - moved
         binding = [c for c in self._clauses if c is fault or names_of(c) & movable == {name}]
         others = {other: size for other, size in sizes.items() if other != name}
-        choices = [[*at_sizes(c, others)] for c in binding]
-        below = Solver(_STEPS_PER_MOVE).runs(choices, name, self._least, sizes[name] - 1, descending=True)
-        above = Solver(_STEPS_PER_MOVE).runs(choices, name, max(sizes[name] + 1, self._least))
+        clauses = [[*at_sizes(c, others)] for c in binding]
+        below = Solver(_STEPS_PER_MOVE).runs(clauses, name, self._least, sizes[name] - 1, descending=True)
+        above = Solver(_STEPS_PER_MOVE).runs(clauses, name, max(sizes[name] + 1, self._least))
         for ends in (int(last) for _, last in below), (first for first, _ in above):
             self._solver.spend(_STEPS_PER_MOVE // 100)
             try:
@@ -160,7 +159,7 @@ class _Nearest:
                 self._solver.spend(_STEPS_PER_MOVE)
 
 
-class _Smallest:
+class _Small:
     """Gives the names of one group a size each, in turn. A name that is left with none goes first the next time."""
 
     def __init__(

@@ -1,8 +1,9 @@
 import pytest
 
-from shapeutils import ShapeError
+from shapeutils import ShapeError, make_inputs
 from shapeutils.symbolic import parse_conditions
 from shapeutils.symbolic.search import small_sizes
+from tests.graphs import model
 
 
 def fact(text):
@@ -80,3 +81,9 @@ def test_impossible_demands_are_named():
         solved("a > b", "b > a")
     with pytest.raises(ShapeError, match="requires n <= 512, which fails"):
         solved("n <= 512", n=513)
+
+
+def test_a_refusal_names_the_fixed_sizes():
+    relu = model("(float[n] x) => (y) { y = Relu (x) }")
+    with pytest.raises(ShapeError, match="requires n <= 512, which fails at n=513"):
+        make_inputs(relu, {"n": 513}, assume=["n <= 512"])

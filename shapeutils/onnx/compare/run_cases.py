@@ -74,6 +74,6 @@ class Cases:
                 yield settings, plan, sizes
 
     def feeds(self, case: Case) -> Iterator[dict[str, Any]]:
-        """First with contents that tell more, and then with those that more models take."""
+        """First with varied integers, which show more faults, and then with ones, which more models take."""
         for varied in True, False:
             yield self._maker.fill(case.sizes, case.settings, case.seed, varied=varied)
