@@ -32,8 +32,6 @@ def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | Non
     content = x.content
     if content is None:
         return None
-    if len(indices) == 1:
-        return tuple([content[i] for i in indices[0]])
     if not indices:
         return content
     dims = _dims(x)
@@ -43,8 +41,6 @@ def pick(x: Tensor, indices: Sequence[Iterable[int]], order: Sequence[int] | Non
 
 def take(x: Tensor, chosen: dict[int, Iterable[int]]) -> Content | None:
     """`pick` along some axes, and all of the others."""
-    if x.content is not None and 0 in chosen and len(_dims(x)) == 1:
-        return tuple([x.content[i] for i in chosen[0]])
     return None if x.content is None else pick(x, [chosen.get(axis, range(n)) for axis, n in enumerate(_dims(x))])
 
 
@@ -85,15 +81,6 @@ def joined(inputs: Sequence[Tensor], axis: int, shape: PartialShape) -> Content 
     if rows == 1:
         return sum(contents, ())
     return tuple([e for r in range(rows) for c in contents for e in c[r * len(c) // rows : (r + 1) * len(c) // rows]])
-
-
-def joined_vectors(inputs: Sequence[Tensor]) -> Content | None:
-    """The same, if all are vectors with known elements, as when a shape is put together."""
-    elements: Content = ()
-    for x in inputs:
-        if x.content is None or len(_dims(x)) != 1 or len(elements := elements + x.content) > MAX_CONTENT:
-            return None
-    return elements
 
 
 def combined(inputs: Sequence[Tensor], shape: PartialShape, function: Callable[..., Element]) -> Content | None:

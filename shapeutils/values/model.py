@@ -214,8 +214,6 @@ def map_sizes(value: Value, change: Callable[[Dim], Size | None]) -> Value:
 
 
 def sizes_in(value: Value) -> list[Dim]:
-    if type(value) is Tensor and value.content is value.span is None:
-        return [dim for dim in value.dims or () if type(dim) is Dim]
     found: list[Dim] = []
 
     def note(dim: Dim) -> Dim:

@@ -25,6 +25,13 @@ def _head(tag: int, n: int) -> bytes:
 _NUMBER_1, _FIELD_1, _FIELD_2, _VALUE_INFO = (lru_cache(1024)(partial(_head, tag)) for tag in (0x08, 0x0A, 0x12, 0x6A))
 
 
+@lru_cache(4096)
+def _entry_head(name_length: int, type_length: int) -> bytes:
+    """The bytes of a value_info entry that come before its name."""
+    head = _FIELD_1(name_length)
+    return _VALUE_INFO(len(head) + name_length + type_length) + head
+
+
 def spell(dim: Dim, input_names: Container[str]) -> str:
     """An input's name stays as the file has it, so a formula that looks like one gets brackets."""
     if (name := dim.name) is not None and name in input_names:
@@ -51,8 +58,7 @@ class Encoder:
         for name, value in values:
             if name not in skipped and (field := field_of(value)):
                 raw = (name if type(name) is str else text(name)).encode()
-                entry = _FIELD_1(len(raw)) + raw + field
-                chunks.append(_VALUE_INFO(len(entry)) + entry)
+                chunks += _entry_head(len(raw), len(field)), raw, field
         return b"".join(chunks)
 
     def _type_field(self, value: Value) -> bytes:

@@ -39,6 +39,10 @@ def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {canonical(entry.domain): entry.version for entry in imports}
 
 
+def _serialise_all(attributes: Sequence[AttributeProto]) -> tuple[bytes, ...]:
+    return tuple(map(_serialise, attributes[_ALL]))
+
+
 class _Streamed(Graph):
     """Reads each node as it is inferred, without its name. It makes a list of the nodes only if asked."""
 
@@ -105,15 +109,16 @@ class Reader:
         """This loop is a fifth of the time of an analysis, so it reads no field that it can do without."""
         tables, constant, trusts = self._tables, self._constant_key, self.trusts
         for proto in protos:
-            inputs, outputs, attributes = proto.input[_ALL], proto.output[_ALL], proto.attribute[_ALL]
+            inputs, outputs, attributes = proto.input[_ALL], proto.output[_ALL], proto.attribute
             key = (proto.op_type, proto.domain, len(outputs))
-            if key == constant and len(attributes) == 1 and attributes[0].name == "value":
-                operator = self._constant(attributes[0])
+            count = len(attributes)
+            if key == constant and count == 1 and (value := attributes[0]).name == "value":
+                operator = self._constant(value)
             elif (table := tables.get(key) or self._table(key)) is not None:
-                settings = (*map(_serialise, attributes),) if attributes else ()
-                operator = table.get(settings) or table.setdefault(settings, self._bind(key, attributes, inputs))
+                settings = _serialise(attributes[0]) if count == 1 else _serialise_all(attributes) if count else ()
+                operator = table.get(settings) or table.setdefault(settings, self._bind(key, attributes[_ALL], inputs))
             else:
-                operator = self._operator(proto, key, attributes, inputs, declarations)
+                operator = self._operator(proto, key, attributes[_ALL], inputs, declarations)
             if trusts:
                 operator = trusting(operator, [*map(declarations.of, outputs)])
             yield operator, inputs, outputs, proto.name if named else ""
@@ -139,7 +144,7 @@ class Reader:
         rule, _, function, missing, _ = self._definition(*key[:2], overload)
         fault = self._import_fault(canonical(key[1]))
         if function:
-            call = (key, overload, *map(_serialise, attributes))
+            call = key, overload, _serialise_all(attributes)
             if call not in self._operators:
                 self._operators[call] = FunctionCall(self.function_body, function, proto, fault)
             return self._operators[call]

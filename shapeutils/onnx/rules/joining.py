@@ -28,15 +28,13 @@ from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_choice, require_single, require_vector
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.values import spans
-from shapeutils.values.contents import joined, joined_vectors, pieces
+from shapeutils.values.contents import joined, pieces
 from shapeutils.values.layout import padded
-from shapeutils.values.model import INDEX_DTYPES, INFERRED, Tensor, UnknownRank, vector
+from shapeutils.values.model import INDEX_DTYPES, INFERRED, Tensor, UnknownRank
 
 
 @rule("Concat")
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
-    if axis in (0, -1) and (elements := joined_vectors(inputs)) is not None:
-        return vector(elements, INFERRED)
     ranked = [x.shape for x in inputs if x.dims is not None]
     # The runtime skips an empty operand whatever its rank, so only one with elements speaks for the unranked ones.
     if len(ranked) < len(inputs) and not any(map(_is_filled, ranked)):
