@@ -121,11 +121,11 @@ class Bounds:
         return abs(k) * found + sign * const if isinstance(found, int) else found
 
     def _is_simple(self, dim: Dim) -> bool:
-        """With one sign throughout nothing can cancel, so the interval is as good as it gets, short of a relation."""
+        """Whether a search cannot beat its interval: all terms have one sign, and no known relation has its names."""
         return not dim._mixed and self._linked.isdisjoint(dim.names)
 
     def has_value(self, size: Size) -> bool:
-        """Whether it means something in any run: it divides by no zero, and has no operands that must broadcast."""
+        """Whether it is defined at all sizes: no divisor can be zero, and it has no `broadcast`, which may fail."""
         atoms = [atom for monomial, _ in parts(size)[0] for atom in monomial]
         if any(atom.kind == "broadcast" for atom in atoms):
             return False

@@ -81,7 +81,7 @@ class Facts(Simplifier):
         return self._declared.get(atom_of(name)), self._limits.get(atom_of(name))
 
     def declare(self, name: str, low: Bound = 0, high: Bound = inf, *, tier: int = 0, limit: Dim | None = None) -> Dim:
-        """A new symbol; tier 0 is for input sizes. Of two equal symbols the lower tier stays, and then the older.
+        """A new symbol. If two prove equal, the one of the lower tier is kept, or else the older. Inputs have tier 0.
 
         `limit` is an upper bound over older symbols.
         """
@@ -201,7 +201,7 @@ class Facts(Simplifier):
         """Takes a condition as true, and returns what was new in it. Raises `Contradiction` if it cannot hold."""
         news: list[Condition] = []
         for piece in self.split(condition):
-            # An earlier piece may have settled this one.
+            # An earlier piece may already imply this one.
             for part in self.split(piece) if news else [piece]:
                 news.append(part)
                 self._store(part)

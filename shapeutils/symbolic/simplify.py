@@ -40,7 +40,7 @@ def spreads(size: Size) -> list[tuple[Kind, list[Size]]]:
 
 
 def spread(size: Size) -> tuple[Kind, list[Size]] | None:
-    """The same, for a size with just one minimum or maximum; with more it would only make the formula longer."""
+    """The first of `spreads`, for a size with just one minimum or maximum. With more, the formula would only grow."""
     if isinstance(size, int) or size._plain:
         return None
     count = sum([atom.kind in ("min", "max") for monomial, _ in parts(size)[0] for atom in monomial])
@@ -49,7 +49,7 @@ def spread(size: Size) -> tuple[Kind, list[Size]] | None:
 
 class Simplifier(Bounds):
     def __init__(self, *, operands_broadcast: bool = False) -> None:
-        """`operands_broadcast` says that those of each `broadcast` are known to be equal or 1."""
+        """With `operands_broadcast`, the operands of each `broadcast(a, b)` are known to be equal or 1."""
         self._operands_broadcast = operands_broadcast
         self._values: dict[Atom, Size] = {}
         self._multiples: dict[Size, tuple[int, int]] = {}  # p: (m, r) where p % m == r

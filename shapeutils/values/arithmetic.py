@@ -58,7 +58,7 @@ def _numeric(
 
 
 def _product(a: Any, b: Any) -> Element:
-    """Converters write a choice as a product with a 0 or 1, which is far shorter as a choice."""
+    """Converters write `x if c else 0` as `c*x`. Its formula is far shorter if it is read as that choice."""
     if type(a) is Dim and type(b) is Dim:
         for flag, other in ((a, b), (b, a)):
             if high(flag) == 1 and low(flag) == 0 and (chosen := select(at_least(flag, 1), other, 0)) is not None:
@@ -161,8 +161,8 @@ def truth(condition: Condition) -> Element:
     return condition if verdict is None else int(verdict)
 
 
-def _comparison(make: Callable[[Size], Condition]) -> Callable[..., Element]:
-    return lambda a, b: None if (gap := _difference(a, b)) is None else truth(make(gap))
+def _comparison(relation: Callable[[Size], Condition]) -> Callable[..., Element]:
+    return lambda a, b: None if (gap := _difference(a, b)) is None else truth(relation(gap))
 
 
 is_equal = _comparison(lambda gap: equal(gap, 0))

@@ -19,7 +19,7 @@ def small(shape: PartialShape | None) -> tuple[int, ...] | None:
     for dim in shape:
         if type(dim) is not int or dim < 0:
             return None
-        count *= dim or 1  # the work of listing the indices does not shrink with an empty axis
+        count *= dim or 1  # an empty axis counts as 1, since the other axes' indices are still listed
     return shape if count <= MAX_CONTENT else None  # type: ignore[return-value]
 
 

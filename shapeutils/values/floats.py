@@ -30,7 +30,7 @@ _MAX_DENOMINATOR = 256
 _MAX_SCALE = 2**60
 """Keeps clear of overflow and of subnormal numbers."""
 _LEAST_ROOM = 2**14
-"""A limit that sizes below this would break is not one that ordinary inputs meet."""
+"""A limit is assumed only if all sizes up to this keep to it. Ordinary inputs could break a tighter one."""
 
 
 def as_ratio(element: Element, below: int = EXACT_BELOW) -> Ratio | None:
@@ -55,17 +55,17 @@ def to_ratio(element: Element, below: int = EXACT_BELOW) -> Ratio | None:
 
 
 def derived(numerator: Size, denominator: Size, exact: bool, *operands: Ratio) -> Ratio:
-    """A quotient in lowest terms, which rests on all that its operands do."""
+    """A quotient in lowest terms, which keeps the provisos of its operands."""
     margin: Size = 0
     divisor: Size = 1
     for x in operands:
         margin = minimum(margin, x.margin)
         divisor = divisor if x.divisor == divisor else divisor * x.divisor
-    common = gcd(_content(numerator), _content(denominator))
+    common = gcd(_coefficient_gcd(numerator), _coefficient_gcd(denominator))
     return Ratio(numerator // common, denominator // common, exact, margin, divisor)
 
 
-def _content(size: Size) -> int:
+def _coefficient_gcd(size: Size) -> int:
     """The greatest integer that divides each of its coefficients."""
     terms, const = parts(size)
     return gcd(const, *[k for _, k in terms])
@@ -73,8 +73,8 @@ def _content(size: Size) -> int:
 
 def stored(x: Ratio, dtype: int) -> Ratio | None:
     """The result of a step, once it is a float of this dtype."""
-    content = _content(x.numerator)
-    if dtype not in _LIMITS or max(content, _content(x.denominator)) > _MAX_SCALE:
+    content = _coefficient_gcd(x.numerator)
+    if dtype not in _LIMITS or max(content, _coefficient_gcd(x.denominator)) > _MAX_SCALE:
         return None
     if x.exact:
         return _within(x, x.numerator // (content & -content or 1), _LIMITS[dtype])
@@ -130,8 +130,8 @@ def divide(x: Ratio, y: Ratio) -> Ratio | None:
     n, d = sign * x.numerator * y.denominator, sign * y.numerator
     # Dividing a float by zero does not stop a run.
     proviso = Ratio(0, divisor=1 if low(d) > 0 else d)
-    if isinstance(d, Dim) and (whole := exact_quotient(n, d // _content(d))) is not None:
-        n, d = whole, _content(d)
+    if isinstance(d, Dim) and (whole := exact_quotient(n, d // _coefficient_gcd(d))) is not None:
+        n, d = whole, _coefficient_gcd(d)
     elif not proviso.is_certain:
         return None
     result = derived(n, x.denominator * d, False, x, y, proviso)

@@ -17,7 +17,7 @@ def agreed(a: Size, b: Size) -> Size | None:
 
 
 def join(a: Value, b: Value, sizes: JoinSizes = agreed) -> Value:
-    """`sizes` joins two sizes of the values themselves. Those of a sequence's items must simply agree."""
+    """`sizes` joins a pair of dims or lengths. A dim of a sequence's items is kept only where both agree."""
     if isinstance(a, Opt) or isinstance(b, Opt):
         x, y = (v if isinstance(v, Opt) else Opt(v, None if v == UNKNOWN else True) for v in (a, b))
         if (x.present is False) != (y.present is False):

@@ -64,7 +64,7 @@ Span: TypeAlias = tuple[Size, ...]
 class Tensor(NamedTuple):
     dtype: int
     dims: PartialShape | None
-    """None for an unknown rank. A rule may return None for a dim; its inputs have none, outside sequences."""
+    """None for an unknown rank. A rule may return None for a dim, but gets such dims only inside a sequence."""
     content: Content | None = None
     """The elements in row-major order."""
     sparse: bool = False
@@ -132,7 +132,7 @@ class Tensor(NamedTuple):
 
 
 class Chunks(NamedTuple):
-    """A sequence's items are the pieces of one axis of a tensor, all but the last of `size` if that is given."""
+    """A sequence whose items are cut from one axis of a tensor. If `size` is given, all but the last have that size."""
 
     axis: int
     total: Size

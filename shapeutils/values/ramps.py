@@ -36,7 +36,7 @@ def repeated(x: Tensor, shape: PartialShape) -> Span | None:
 
 
 def shifted(x: Tensor, by: Tensor, span: Span | None, shape: PartialShape) -> Span | None:
-    """`span`, that of `x` plus or minus `by`, as a ramp if it still is one."""
+    """Given the `span` of `x + by` or `x - by`, adds the step of `x` if the result is still a ramp."""
     if span is None or _axis(x) is None or uniform(by) is None:
         return span
     return span + (repeated(x, shape) or ())[2:]

@@ -102,8 +102,8 @@ def converted(x: Tensor, dtype: int) -> Span | None:
 def combined(operation: Callable[..., Any], a: Tensor, b: Tensor) -> Span | None:
     """The span after an operation on the broadcast elements of two tensors.
 
-    An operation that is monotonic in each operand has its extremes where theirs meet. They are sure to meet only if no
-    axis varies in both.
+    An operation that is monotonic in each operand has its extremes at a pair of its operands' extremes. Each such pair
+    is sure to occur only if no axis varies in both operands.
     """
     if (a.content or a.span) is None or (b.content or b.span) is None:
         return None
@@ -167,7 +167,7 @@ def column_spans(indices: Tensor, depth: int) -> Sequence[Span | None]:
 
 
 def require_tuples_in_range(indices: Tensor, dims: Shape, unless_empty: Shape) -> None:
-    """Learns that each column of indices fits its one of these dims, unless a tensor of that shape is empty."""
+    """Learns that column i of the indices fits the i-th dim, unless a tensor of the given shape is empty."""
     for span, n in zip(column_spans(indices, len(dims)), dims):
         _require_within(span, n, unless_empty)
 

@@ -1,4 +1,4 @@
-"""Types in protobuf's wire format. Parsing these bytes is three times faster than filling a message at a time."""
+"""Types in protobuf's wire format. Parsing these bytes is faster than filling one message at a time."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ GraphOrFunction: TypeAlias = GraphProto | FunctionProto
 
 
 def annotations_of(body: GraphOrFunction) -> list[ValueInfoProto]:
-    """Those of the values that its nodes compute. Functions have some from onnx 1.16 on."""
+    """The declared types of the values that its nodes compute. Functions have some from onnx 1.16 on."""
     return [*getattr(body, "value_info", ()), *(body.output if isinstance(body, GraphProto) else ())]
 
 
@@ -83,14 +83,14 @@ class InputChanges:
 
 
 def _differ(old: tuple[Size | None, ...] | None, new: tuple[Size | None, ...] | None) -> bool:
-    """A name for a dim that had none is no change."""
+    """Whether two shapes differ. Giving a name to a nameless dim does not count."""
     if old is None or new is None or len(old) != len(new):
         return old != new
     return any(a != b and not (a is None and isinstance(b, Dim)) for a, b in zip(old, new))
 
 
 class Annotations:
-    """What a reader makes of a model's annotations. Nothing is read before it is needed."""
+    """Drops from a model's declared types what the caller's input shapes have made untrue."""
 
     def __init__(self, main: GraphProto, start: Start, written_for: Iterable[ValueInfoProto]) -> None:
         """`written_for` are the inputs as the file had them."""

@@ -51,7 +51,7 @@ _LIMITS = dict.fromkeys(_FORMATS, _MAX_OTHER_ELEMENTS) | dict.fromkeys([*INDEX_D
 
 
 def read_tensor(tensor: TensorProto, folder: Path | None = None, wants_a_weight: Callable[[], bool] = bool) -> Tensor:
-    """`wants_a_weight` is asked about a tensor that is small enough to track, but is taken for a weight."""
+    """`wants_a_weight` says whether to read a small tensor that is probably a weight, such as 100 floats."""
     dtype, dims = tensor.data_type, tuple(tensor.dims[:])
     if dims and (len(dims) > MAX_RANK or min(dims) < 0):
         _check_rank(tensor.name, len(dims))
@@ -117,7 +117,7 @@ def read_type(proto: TypeProto, depth: int = 0) -> Value:
 
 
 def _read_dim(dim: TensorShapeProto.Dimension) -> Size | None:
-    """One that is no positive integer."""
+    """A dim that is not a positive integer: a name, 0 or unknown."""
     if name := dim.dim_param:
         return _named(text(name))
     return 0 if dim.HasField("dim_value") and not dim.dim_value else None

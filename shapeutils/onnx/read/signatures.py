@@ -18,7 +18,7 @@ from shapeutils.onnx.read.type_constraints import Parameter
 class Signature(NamedTuple):
     since: int
     inputs: Sequence[int]
-    """The least and the most."""
+    """The least and the greatest number of inputs."""
     outputs: Sequence[int]
     dtypes: Sequence[DtypeSource]
     attributes: Mapping[str, int]

@@ -50,7 +50,7 @@ class ReaderSource:
         return self.reads_weights
 
     def needs_weights(self, root: Scope) -> bool:
-        """Whether this pass left open a size that the skipped weights may give: that of a search of a small tensor."""
+        """Whether a NonZero, Unique or Compress met a small tensor of unknown elements, which the weights may give."""
         sites = [origin.site for origin in root.context.symbols.origins.values()] if self._has_skipped_weights else []
         searched = [x for site in sites if site and site.node.operator.op in _SEARCHES for x in site.inputs]
         return any(isinstance(x, Tensor) and x.content is None and small(x.dims) is not None for x in searched)
