@@ -13,6 +13,7 @@ from onnx import ModelProto, TensorProto, external_data_helper, helper
 
 import shapeutils
 from benchmarks.measure import timed
+from shapeutils.onnx.registry import all_built_in_rules
 from shapeutils.onnx.runtime.graphs import forget_shape
 from shapeutils.onnx.walk import all_graphs
 
@@ -22,7 +23,8 @@ _SMALL = 2**16  # elements; a tool may want to read a tensor up to this size
 
 
 def load_shapeutils() -> Infer:
-    return shapeutils.infer_shapes  # naming it imports the engine and every rule
+    all_built_in_rules()  # else the timed call would import those that it needs
+    return shapeutils.infer_shapes
 
 
 def load_onnx() -> Infer:

@@ -18,7 +18,7 @@ from onnx import ModelProto, helper
 
 import shapeutils
 from benchmarks import models, stress
-from benchmarks.contenders import TOOLS, load_schemas
+from benchmarks.contenders import TOOLS, load_schemas, load_shapeutils
 from benchmarks.measure import MB, peak_memory, timed
 
 Make = Callable[[], ModelProto]
@@ -38,6 +38,7 @@ def _peak_resident() -> int:
 
 def _ready(tool: str) -> Callable[[ModelProto], Any]:
     load_schemas()
+    load_shapeutils()
     compare = shapeutils.compare
     own = {"analyze": shapeutils.analyze, "make_inputs": shapeutils.make_inputs, "compare": lambda m: compare(m, m)}
     return own[tool] if tool in own else TOOLS[tool]()

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from benchmarks import edits, probes, single_nodes, stress
+from benchmarks import edits, new_process, probes, single_nodes, stress
 from benchmarks.measure import MB, Failed, isolated, positive, print_header, print_rows
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -111,6 +111,13 @@ def imports(settings: Settings) -> Iterator[Figure]:
     yield Figure("of onnx and numpy, the pure functions load", len({"onnx", "numpy"} & set(loaded)), 0, "packages")
 
 
+def whole_process(settings: Settings) -> Iterator[Figure]:
+    shared, ours, theirs = new_process.seconds(settings.model, settings.size(5 * settings.repeat))
+    yield ratio(
+        "a process that annotates one model, against one with onnx's pass", shared + ours, shared + theirs, 1.05
+    )
+
+
 def many_calls(settings: Settings) -> Iterator[Figure]:
     calls = settings.size(1000)
     yield Figure(
@@ -155,6 +162,7 @@ ROWS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "infer-node": infer_node,
     "merge-shapes": merge_shapes,
     "imports": imports,
+    "new-process": whole_process,
     "many-calls": many_calls,
     "tracker": tracker,
     "targets": retargeting,
@@ -171,7 +179,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--model",
         type=Path,
         metavar="PATH",
-        help="for infer-node, tracker and targets (default: the generated decoder)",
+        help="for infer-node, new-process, tracker and targets (default: a generated model)",
     )
     parser.add_argument("--repeat", type=positive, default=3, metavar="N", help="take the best of N (default: 3)")
     parser.add_argument("--shrink", type=positive, default=1, metavar="N", help="divide every size by N, for a trial")

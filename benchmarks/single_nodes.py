@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper
 import shapeutils
 from benchmarks import models
 from benchmarks.builder import OPSET
-from benchmarks.contenders import stripped
+from benchmarks.contenders import load_shapeutils, stripped
 from benchmarks.measure import timed
 from shapeutils.onnx.walk import subgraphs
 
@@ -23,6 +23,7 @@ class Call(NamedTuple):
 
 
 def _seconds_a_call(calls: list[Call], opset: int) -> tuple[float, float]:
+    load_shapeutils()
     infer_node, infer_node_outputs = shapeutils.infer_node, onnx.shape_inference.infer_node_outputs
     schemas = [onnx.defs.get_schema(call.node.op_type, opset) for call in calls]
 
