@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from shapeutils.analysis.contents import Contents, contents
-from shapeutils.analysis.guards import failing_subgraphs, lost_guards
 from shapeutils.analysis.proofs import Relation, SizeLike
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Constraint, Problem, Unknown
@@ -17,7 +16,7 @@ from shapeutils.symbolic import Dim, Size, equal, is_torch_size, to_size
 from shapeutils.symbolic.dim import BEYOND_INT64
 from shapeutils.types import TensorType, ValueType, map_dims
 
-# `infer_shapes` needs no explanation and no search for sizes, so the methods that do import them.
+# `infer_shapes` needs no explanations, guards or search for sizes, so the methods that do import them.
 if TYPE_CHECKING:
     from shapeutils.analysis.explain import Explanation
 
@@ -109,6 +108,8 @@ class Analysis(Mapping[str, ValueType]):
     @property
     def failing_subgraphs(self) -> list[GraphPath]:
         """The branches and loop bodies with a node that cannot run, by their keys in `subgraphs`."""
+        from shapeutils.analysis.guards import failing_subgraphs
+
         return failing_subgraphs(self._result)
 
     def lost_guards(self, edited: Analysis) -> dict[str, bool]:
@@ -118,6 +119,8 @@ class Analysis(Mapping[str, ValueType]):
         earlier values may rest on it too, so that the node's inputs may have been changed on its own word. Sizes that
         depend on data count too. The two models must have the same names for their input dims.
         """
+        from shapeutils.analysis.guards import lost_guards
+
         return lost_guards(self._result, edited._result)
 
     def broken(self, sizes: Mapping[str, int]) -> list[Constraint]:

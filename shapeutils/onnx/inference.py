@@ -17,15 +17,12 @@ from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.graph import Graph
 from shapeutils.engine.inputs import Start, start
 from shapeutils.errors import ModelError
-from shapeutils.onnx.annotations.constraints import broken_constraints
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
-from shapeutils.onnx.annotations.strict import strict_problems
 from shapeutils.onnx.annotations.writer import annotate
 from shapeutils.onnx.errors import InvalidNodeError, ModelTypeError, also_as_onnx_errors, raise_first
 from shapeutils.onnx.io.files import ModelSource, load_model, save_model
 from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
 from shapeutils.onnx.read.declared import Annotations
-from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_type, text
 from shapeutils.onnx.read.reader import Reader, versions
 from shapeutils.onnx.read.source import ReaderSource
@@ -50,6 +47,8 @@ class Prepared(NamedTuple):
         annotated = named_by_the_file(root, source.model.graph)
         result = Result(root, self.start, self.declared_outputs, self.defaults, annotated, assumed_for_fused_targets)
         if source.validates and (root.children or root.calls):
+            from shapeutils.onnx.read.names import name_clashes
+
             result.problems.extend(name_clashes(source.model))
         return Analysis(result, annotate)
 
@@ -185,9 +184,14 @@ def _annotated(
         result = result_of(
             _prepare(ReaderSource(model, folder, validates=False), options, streamed=not strict_mode).run()
         )
-        for problem in broken_constraints(result, model) if check_type else ():
-            raise InvalidNodeError(str(problem))
+        if check_type:
+            from shapeutils.onnx.annotations.constraints import broken_constraints
+
+            for problem in broken_constraints(result, model):
+                raise InvalidNodeError(str(problem))
         if strict_mode:
+            from shapeutils.onnx.annotations.strict import strict_problems
+
             raise_first(strict_problems(result, model))
         annotate(result, model)
         result.root.discard()

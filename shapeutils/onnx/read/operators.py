@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
-from shapeutils.engine.control.bodies import Body
 from shapeutils.engine.graph import Graph, Operator
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import DtypeSource, Rule, RuleOperator
@@ -104,6 +103,8 @@ class OnnxOperator(RuleOperator):
             raise Malformed(self.fault)
         attributes: Mapping[str, Any] = self.attributes
         if self.has_graphs:
+            from shapeutils.engine.control.bodies import Body  # few models need it
+
             inputs, outer = inputs[: len(inputs) - self.captures], iter(inputs[len(inputs) - self.captures :])
             bodies = {
                 name: Body(graph, host, name, {n: v for n, v in zip(captured, outer) if v})

@@ -15,8 +15,6 @@ from shapeutils.errors import ModelError
 from shapeutils.onnx.read.attributes import attribute_type, check_attributes, decode
 from shapeutils.onnx.read.declared import Declarations, GraphOrFunction
 from shapeutils.onnx.read.definitions import Definition, define
-from shapeutils.onnx.read.fallback import Fallback
-from shapeutils.onnx.read.functions import FunctionCall
 from shapeutils.onnx.read.operators import Constant, OnnxOperator
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.read.signatures import KNOWN_OPSETS
@@ -144,11 +142,15 @@ class Reader:
         rule, _, function, missing, _ = self._definition(*key[:2], overload)
         fault = self._import_fault(canonical(key[1]))
         if function:
+            from shapeutils.onnx.read.functions import FunctionCall  # few models need it
+
             call = key, overload, _serialise_all(attributes)
             if call not in self._operators:
                 self._operators[call] = FunctionCall(self.function_body, function, proto, fault)
             return self._operators[call]
         if rule is None:
+            from shapeutils.onnx.read.fallback import Fallback  # few models need it
+
             declared = [*map(declarations.of, proto.output)]
             return Fallback(self.function_body, self.opsets, proto, missing, declared, fault, self.trusts)
         tensors = {a.name: self.source.tensor(a.t) for a in attributes if a.type == _TENSOR}
