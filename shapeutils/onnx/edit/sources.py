@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
 from shapeutils.symbolic import Dim, Size
 from shapeutils.types import DType, TensorType
@@ -55,12 +56,18 @@ class Sources:
         self.emitted: dict[str, Sizes] = {}
         """The contents of the values that were added since the analysis was made."""
         self._tables: dict[EditedGraph, tuple[_Table, _Table]] = {}
+        self._contents, self._shape = cache(self._contents_of), cache(self._shape_of)
+        self._result = result_of(analysis)
 
     def forget(self) -> None:
         """An edit may have changed the types of values that it did not touch."""
         self._tables.clear()
 
     def tables(self, graph: EditedGraph) -> tuple[_Table, _Table]:
+        if self._result is not (result := result_of(self.analysis)):  # a tracker has inferred an edit
+            self._result = result
+            self._contents.cache_clear()
+            self._shape.cache_clear()
         if graph not in self._tables:
             self._tables[graph], graph.new_values = (_Table(self._contents), _Table(self._shape)), graph.names()
         names, graph.new_values = graph.new_values or [], []
@@ -69,7 +76,7 @@ class Sources:
                 table.add(name)
         return self._tables[graph]
 
-    def _contents(self, name: str) -> Sizes | None:
+    def _contents_of(self, name: str) -> Sizes | None:
         if name not in self.analysis:
             return self.emitted.get(name)
         elements: Any = self.analysis.contents(name)
@@ -78,7 +85,7 @@ class Sources:
         shape = self.analysis.shape(name)
         return Sizes(elements, not shape) if shape in ((), (len(elements),)) else None
 
-    def _shape(self, name: str) -> Sizes | None:
+    def _shape_of(self, name: str) -> Sizes | None:
         type_ = self.analysis.get(name)
         if not isinstance(type_, TensorType) or type_.sparse or type_.dtype not in _SHAPE_TAKES:
             return None

@@ -26,7 +26,7 @@ class DimNames:
 
     def __init__(self, model: ModelProto) -> None:
         self._graph = model.graph
-        self._before, self._declared = _inputs_alone(model), {info.name: _copy(info.type) for info in model.graph.input}
+        self._before, self._declared = inputs_alone(model), {info.name: _copy(info.type) for info in model.graph.input}
         names = input_sizes(analyze(self._before))
         self._copies: dict[str, list[str]] = {}
         taken = {*names, *[dim.dim_param for info in model.graph.value_info for dim in dims_in(info.type)]}
@@ -44,7 +44,7 @@ class DimNames:
                     copies.append(dim.dim_param)
                     taken.add(dim.dim_param)
         self._as_declared: dict[Constraint, list[Constraint] | None] = {}
-        self._after = _inputs_alone(model)
+        self._after = inputs_alone(model)
         self._originals = {copy: name for name, copies in self._copies.items() for copy in copies[1:]}
         """For each new name, the one that it stands for."""
 
@@ -113,7 +113,7 @@ def _renamed(inputs: ModelProto, fact: Constraint, names: Mapping[str, str]) -> 
     return [replace(each, node=fact.node, op=fact.op) for each in given]
 
 
-def _inputs_alone(model: ModelProto) -> ModelProto:
+def inputs_alone(model: ModelProto) -> ModelProto:
     return helper.make_model(GraphProto(input=model.graph.input))
 
 

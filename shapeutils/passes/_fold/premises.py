@@ -25,7 +25,8 @@ class Premises:
         self._declared_options, self._original = options, analyze(model, **options)
         self._names = DimNames(model)
         self._caches = self._names.namesakes(_appended_to(editor.graph, self._original))
-        self._options: Options = {**options, "assume": self._names.spread(options.get("assume", ()))}
+        self._facts = self._names.spread(options.get("assume", ()))
+        self._options: Options = {**options, "assume": self._facts}
         self._first: Analysis | None = None
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
         trips, inputs = [each for each in self._original.assumptions if each.op == "Loop"], input_sizes(self._original)
@@ -35,15 +36,18 @@ class Premises:
 
     def analyze(self, model: ModelProto) -> Analysis:
         analysis = self._ordinary(model, self._options, self._first)
-        self._first = analysis if self._first is None else self._first
+        if self._first is None:
+            self._first = analysis
+            if len(analysis.given) > len(self._facts):  # some assumption was not ordinary, and would come again
+                self._options |= {"assume": [*map(str, analysis.given)], "assume_nonempty": False}
         # Made-up sizes get other names in each analysis, so their limits are listed in the original's names alone.
         self._list([limit for limit in analysis.float_limits if limit.names <= input_sizes(analysis)])
         return analysis
 
     def without_facts(self, model: ModelProto) -> Analysis | None:
         """If the caller gave facts, an analysis without them. It shows the nodes that enforce those facts too."""
-        bare: Options = {**self._options, "assume": ()}
-        return self._ordinary(model, bare, self._first) if self._options["assume"] else None
+        bare: Options = {**self._declared_options, "assume": ()}
+        return self._ordinary(model, bare, self._first) if self._facts else None
 
     def pin(self, editor: Editor, last: Analysis) -> Analysis | None:
         """Declares the input dims that the nodes fix, if a node is left that the runtime drops for a static shape.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from onnx import TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, Options, ShapeError, analyze
-from shapeutils.passes._fold.dim_names import input_sizes
+from shapeutils.passes._fold.dim_names import input_sizes, inputs_alone
 from shapeutils.passes._fold.knowledge import Known
 
 
@@ -25,7 +25,12 @@ def apply_options(editor: Editor, options: Options) -> Options:
     for problem in analysis.problems if any(map(options.get, ("inputs", "sizes", "values", "assume"))) else ():
         if problem.kind == "contradiction" and problem.node in always_run:
             raise ShapeError(f"the model cannot run with these options: {problem}")
+    # The inputs get what the options fix by themselves, and nothing that rests on a node too.
+    alone = inputs_alone(model)
+    analyze(alone, **exact).annotate(alone)
     analysis.annotate(model)
+    for info, declared in zip(model.graph.input, alone.graph.input):
+        info.type.CopyFrom(declared.type)
     _fix_inputs(editor, analysis, options.get("values") or {})
     if analysis.given:
         names = input_sizes(analyze(model))
