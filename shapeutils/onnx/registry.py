@@ -15,6 +15,7 @@ from shapeutils.errors import ShapeError
 _BUILT_IN = Registry()
 CUSTOM = CustomRules()
 rule = _BUILT_IN.add
+_load = cache(import_module)
 
 
 def built_in_rule(domain: str, op: str, version: int = sys.maxsize) -> Rule | None:
@@ -32,15 +33,10 @@ def all_built_in_rules() -> dict[tuple[str, str], list[Rule]]:
 
 
 @cache
-def _load(family: str) -> None:
-    import_module(f"shapeutils.onnx.rules.{family}")
-
-
-@cache
 def _families() -> dict[str, str]:
     """The module with each operator's rules. scripts/generate_operator_table.py writes the table."""
     lines = (Path(__file__).parent / "rules" / "families.txt").read_text("utf-8").splitlines()
-    return {operator: family for family, *operators in map(str.split, lines) for operator in operators}
+    return {op: f"shapeutils.onnx.rules.{family}" for family, *ops in map(str.split, lines) for op in ops}
 
 
 def canonical(domain: str) -> str:

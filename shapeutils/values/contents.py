@@ -78,8 +78,6 @@ def joined(inputs: Sequence[Tensor], axis: int, shape: PartialShape) -> Content 
         return None
     contents = [(None,) * prod(_dims(x)) if x.content is None else x.content for x in inputs]
     rows = prod(target[:axis])
-    if rows == 1:
-        return sum(contents, ())
     return tuple([e for r in range(rows) for c in contents for e in c[r * len(c) // rows : (r + 1) * len(c) // rows]])
 
 

@@ -17,7 +17,7 @@ from shapeutils.onnx.annotations.stale import numbers_conflict
 from shapeutils.onnx.annotations.update import Unproved, forget_type, update_type
 from shapeutils.onnx.annotations.wire import Encoder
 from shapeutils.onnx.annotations.withheld import misread_with_fixed_inputs, withheld_shapes
-from shapeutils.onnx.read.declared import InputChanges, innermost_tensor, without_shape
+from shapeutils.onnx.read.declared import Annotations, innermost_tensor, without_shape
 from shapeutils.onnx.read.protos import read_type
 from shapeutils.onnx.read.reader import versions
 from shapeutils.symbolic import Size, symbol
@@ -91,7 +91,7 @@ class _Writer:
 
     @cached_property
     def _outdated(self) -> set[str]:
-        return InputChanges(self._main, self._result.start, self._main.input).outdated
+        return Annotations(self._main, self._result.start, self._main.input).outdated
 
     def write(self, place: Place) -> None:
         body, scopes = place.body, place.scopes

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from onnx import FunctionProto, GraphProto, TypeProto, ValueInfoProto
 
+from shapeutils.context import PartialShape
 from shapeutils.engine.inputs import Start
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.read.protos import read_type
@@ -35,15 +36,28 @@ def without_shape(value: Value) -> Value:
     return value._replace(element=without_shape(value.element))
 
 
-class InputChanges:
-    """How the caller's options have changed the input shapes for which the file's annotations were written."""
+class Annotations:
+    """What remains true of a model's declared types, once the caller's options have changed its input shapes."""
 
     def __init__(self, main: GraphProto, start: Start, written_for: Iterable[ValueInfoProto]) -> None:
-        self._main = main
-        self._shapes = {
-            info.name: (innermost_tensor(read_type(info.type)).dims, innermost_tensor(start.inputs[info.name]).dims)
-            for info in written_for
-            if info.name in start.inputs
+        """`written_for` are the inputs as the file had them. Nothing is read before it is needed."""
+        self._main, self._inputs, self._written_for = main, start.inputs, written_for
+        self.are_trusted = start.trust_annotations
+
+    def current(self, declared: Value, name: str | None) -> Value:
+        """A declared type, less what the caller's input shapes have outdated. `name` is None inside a function."""
+        if not self.outdated or (name is not None and name not in self.outdated):
+            return declared
+        if self.are_trusted and (sizes := self.substitution) is not None:
+            return map_sizes(declared, lambda dim: _substituted(dim, sizes))
+        return without_shape(declared)
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[PartialShape | None, PartialShape | None]]:
+        return {
+            info.name: (innermost_tensor(read_type(info.type)).dims, innermost_tensor(self._inputs[info.name]).dims)
+            for info in self._written_for
+            if info.name in self._inputs
         }
 
     @cached_property
@@ -82,33 +96,11 @@ class InputChanges:
         return sizes
 
 
-def _differ(old: tuple[Size | None, ...] | None, new: tuple[Size | None, ...] | None) -> bool:
+def _differ(old: PartialShape | None, new: PartialShape | None) -> bool:
     """Whether two shapes differ. Giving a name to a nameless dim does not count."""
     if old is None or new is None or len(old) != len(new):
         return old != new
     return any(a != b and not (a is None and isinstance(b, Dim)) for a, b in zip(old, new))
-
-
-class Annotations:
-    """Drops from a model's declared types what the caller's input shapes have made untrue."""
-
-    def __init__(self, main: GraphProto, start: Start, written_for: Iterable[ValueInfoProto]) -> None:
-        """`written_for` are the inputs as the file had them."""
-        self._main, self._start, self._written_for = main, start, written_for
-        self.are_trusted = start.trust_annotations
-
-    @cached_property
-    def _changes(self) -> InputChanges:
-        return InputChanges(self._main, self._start, self._written_for)
-
-    def current(self, declared: Value, name: str | None) -> Value:
-        """A declared type, less what the caller's input shapes have outdated. `name` is None inside a function."""
-        changes = self._changes
-        if not changes.outdated or (name is not None and name not in changes.outdated):
-            return declared
-        if self.are_trusted and (sizes := changes.substitution) is not None:
-            return map_sizes(declared, lambda dim: _substituted(dim, sizes))
-        return without_shape(declared)
 
 
 def _substituted(dim: Dim, sizes: Mapping[str, Size]) -> Size:

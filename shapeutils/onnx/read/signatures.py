@@ -7,7 +7,7 @@ which is parsed only if a model needs that line.
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,14 +46,10 @@ def _types(number: int) -> frozenset[str]:
     return frozenset(json.loads(_ROWS[f"types {number}"]).split())
 
 
-@cache
-def _parsed(row: str) -> Sequence[Signature]:
-    return [*map(Signature._make, json.loads(row))]
-
-
+@lru_cache(maxsize=1024)
 def signatures_of(domain: str, op: str) -> Sequence[Signature]:
     """The oldest first. An unknown operator has none."""
-    return _parsed(_ROWS.get(f"{domain}:{op}", "[]"))
+    return [*map(Signature._make, json.loads(_ROWS.get(f"{domain}:{op}", "[]")))]
 
 
 def known_operators() -> list[tuple[str, ...]]:
