@@ -1,4 +1,4 @@
-"""What ONNX Runtime does wrong. `table` has an entry for each fault. Here is what an entry is, and what it looks at."""
+"""What ONNX Runtime does wrong. `table` and `constants` hold the entries. Here is what they are and look at."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _Recogniser = TypeVar("_Recogniser", bound=Callable[..., Any])
 
 
 class Remedy(Enum):
-    """Which shapes are withheld. With a node's inputs go all their sources, and all of a function that holds it."""
+    """The first four withhold shapes. With a node's inputs go their sources, and all of a function that holds it."""
 
     VALUES = auto()
     """Those of the values that the entry finds."""
@@ -29,11 +29,15 @@ class Remedy(Enum):
     """The same if the output is read, for which the runtime would infer a wrong shape."""
     FIXED_INPUTS_IF_READ = auto()
     """The same, where it takes a fixed size to do so."""
+    STAY_COMPUTED = auto()
+    """No rewrite makes constants of the operands that the entry finds on a node."""
+    STAY_UNCHANGED = auto()
+    """No rewrite changes the node."""
 
 
 class Quirk(NamedTuple):
     recognise: Callable[..., Any]
-    """With operators, it says whether an `Application` has the fault. Without, it finds the values in a model."""
+    """In `table` it tests an `Application` of one of the operators, or with no operators searches a whole model."""
     operators: Sequence[str]
     remedy: Remedy
     versions: Sequence[str]
@@ -113,7 +117,7 @@ class InferredModel:
             self.applications.setdefault(application.op, []).append((key[0], application))
 
     def nodes(self) -> Iterator[tuple[Scope, Node]]:
-        return ((scope, node) for scope in self.scopes for node in scope.graph.nodes if node.key)
+        return ((scope, node) for scope in self.scopes for node in scope.graph.nodes if any(node.outputs))
 
     def nodes_where(self, holds: Callable[[Application], bool], *ops: str) -> list[Located]:
         """By their first outputs. The nodes are read only if it holds of a recorded application."""

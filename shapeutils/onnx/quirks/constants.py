@@ -1,23 +1,95 @@
-"""The operands that must stay as they are computed, since ONNX Runtime would mistreat a plainer form of them."""
+"""The faults that a rewrite can set off, by making an operand a constant or a shape plain to see."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.onnx.edit.views import GraphView, NodeView
+from shapeutils.onnx.quirks import QUIRKS, Remedy, quirk
 from shapeutils.types import TensorType
 
-_NEVER_ZERO = {"BlackmanWindow": 0, "HammingWindow": 0, "HannWindow": 0, "Div": 1, "Mod": 1}
-"""A model does not load if this input is a constant integer 0, even where the node takes that or never runs."""
+
+@quirk(Remedy.STAY_COMPUTED, "Div", "Mod", versions=["1.32"])
+def constant_zero_divisor(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """It refuses an integer divisor of 0, even in a node that never runs."""
+    return [name for name in node.inputs[1:] if any(type(x) is int and not x for x in _contents(analysis, name))]
+
+
+@quirk(Remedy.STAY_COMPUTED, "BlackmanWindow", "HammingWindow", "HannWindow")
+def constant_zero_length(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """It refuses a size of 0, which the kernel takes."""
+    return [name for name in node.inputs if 0 in _contents(analysis, name)]
+
+
+@quirk(Remedy.STAY_COMPUTED, "Expand")
+def constant_expand_to_zero(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """The optimiser drops an Expand of a 1 to a constant 0."""
+    return [node.key] if 0 in (_shape(analysis, node.key) or ()) else []
+
+
+@quirk(Remedy.STAY_COMPUTED, "Reshape", versions=["1.32"])
+def constant_minus_one_and_zero(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """With `allowzero` it refuses a target that has both, which the kernel takes."""
+    target = [size for name in node.inputs[1:] for size in _contents(analysis, name)]
+    is_constant = 0 in target and -1 in target and all(isinstance(size, int) for size in target)
+    return node.inputs[1:] if is_constant and node.attribute("allowzero") else []
+
+
+@quirk(Remedy.STAY_COMPUTED, "Reshape")
+def constant_zero_in_a_target(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """The optimiser writes -1 for the only element that is computed, which fails if a 0 copies an empty dim."""
+    target = [size for name in node.inputs[1:] for size in _contents(analysis, name)]
+    is_fused = 0 in target and -1 not in target and sum(not isinstance(size, int) for size in target) == 1
+    return node.inputs[1:] if is_fused and not node.attribute("allowzero") else []
+
+
+@quirk(Remedy.STAY_COMPUTED)
+def constant_that_fails_a_subgraph(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """It refuses a model for a node that cannot run with a constant operand, even in a subgraph that never runs."""
+    if not node.graph.owner or node.subgraphs or not isinstance(analysis[node.key], TensorType):
+        return []
+    inputs = [name for name in node.inputs if name in analysis]
+    has_lost_its_rank = _shape(analysis, node.key) is None and None not in [_shape(analysis, x) for x in inputs]
+    return [name for name in inputs if has_lost_its_rank and None not in (analysis.contents(name) or [None])]
+
+
+@quirk(Remedy.STAY_UNCHANGED, "Loop")
+def rewritten_loop_of_no_trips(node: NodeView, analysis: Analysis) -> bool:
+    """After no trips it makes up a scan output's shape from the body. Only an assumption on inputs rules that out."""
+    scans, inputs = [*filter(None, node.outputs[max(len(node.inputs) - 2, 0) :])], {*result_of(analysis).start.names}
+    by_data = any(each.node == node.label and not each.names <= inputs for each in analysis.assumptions)
+    return any(by_data or _shape(analysis, name) is None for name in scans)
+
+
+@quirk(Remedy.STAY_UNCHANGED, "If")
+def rewritten_old_if(node: NodeView, analysis: Analysis, opset: int) -> bool:
+    """Before opset 11 it merges the shapes of the branches, and refuses the model if it sees that they differ."""
+    is_open = opset < 11 and all(name in analysis and not analysis.contents(name) for name in node.inputs)
+    return is_open and len({tuple(map(analysis.get, body.outputs)) for body in node.subgraphs}) > 1
+
+
+def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
+    return (analysis.contents(name) if name in analysis else None) or ()
+
+
+def _shape(analysis: Analysis, name: str) -> Sequence[Any] | None:
+    return getattr(analysis.get(name), "shape", None)
 
 
 def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
-    """Those operands, and the values that they are computed from, as far back as a Shape."""
-    nodes = main.nodes()
-    suspects = [n for n in nodes if n.op in _NEVER_ZERO or n.op in ("Expand", "Reshape") or n.graph is not main]
-    pending = [name for node in suspects if node.key in analysis for name in _fragile(analysis, node)]
+    """The operands that the entries find, and the values that they are computed from, as far back as a Shape."""
+    nodes, entries = main.nodes(), [entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_COMPUTED]
+    suspects = {op for entry in entries for op in entry.operators}
+    pending = [
+        name
+        for node in nodes
+        if (node.op in suspects or (node.op and node.graph is not main)) and node.key in analysis
+        for entry in entries
+        if node.op in entry.operators or not entry.operators
+        for name in entry.recognise(node, analysis)
+    ]
     writers = {name: node for node in nodes for name in node.outputs} if pending else {}
     values: set[str] = set()
     while pending:
@@ -27,33 +99,8 @@ def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
     return values
 
 
-def _fragile(analysis: Analysis, node: NodeView) -> Sequence[str]:
-    if node.op in _NEVER_ZERO:
-        operand = node.inputs[_NEVER_ZERO[node.op] :][:1]
-        return [name for name in operand if any(type(x) is int and not x for x in _contents(analysis, name))]
-    if node.op == "Expand" and 0 in (getattr(analysis[node.key], "shape", None) or ()):
-        return [node.key]  # the optimiser drops an Expand of a 1 to a constant 0
-    if node.graph.owner and node.op and _may_have_failed(analysis, node):
-        # Its subgraph never runs, but the runtime would find the fault while it loads the model.
-        return [name for name in node.inputs if name in analysis and None not in (analysis.contents(name) or [None])]
-    is_reshape = node.op == "Reshape" and len(node.inputs) == 2
-    return node.inputs[1:] if is_reshape and _is_fragile_target(node, _contents(analysis, node.inputs[1])) else []
-
-
-def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
-    return (analysis.contents(name) if name in analysis else None) or ()
-
-
-def _may_have_failed(analysis: Analysis, node: NodeView) -> bool:
-    """Whether it has lost the rank that all its inputs have."""
-    if node.subgraphs or not isinstance(type_ := analysis[node.key], TensorType) or type_.shape is not None:
-        return False
-    return all(getattr(analysis[name], "shape", None) is not None for name in node.inputs if name in analysis)
-
-
-def _is_fragile_target(node: NodeView, target: Sequence[Any]) -> bool:
-    computed = sum(not isinstance(size, int) for size in target)
-    if 0 in target and node.attribute("allowzero"):
-        return -1 in target and not computed  # the kernel takes that, but the model would not load
-    # The optimiser writes -1 for the only element that is computed, which fails if a 0 copies an empty dim.
-    return 0 in target and -1 not in target and computed == 1
+def must_stay_unchanged(main: GraphView, analysis: Analysis, opset: int) -> set[str]:
+    """The keys of the nodes about whose subgraphs the runtime must learn nothing new."""
+    nodes = [node for node in main.nodes() if node.subgraphs]
+    loops = [node.key for node in nodes if node.op == "Loop" and rewritten_loop_of_no_trips(node, analysis)]
+    return {*loops, *[node.key for node in nodes if node.op == "If" and rewritten_old_if(node, analysis, opset)]}

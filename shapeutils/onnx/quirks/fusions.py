@@ -55,14 +55,14 @@ def merged_with_their_target(model: InferredModel) -> Iterator[Located]:
     result = model.result
     if not any(_may_give_a_fixed_target(node, result) for _, node in model.applications.get("Reshape", ())):
         return
-    values = [Located(scope, name) for scope in model.scopes for name in scope.producers]
     merged = {
         value
-        for value in values
-        if value.op in _RESHAPING and _has_a_fixed_shape(value, result)
+        for value in [Located(scope, node.key) for scope, node in model.nodes() if node.operator.op in _RESHAPING]
+        if _has_a_fixed_shape(value, result)
         if any(_is_reshaped(target, result) and not _is_folded(target, result) for target in value.operands[1:])
     }
-    yield from (value for value in values if merged and _origin(value, result) in merged)
+    values = (Located(scope, name) for scope in model.scopes for name in scope.producers)
+    yield from (value for value in (values if merged else ()) if _origin(value, result) in merged)
 
 
 def _is_reshaped(value: Located, result: Result) -> bool:

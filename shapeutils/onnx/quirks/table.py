@@ -85,13 +85,15 @@ def pool_without_channels(node: Application) -> bool:
 @quirk(Remedy.INPUTS, "Concat", "QLinearConcat", "Attention")
 def empty_operand_that_does_not_fit(node: Application) -> bool:
     """It refuses an operand of another rank or other dims, which the kernel of Concat skips if it is empty."""
+    if node.output().content and node.output().rank == 1:  # most join the parts of a shape
+        return False
     if node.op == "Attention":  # its function joins the past to the new keys and values
         return any(_numbers_differ(dims(node.input(4 + i)), dims(node.output(1 + i)), except_on=2) for i in (0, 1))
     operands = node.inputs if node.op == "Concat" else node.inputs[2::3]
     shapes = {x.shape for x in operands if isinstance(x, Tensor) and x.dims}
     if len(ranks := {*map(len, shapes)}) != 1:
         return len(ranks) > 1
-    return ranks != {1} and _numbers_differ(*shapes, except_on=node.attributes.get("axis", 1) % ranks.pop())
+    return _numbers_differ(*shapes, except_on=node.attributes.get("axis", 1) % ranks.pop())
 
 
 @quirk(Remedy.INPUTS, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
@@ -131,6 +133,12 @@ def expand_to_zero(node: Application) -> bool:
 def integer_reciprocal(node: Application) -> bool:
     """The optimiser turns (1/b)*c into c/b, for integers too."""
     return node.input().content == (1,) and node.input().dtype in INT_RANGES and node.input(1).ints is None
+
+
+@quirk(Remedy.INPUTS, "Div", "Mod", versions=["1.32"])
+def zero_divisor(node: Application) -> bool:
+    """It refuses a constant integer divisor of 0, even in a node that never runs."""
+    return 0 in (node.input(1).content or ()) and node.input(1).dtype in INT_RANGES
 
 
 @quirk(Remedy.INPUTS, "Resize")
@@ -257,7 +265,7 @@ def _values(scope: Scope) -> list[Located]:
     return [Located(scope, name) for name in scope.values]
 
 
-@quirk(Remedy.VALUES, versions=["1.32"])
+@quirk(Remedy.VALUES)
 def fused_target_of_an_empty_tensor(model: InferredModel) -> Iterator[Located]:
     """The optimiser turns a computed Reshape target such as [batch, 2*seq, 8] into [0, -1, 8], which fails at batch 0.
 
@@ -273,17 +281,18 @@ def merged_with_its_target(model: InferredModel) -> Iterator[Located]:
     return fusions.merged_with_their_target(model)
 
 
-OPERATORS = frozenset({"Cast", "CastLike"}.union(*[entry.operators for entry in QUIRKS.values()]))
+_ENTRIES = [entry for entry in QUIRKS.values() if entry.recognise.__module__ == __name__]
+OPERATORS = frozenset({"Cast", "CastLike"}.union(*[entry.operators for entry in _ENTRIES]))
 """Those whose applications inference records, so that the nodes of a model without a quirk need not be read again."""
 
 
 def occurrences(model: InferredModel) -> list[tuple[Remedy, Located]]:
     """What the entries find in a model. A node is given by its first output."""
-    found: list[tuple[Remedy, Located]] = []
+    used = {*model.applications}
     with model.result.root.context.entered():
-        for recognise, operators, remedy, _ in QUIRKS.values():
-            if not operators:
-                found += [(remedy, value) for value in recognise(model)]
-            elif not model.applications.keys().isdisjoint(operators):
-                found += [(remedy, node) for node in model.nodes_where(recognise, *operators)]
-    return found
+        return [
+            (remedy, value)
+            for recognise, operators, remedy, _ in _ENTRIES
+            if not operators or not used.isdisjoint(operators)
+            for value in (model.nodes_where(recognise, *operators) if operators else recognise(model))
+        ]

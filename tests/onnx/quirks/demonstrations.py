@@ -1,4 +1,4 @@
-"""For each quirk a model that onnxruntime runs, and that it gets wrong once all true shapes are written into it."""
+"""For each quirk a model that onnxruntime runs, and gets wrong once all true shapes are written or after a rewrite."""
 
 import numpy as np
 
@@ -31,6 +31,7 @@ def branches(then, otherwise):
     return f"<then_branch = t () => (float[] p) {{ {then} }}, else_branch = e () => (float[] q) {{ {otherwise} }}>"
 
 
+DIVIDING = branches("n = OPERAND  d = Mod (open, n)  p = Cast <to = 1> (d)", "q = Neg (x)")
 MEASURED = "dims = Shape (out)  y = Neg (dims)"
 
 DEMONSTRATIONS = {
@@ -74,6 +75,7 @@ DEMONSTRATIONS = {
     "integer_reciprocal": [
         hiding((1,), "n = Shape (hidden)  none = Div (n, k)  y = Mul (none, k)", ", int64[1] k", k=np.array([3]))
     ],
+    "zero_divisor": [hiding((0,), f"y = If (c) {DIVIDING.replace('OPERAND', 'Shape (hidden)')}", ", bool c", c=NO)],
     "sizes_of_an_open_length": [
         hiding((2, 3), 'y = Resize (hidden, "", "", sizes)', ", int64[K] sizes", sizes=np.array([4, 5]))
     ],
@@ -145,9 +147,8 @@ DEMONSTRATIONS = {
     "fused_target_of_an_empty_tensor": [
         hiding(
             ("N", "K"),
-            """wide = Concat <axis = 1> (hidden, hidden)  n = Gather (own, first)  rows = Unsqueeze (n, zero)
-            k = Gather (own, one)  columns = Add (k, k)  to = Concat <axis = 0> (rows, columns)
-            y = Reshape (wide, to)""",
+            """dims = Shape (hidden)  k = Slice (dims, one, two)  to = Concat <axis = 0> (zero, k)
+            y = Reshape (x, to)""",
             x=ones(0, 3),
         )
     ],
@@ -157,6 +158,73 @@ DEMONSTRATIONS = {
                 dims = Shape (x)  size = Gather (dims, second)  four = Abs (size)  to = Reshape (four, line)
                 top = ReduceMax <keepdims = 0> (x, zero)  z = Reshape (top, to)  y = Identity (z) }"""),
             {"x": ones(2, 4)},
+        )
+    ],
+}
+
+
+def rewriting(nodes, computed, plain, shape=(0,), **options):
+    """A model with `computed` in the place of OPERAND, its feeds, and the same model with `plain` there."""
+    before, feeds = hiding(shape, nodes.replace("OPERAND", computed), **options)
+    return before, feeds, hiding(shape, nodes.replace("OPERAND", plain), **options)[0]
+
+
+ZERO = "Shape (hidden)", "Constant <value = int64[1] {0}> ()"
+COPY = "Identity (hidden)", "Identity (x)"
+OPEN = {"inputs": ", bool c", "c": NO}
+
+REWRITES = {
+    "constant_zero_divisor": [
+        rewriting(
+            f"y = If (c) {DIVIDING}",
+            *ZERO,
+            **OPEN,
+        ),
+    ],
+    "constant_zero_length": [
+        rewriting("n = OPERAND  y = HannWindow (n)", "Size (hidden)", "Constant <value = int64 {0}> ()", opset=17),
+    ],
+    "constant_expand_to_zero": [rewriting("n = OPERAND  none = Expand (open, n)  y = Neg (none)", *ZERO)],
+    "constant_minus_one_and_zero": [
+        rewriting(
+            "n = OPERAND  to = Concat <axis = 0> (minus, n)  y = Reshape <allowzero = 1> (x, to)", *ZERO, opset=14
+        )
+    ],
+    "constant_zero_in_a_target": [
+        rewriting(
+            "n = OPERAND  k = Slice (own, one, two)  to = Concat <axis = 0> (n, k)  y = Reshape (x, to)",
+            "Sub (open, open)",
+            ZERO[1],
+            ("N", "K"),
+            x=ones(0, 3),
+        ),
+    ],
+    "constant_that_fails_a_subgraph": [
+        rewriting(
+            f"y = If (c) {branches('n = OPERAND  p = Unsqueeze (x, n)', 'q = Neg (x)')}",
+            "Shape (hidden)",
+            "Constant <value = int64[1] {5}> ()",
+            (5,),
+            **OPEN,
+        )
+    ],
+    "rewritten_loop_of_no_trips": [
+        rewriting(
+            """y = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, float[] row) {
+                on = Identity (go)  row = OPERAND }>""",
+            *COPY,
+            (2, 3),
+            inputs=", int64 trips",
+            trips=np.array(0),
+        )
+    ],
+    "rewritten_old_if": [
+        rewriting(
+            f"y = If (c) {branches('p = Neg (x)', 'a = OPERAND  q = Concat <axis = 0> (a, a)')}",
+            *COPY,
+            (2,),
+            opset=10,
+            **OPEN,
         )
     ],
 }

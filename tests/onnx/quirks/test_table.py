@@ -3,18 +3,24 @@
 import onnxruntime
 import pytest
 
-from shapeutils import analyze, infer_shapes
+from shapeutils import Editor, analyze, infer_shapes
 from shapeutils.analysis.analysis import result_of
 from shapeutils.onnx.annotations import writer
-from shapeutils.onnx.quirks import QUIRKS, RELEASES, InferredModel, table
+from shapeutils.onnx.quirks import QUIRKS, RELEASES, InferredModel, Remedy, constants, table
+from shapeutils.passes import fold_sizes
 from tests.onnx.annotations.written import run
-from tests.onnx.quirks.demonstrations import DEMONSTRATIONS
+from tests.onnx.quirks.demonstrations import DEMONSTRATIONS, REWRITES
 
 RELEASE = ".".join(onnxruntime.__version__.split(".")[:2])
 each_demonstration = pytest.mark.parametrize(
     ("name", "proto", "feeds"),
     [pytest.param(name, *each, id=name) for name, several in DEMONSTRATIONS.items() for each in several],
 )
+each_rewrite = pytest.mark.parametrize(
+    ("name", "proto", "feeds", "rewritten"),
+    [pytest.param(name, *each, id=name) for name, several in REWRITES.items() for each in several],
+)
+in_a_known_release = pytest.mark.skipif(RELEASE not in RELEASES, reason="the table says nothing of this release")
 
 
 def outcome(proto, feeds):
@@ -28,12 +34,12 @@ def outcome(proto, feeds):
 
 
 def test_every_quirk_is_described_and_demonstrated():
-    assert {name for name, several in DEMONSTRATIONS.items() if several} == {*QUIRKS}
+    assert {name for name, several in (DEMONSTRATIONS | REWRITES).items() if several} == {*QUIRKS}
     assert all(entry.recognise.__doc__ and {*entry.versions} <= {*RELEASES} for entry in QUIRKS.values())
 
 
 @each_demonstration
-@pytest.mark.skipif(RELEASE not in RELEASES, reason="the table says nothing of this release")
+@in_a_known_release
 def test_just_the_listed_releases_have_the_fault(name, proto, feeds, monkeypatch):
     monkeypatch.setattr(writer, "withheld_shapes", lambda *_: {})
     original = outcome(proto, feeds)
@@ -44,6 +50,24 @@ def test_just_the_listed_releases_have_the_fault(name, proto, feeds, monkeypatch
 @each_demonstration
 def test_the_entry_recognises_it_and_the_remedy_avoids_it(name, proto, feeds, monkeypatch):
     assert outcome(infer_shapes(proto, assume_nonempty=False), feeds) == outcome(proto, feeds)
-    monkeypatch.setattr(table, "QUIRKS", {name: QUIRKS[name]})
+    monkeypatch.setattr(table, "_ENTRIES", [QUIRKS[name]])
     result = result_of(analyze(proto, assume_nonempty=False))
     assert table.occurrences(InferredModel(result, proto.opset_import[0].version))
+
+
+@each_rewrite
+@in_a_known_release
+def test_just_the_listed_releases_mistreat_the_rewritten_model(name, proto, feeds, rewritten):
+    original = outcome(proto, feeds)
+    assert (original is not None and outcome(rewritten, feeds) != original) == (RELEASE in QUIRKS[name].versions)
+
+
+@each_rewrite
+def test_the_entry_recognises_the_node_and_folding_spares_it(name, proto, feeds, rewritten, monkeypatch):
+    assert outcome(proto, feeds) in (None, outcome(fold_sizes(proto, assume_nonempty=False), feeds))
+    monkeypatch.setattr(constants, "QUIRKS", {name: QUIRKS[name]})
+    editor, analysis = Editor(proto), analyze(proto, assume_nonempty=False)
+    if QUIRKS[name].remedy is Remedy.STAY_COMPUTED:
+        assert "n" in constants.must_stay_computed(editor.graph, analysis)
+    else:
+        assert constants.must_stay_unchanged(editor.graph, analysis, editor.opset) == {"y"}
