@@ -16,6 +16,8 @@ from shapeutils.onnx.walk import all_nodes, first_output, subgraphs
 
 
 class Place(NamedTuple):
+    """A graph or function that can hold annotations."""
+
     body: GraphOrFunction
     scopes: Sequence[Scope]
     """One pass; or in a function, one for each call that differs from the others."""
@@ -58,7 +60,7 @@ def with_subgraphs(place: Place) -> Iterator[Place]:
 
 
 def _missed(place: Place, result: Result, functions: Container[FunctionKey]) -> Iterator[FunctionKey]:
-    """What is called in this place, or in a subgraph of it, without a pass to show for it."""
+    """The functions that this place or its subgraphs call, in a call that inference did not follow."""
     for node in place.body.node if place.scopes else ():
         key = function_key(node)
         if key in functions and not all(_was_followed(node, scope, result) for scope in place.scopes):

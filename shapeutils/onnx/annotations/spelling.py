@@ -23,7 +23,7 @@ _QUOTIENT = re.compile(r"(\w+|\([^()]*\)) */ *([1-9]\d{0,8})")
 
 @contextmanager
 def spellings_kept(output: TypeProto, result: Result) -> Iterator[None]:
-    """Around the update of an output's type. A true formula keeps its text, and one that is replaced its spacing."""
+    """Wraps the update of an output's type. A true formula keeps its text, and a corrected one keeps its spacing."""
     before = [dim.dim_param for dim in output.tensor_type.shape.dim]
     yield
     dims = output.tensor_type.shape.dim

@@ -98,7 +98,7 @@ def _conflict(declared: Value, inferred: Value, result: Result) -> bool:
 
 
 def _differ(declared: Size | None, inferred: Size | None, result: Result) -> bool:
-    """Only sizes that the inputs fix can be held against each other."""
+    """Only numbers and formulas over input dims can be compared."""
     context = result.root.context
     if declared is None or inferred is None or declared == inferred:
         return False

@@ -1,4 +1,4 @@
-"""What `strict_mode` refuses: the problems that cost a shape, and the faults that onnx's inference stops at too."""
+"""What `strict_mode` refuses: problems that leave a shape unknown, and faults that stop onnx's inference too."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _untyped_inputs(result: Result, model: ModelProto) -> Iterator[Problem]:
 
 
 def _unreadable_constants(result: Result, model: ModelProto) -> Iterator[Problem]:
-    """Those from which a node would take sizes: of another dtype than int64, or without the data for their shape."""
+    """The constants from which a node would take sizes, but which are not int64 or lack the data for their shape."""
     values, opsets = result.root.values, versions(model.opset_import)
     tensors: dict[str, TensorProto] = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in model.graph.node:

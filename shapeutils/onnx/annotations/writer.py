@@ -25,7 +25,7 @@ from shapeutils.types import shape_text
 from shapeutils.values.model import UNKNOWN, Map, Tensor, Value, from_type, map_sizes, sizes_in, to_type
 
 _DIFFERS = Tensor(-1, None)
-"""For a value in a function whose dtype or kind differs from call to call."""
+"""Stands for a value in a function whose dtype or kind differs from call to call."""
 
 
 def annotate(result: Result, model: ModelProto) -> None:
@@ -51,7 +51,7 @@ def _final_inputs(result: Result) -> dict[str, Value]:
     start = result.start
     named = {name for fact in start.given for name in fact.names}
     sizes = {name: result.final.size(symbol(name)) for name in named}
-    # A node that fixes one dim of a name says nothing of the others.
+    # Where several dims share a name, a node may have checked only one of them, so only the given facts fix it.
     uses = Counter([dim.name for value in start.inputs.values() for dim in sizes_in(value)] if named else ())
     sizes |= {name: start.context().facts.simplify(symbol(name)) for name in named if uses[name] > 1}
     fixed = {name: size for name, size in sizes.items() if isinstance(size, int)}
@@ -103,10 +103,10 @@ class _Writer:
         if isinstance(body, GraphProto):
             done.update(scopes[0].graph.outputs)
             for info in (*body.input, *body.output) if scopes[0].parent else ():
-                self._update(info, place, values, is_end=True)
+                self._update(info, place, values, is_io=True)
             for info in () if scopes[0].parent else body.output:
                 with spellings_kept(info.type, self._result):
-                    self._update(info, place, values, is_end=True)
+                    self._update(info, place, values, is_io=True)
         for info in body.value_info:
             done.add(info.name)
             self._update(info, place, values)
@@ -131,10 +131,10 @@ class _Writer:
     def _withheld_in(self, place: Place, name: str) -> list[Scope]:
         return [scope for scope in place.scopes if name in self._withheld.get(scope, ())]
 
-    def _unproved(self, info: ValueInfoProto, place: Place, *, is_end: bool) -> Unproved:
+    def _unproved(self, info: ValueInfoProto, place: Place, *, is_io: bool) -> Unproved:
         """What becomes of the declared shape of a value for which we write none."""
         name, result = info.name, self._result
-        is_needed = is_end and _needs_a_shape(name, place.scopes[0])
+        is_needed = is_io and _needs_a_shape(name, place.scopes[0])
         withheld = self._withheld_in(place, name)
         if is_needed or withheld:
             declared = read_type(info.type)
@@ -161,8 +161,7 @@ class _Writer:
         final = self._result.final.size
         return a if a is not None and b is not None and (a == b or final(a) == final(b)) else None
 
-    def _update(self, info: ValueInfoProto, place: Place, values: Mapping[str, Value], *, is_end: bool = False) -> None:
-        """`is_end` is for an input or output of a graph."""
+    def _update(self, info: ValueInfoProto, place: Place, values: Mapping[str, Value], *, is_io: bool = False) -> None:
         name, proto = info.name, info.type
         if name not in values:
             return
@@ -170,7 +169,7 @@ class _Writer:
         if value == _DIFFERS:
             forget_type(proto)
             return
-        unproved = self._unproved(info, place, is_end=is_end) if innermost_tensor(value).dims is None else "drop"
+        unproved = self._unproved(info, place, is_io=is_io) if innermost_tensor(value).dims is None else "drop"
         if name in self._inputs and place.scopes and place.scopes[0] is result.root:
             update_type(proto, to_type(self._inputs[name]), self.encoder.spell, unproved)
             return

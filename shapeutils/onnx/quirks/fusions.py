@@ -84,7 +84,7 @@ def _may_copy_a_zero(reshape: Application, result: Result) -> bool:
 
 
 def _may_give_a_fixed_target(reshape: Application, result: Result) -> bool:
-    """Not if what it reshapes still depends on an input's size."""
+    """Whether it reshapes int64 values that depend on no input's size."""
     x, inputs = reshape.input(), result.root.context.symbols.taken
     sizes = [size for size in (*(x.dims or ()), *(x.content or ())) if isinstance(size, Dim)]
     return x.dtype == DType.INT64 and all(
@@ -121,7 +121,7 @@ def _fused_targets(model: InferredModel) -> Iterator[tuple[Located, list[Size | 
 
 
 def _fused_elements(x: Located, concat: Located, result: Result) -> list[_Becomes]:
-    """Empty if it is not fused, or has a -1 already."""
+    """What each element of the target becomes. Empty if the target is not fused, or has a -1 already."""
     elements: list[_Becomes] = []
     for part in [_origin(operand, result) for operand in concat.operands]:
         content = part.tensor.content
