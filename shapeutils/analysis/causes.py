@@ -63,9 +63,8 @@ class Causes:
 
     def _hidden_in(self, scope: Scope) -> dict[str, tuple[Cause | None, Cause | None]]:
         """For each value, what hides its contents and what hides its rank. None if nothing does, or only our rules."""
-        if scope in self._hidden:
-            return self._hidden[scope]
-        outer = self._hidden_in(scope.parent) if scope.parent else {}
+        # This may come back to the scope, through a symbol that was made up in it.
+        outer = self._hidden_in(scope.parent) if scope.parent and scope not in self._hidden else {}
         if scope in self._hidden:
             return self._hidden[scope]
         hidden = self._hidden[scope] = {}

@@ -8,11 +8,12 @@ from math import inf
 from typing import Literal, SupportsIndex, TypeAlias
 
 from shapeutils.analysis.final_types import FinalTypes
+from shapeutils.context import supposing
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.symbolic import Condition, Dim, Facts, Size, symbol, to_size
 from shapeutils.symbolic.conditions import RELATIONS
-from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
+from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.symbolic.parsing import parse_conditions, parse_formula
 
 Relation: TypeAlias = Literal["==", "!=", "<", "<=", ">", ">="]
@@ -104,8 +105,6 @@ def _decide(facts: Facts, condition: Condition) -> bool | None:
         if (verdict := facts.decide(condition)) is not None:
             return verdict
         for supposed, verdict in ((condition.negated(), True), (condition, False)):
-            try:
-                facts.fork().learn(supposed)
-            except Contradiction:
+            if supposing(supposed, facts=facts) is None:
                 return verdict
     return None

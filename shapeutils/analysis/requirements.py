@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from shapeutils.context import Clause
+from shapeutils.context import Clause, supposing
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Condition, Dim, Facts, equal
 from shapeutils.symbolic.dim import from_atom, parts
-from shapeutils.symbolic.errors import Contradiction
 
 
 def plain_assumptions(clauses: Sequence[Clause], start: Start) -> list[Clause]:
@@ -96,13 +95,7 @@ def _is_implied(options: Sequence[Condition], facts: Facts) -> bool:
         return True
     if all(option.relation == "==" for option in options):  # their opposites would teach next to nothing
         return False
-    supposed = facts.fork()
-    try:
-        for option in options:
-            supposed.learn(option.negated())
-    except Contradiction:
-        return True
-    return False
+    return supposing(*[option.negated() for option in options], facts=facts) is None
 
 
 def _oriented(condition: Condition) -> Condition:

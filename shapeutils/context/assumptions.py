@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
-from shapeutils.context.sizes import decide, is_data
+from shapeutils.context.sizes import decide, is_data, supposing
 from shapeutils.context.state import Assumption, Clause, Context, current
 from shapeutils.symbolic import Condition, Dim, Facts, Size, unequal
 from shapeutils.symbolic.dim import is_plain_form, weight
-from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge
+from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.symbolic.growth import is_ordinarily_positive
 
 _MAX_ASSUMED_WEIGHT = 16
@@ -83,7 +84,7 @@ def refuted(context: Context, *cases: Facts | None) -> frozenset[Assumption]:
     broken = [c for facts in (context.facts, *cases) for c in assumed if facts is None or facts.decide(c) is False]
     # Sizes that only grow can all be positive at once, but max(a - b, 0) and max(b - a, 0) cannot.
     rivals = [c for c in assumed if isinstance(c.size, Dim) and (c.size._mixed or not is_plain_form(c.size))]
-    if len(rivals) > 1 and not broken and _are_contradictory(context.facts.fork(), rivals):
+    if len(rivals) > 1 and not broken and _are_contradictory(context.facts, rivals):
         broken = rivals
     # `n == 2*(n//3)` rules out `n//3 != 0`, but that shows only if the assumption is learned first.
     for condition in assumed if not broken else ():
@@ -120,9 +121,6 @@ def _kind(context: Context, assumption: Condition) -> Assumption:
 
 
 def _are_contradictory(facts: Facts, conditions: Iterable[Condition]) -> bool:
-    try:
-        for condition in conditions:
-            facts.learn(condition)
-    except (Contradiction, FormulaTooLarge) as error:
-        return isinstance(error, Contradiction)
+    with suppress(FormulaTooLarge):
+        return supposing(*conditions, facts=facts) is None
     return False

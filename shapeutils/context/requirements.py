@@ -98,10 +98,5 @@ def entails(context: Context, options: Sequence[Condition]) -> bool:
     related = [clause for clause in context.required if any(not names.isdisjoint(c.names) for c in clause)]
     if not related:
         return False
-    facts = context.facts.fork()
-    try:
-        for option in options:
-            facts.learn(option.negated())
-    except Contradiction:
-        return True
-    return any(all(facts.decide(option) is False for option in clause) for clause in related[:MAX_CLAUSES])
+    facts = supposing(*[option.negated() for option in options], facts=context.facts)
+    return facts is None or any(all(facts.decide(c) is False for c in clause) for clause in related[:MAX_CLAUSES])

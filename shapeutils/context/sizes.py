@@ -74,11 +74,12 @@ def unknown_element(reason: object = "gap", low: Size | float = -inf, high: Size
     return current().make_up(reason, low, high, is_size=False)
 
 
-def supposing(condition: Condition) -> Facts | None:
-    """The facts with one more; None if it cannot hold."""
-    facts = current().facts.fork()
+def supposing(*conditions: Condition, facts: Facts | None = None) -> Facts | None:
+    """A copy of the current facts, or of those given, with more conditions; None if they cannot all hold."""
+    supposed = (facts or current().facts).fork()
     try:
-        facts.learn(condition)
+        for condition in conditions:
+            supposed.learn(condition)
     except Contradiction:
         return None
-    return facts
+    return supposed

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from shapeutils.context import is_made_up, simplify
+from shapeutils.context import is_made_up, simplify, supposing
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
@@ -49,9 +49,8 @@ def with_annotation(inferred: Value, declared: Value, host: Interpreter) -> Valu
     merge = _Merge(host)
     try:
         merged = merge.values(inferred, declared)
-        trial = host.context.facts.fork() if merge.facts else host.context.facts
-        for fact in merge.facts:
-            trial.learn(fact)
+        if merge.facts and supposing(*merge.facts, facts=host.context.facts) is None:
+            return None
     except ShapeError:
         return None
     for fact in merge.facts:

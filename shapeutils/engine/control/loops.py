@@ -18,7 +18,7 @@ from functools import partial
 from math import inf
 from typing import Any, TypeAlias
 
-from shapeutils.context import Assumption, Context, current, high, low, maximum, minimum, unknown_element
+from shapeutils.context import Assumption, Context, current, high, low, maximum, minimum, supposing, unknown_element
 from shapeutils.context.assumptions import refuted
 from shapeutils.engine.control.bodies import Body, born_since
 from shapeutils.engine.interpreter import Interpreter
@@ -206,13 +206,9 @@ def _first_aliases(scope: Interpreter, trip: Dim) -> Iterator[Condition]:
 
 
 def _supposing(facts: Facts, *conditions: Condition) -> Facts | None:
-    supposed = facts.fork()
-    try:
-        for condition in conditions:
-            supposed.learn(condition)
-    except ShapeError:
-        return None
-    return supposed
+    with suppress(ShapeError):
+        return supposing(*conditions, facts=facts)
+    return None
 
 
 class _Growth:
