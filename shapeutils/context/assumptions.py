@@ -80,7 +80,8 @@ def refuted(context: Context, *cases: Facts | None) -> frozenset[Assumption]:
 
     None is a case that the facts rule out. They may rest on any assumption, so it refutes them all.
     """
-    assumed = [condition for (condition,) in context.assumed]
+    if not (assumed := [condition for (condition,) in context.assumed]):
+        return frozenset()
     broken = [c for facts in (context.facts, *cases) for c in assumed if facts is None or facts.decide(c) is False]
     # Sizes that only grow can all be positive at once, but max(a - b, 0) and max(b - a, 0) cannot.
     rivals = [c for c in assumed if isinstance(c.size, Dim) and (c.size._mixed or not is_plain_form(c.size))]
@@ -105,7 +106,7 @@ def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list
         by_names[condition.names].append(condition)
     return [
         condition
-        for options in (context.required if assumed else ())
+        for options in context.required
         if options[0].relation == "==" or len(options) > 1
         if all(option.names == options[0].names for option in options)
         for condition in by_names.get(options[0].names, ())

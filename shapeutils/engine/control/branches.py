@@ -15,7 +15,7 @@ from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Size, equal
 from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.values.joins import join
-from shapeutils.values.model import Element, Tensor, Value, map_sizes
+from shapeutils.values.model import UNKNOWN, Element, Tensor, Value, map_sizes
 
 
 def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequence[Value] = ()) -> list[Value]:
@@ -41,9 +41,11 @@ def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequenc
     then.keep(yes, when=is_hopeless or when_all(condition))
     otherwise.keep(no, when=is_hopeless or when_all(opposite))
     is_local = born_since(outer, mark)
-    joined = _joined(yes, no, condition, outer, is_local)
+    outputs = _unsimplified(yes), _unsimplified(no)
+    join_sizes = _size_join(yes, no, condition, outer, is_local)
+    joined = [join(a, b, join_sizes) for a, b in zip(*outputs)]
     _lift_demands(yes.context, no.context, outer, is_local)
-    if isinstance(condition, Condition) and any(map(_differ_in_rank, yes.outputs, no.outputs)):
+    if isinstance(condition, Condition) and any(map(_differ_in_rank, *outputs)):
         then.outer.rank_choices.append(Clause(outer.site, (condition,)))
     # An empty sequence or optional takes the type of its items from the other branch.
     given = [*inputs, *otherwise.captured.values()]
@@ -75,9 +77,9 @@ def _only_branch(live: Interpreter, condition: Element, failing: Interpreter, ou
     return live.outputs
 
 
-def _joined(
+def _size_join(
     yes: Interpreter, no: Interpreter, condition: Element, outer: Context, is_local: Callable[[Size], bool]
-) -> list[Value]:
+) -> Callable[[Size, Size], Size]:
     either: dict[tuple[Size, Size], Size] = {}
 
     def is_shared(size: Size, in_both: bool = False) -> bool:
@@ -99,12 +101,12 @@ def _joined(
             either[a, b] = chosen
         return either[a, b]
 
-    return [join(a, b, sizes) for a, b in zip(_unsimplified(yes), _unsimplified(no))]
+    return sizes
 
 
 def _unsimplified(scope: Interpreter) -> list[Value]:
     """The outputs without the branch's later facts, which would hide that two branches give the same formula."""
-    return [scope.values.get(name, output) for name, output in zip(scope.graph.outputs, scope.outputs)]
+    return [scope.values.get(name, UNKNOWN) for name in scope.graph.outputs]
 
 
 def _differ_in_rank(a: Value, b: Value) -> bool:
