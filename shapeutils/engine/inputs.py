@@ -33,6 +33,10 @@ class Start:
     """The inputs that got neither an override nor a new name for a dim."""
     trust_annotations: bool = False
 
+    @property
+    def assume_nonempty(self) -> bool:
+        return Assumption.NONEMPTY in self.may_assume
+
     def context(self) -> Context:
         context = Context(may_assume=self.may_assume)
         context.symbols.taken.update(self.names)
