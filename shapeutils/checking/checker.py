@@ -166,7 +166,7 @@ class Checker:
             for _, claim, actual in pairs:
                 bind_symbols(claim.type, actual, inherited)
                 bind_elements(claim.contents, actual, inherited)
-            run.broken = self._broken_assumption(inherited)
+            run.broken = self._broken_assumption(_offset_symbols(open_) | inherited)
         for child in execution.children:  # a symbol that first shows in a trip holds for that trip alone
             self._visit(child, dict(sizes), dict(open_), run)
 
@@ -214,6 +214,12 @@ class Checker:
         """An assumption on a loop's trips that no value of a run decides, as happens inside a function."""
         about_trips = [fact for fact in self._assumptions if fact.op == "Loop"]
         return next((f for f in about_trips if all(f.holds(sizes) is None for _, sizes in run.executions)), None)
+
+
+def _offset_symbols(formulas: Mapping[Dim, float]) -> dict[str, int]:
+    """The size of each symbol that shows only with a number added, as in `unk_0 - 2`."""
+    sums = [(formula.args, size) for formula, size in formulas.items() if formula.op == "+" and len(formula.args) == 2]
+    return {a.name: int(size) - b for (a, b), size in sums if isinstance(a, Dim) and a.name and isinstance(b, int)}
 
 
 def _wrong(claim: Claim, finding: _Finding, sizes: dict[str, int]) -> Wrong:

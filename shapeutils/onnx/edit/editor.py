@@ -13,6 +13,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.proofs import SizeLike
+from shapeutils.context import Assumption
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.edit import edits
 from shapeutils.onnx.edit.graph_edits import GraphEdits
@@ -28,7 +29,7 @@ from shapeutils.onnx.quirks.constants import must_stay_computed
 from shapeutils.onnx.read.reader import versions
 from shapeutils.onnx.read.signatures import find_signature
 from shapeutils.onnx.registry import canonical
-from shapeutils.symbolic import Dim, Size, is_torch_size
+from shapeutils.symbolic import Dim, Size, is_torch_size, symbol
 from shapeutils.types import DType, shape_text
 
 
@@ -130,26 +131,39 @@ class Editor(GraphEdits):
         return self._emit([Sizes(self._simplified([size]), is_scalar=True)], self._place(before))
 
     def reshape_targets(
-        self, x: str, sizes: Iterable[SizeLike], *, before: NodeLike | None = None
+        self, x: str, sizes: Iterable[SizeLike], *, before: NodeLike | None = None, assume_nonempty: bool = False
     ) -> list[tuple[Size, ...]]:
         """The targets that make a Reshape of `x` give these sizes, spelled with 0 and -1, the fewest formulas first.
 
-        There may be none if a size can be 0. Then only the sizes themselves do, with `allowzero=1`.
+        There may be none if a size can be 0. Then only the sizes themselves do, with `allowzero=1`. With
+        `assume_nonempty`, no size that the input dims decide is taken to be 0.
         """
-        return self._targets(x, self._simplified(sizes), self._place(before), lambda size: False)
+        known, place = self._known, self._place(before)
+        at = place.key if place and place.graph.owner and place.key in known else None
+
+        def is_filled(size: Size) -> bool:
+            if isinstance(size, int):
+                return size != 0
+            is_ordinary = assume_nonempty and size.names.issubset(result_of(known).start.names)
+            return is_ordinary or (known.bounds(size, at=at)[0] or 0) > 0
+
+        new = self._simplified(sizes)
+        return [*reshape_targets(known.shape(x), new, is_filled, lambda a, b: known.proves(a, "==", b, at=at))]
 
     def reshape(self, x: str, sizes: Iterable[SizeLike], *, before: NodeLike | None = None) -> str:
-        """Adds a Reshape of `x` to these sizes, with a constant target where 0 and one -1 can say it. Gives its output.
+        """Adds a Reshape of `x` to these sizes, with a constant target where 0 and one -1 can say it.
 
-        One size may be -1, for what is left. A size of 0 is 0.
+        It gives the output's name. One size may be -1, for what is left. A size of 0 is 0.
         """
-        place, new = self._place(before), self._resolved(x, self._simplified(sizes))
-        ordinary = [t for t in self._targets(x, new, place, self._is_taken_for_filled) if not Sizes(t).formulas]
-        targets = ordinary or self._targets(x, new, place, lambda size: False)
+        new = self._resolved(x, self._simplified(sizes))
+        may_assume = Assumption.NONEMPTY in result_of(self._known).start.may_assume
+        targets = self.reshape_targets(x, new, before=before, assume_nonempty=may_assume)
+        if not targets or Sizes(targets[0]).formulas:  # only a constant is worth an assumption
+            targets = self.reshape_targets(x, new, before=before)
         allows_zero = not targets and self.opset >= 14 and -1 not in new
         with self.batch():
-            target = self._emit([Sizes(target) for target in targets or [new]], place)
-            result = self.op("Reshape", x, target, before=place, allowzero=allows_zero or None)
+            target = self.emit_sizes(*targets or [new], before=before)
+            result = self.op("Reshape", x, target, before=before, allowzero=allows_zero or None)
             if not targets and not allows_zero:
                 self._check_shape(result, new)
         return result
@@ -166,28 +180,12 @@ class Editor(GraphEdits):
         if shape is None or not all(b == -1 or self._known.proves(a, "==", b, at=name) for a, b in zip(shape, sizes)):
             raise ShapeError(f"a size in {shape_text(sizes)} may be 0, which a Reshape can say only from opset 14 on")
 
-    def _is_taken_for_filled(self, size: Size) -> bool:
-        """Whether the options let inference assume that this size is not 0."""
-        start = result_of(self._known).start
-        return start.assume_nonempty and isinstance(size, Dim) and size.names.issubset(start.names)
-
     def _resolved(self, x: str, sizes: tuple[Size, ...]) -> tuple[Size, ...]:
         """With what is left in the place of a -1, if the shape of `x` is known."""
         if sizes.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in sizes):
             raise ShapeError(f"cannot reshape to {shape_text(sizes)}: only one size may be negative, and that is -1")
         old = self._known.shape(x) if -1 in sizes else None
         return sizes if old is None else tuple([prod(old) // -prod(sizes) if n == -1 else n for n in sizes])
-
-    def _targets(
-        self, x: str, new: tuple[Size, ...], place: EditedNode | None, is_ordinary: Callable[[Size], bool]
-    ) -> list[tuple[Size, ...]]:
-        known = self._known
-        at = place.key if place and place.graph.owner and place.key in known else None
-
-        def is_filled(size: Size) -> bool:
-            return size != 0 if isinstance(size, int) else is_ordinary(size) or (known.bounds(size, at=at)[0] or 0) > 0
-
-        return [*reshape_targets(known.shape(x), new, is_filled, lambda a, b: known.proves(a, "==", b, at=at))]
 
     def _place(self, before: NodeLike | None) -> EditedNode | None:
         return None if before is None else self._lookup.entry(before)
@@ -196,12 +194,17 @@ class Editor(GraphEdits):
         """In the terms that the types use."""
         if isinstance(sizes, str) or not isinstance(sizes, Iterable):
             raise ShapeError(f"sizes are given as a list, not as {sizes!r}")
-        result, simplified = result_of(self._known), []
-        for size in sizes:
-            if (simple := size if type(size) is int else result.final.element(result.prover.size(size))) is None:
-                raise ShapeError(f"{size} is an element of just one tensor, so take it from there")
-            simplified.append(simple)
-        return tuple(simplified)
+        return tuple([size if type(size) is int else self._simplified_size(size) for size in sizes])
+
+    def _simplified_size(self, given: SizeLike) -> Size:
+        result = result_of(self._known)
+        size, final = result.prover.size(given), result.final
+        if isinstance(size, Dim) and "broadcast(" in str(size):
+            # The facts take its operands to fit together, which no node may demand of a caller's formula.
+            return size.evaluate({name: x for name in size.names if (x := final.element(symbol(name))) is not None})
+        if (simple := final.element(size)) is None:
+            raise ShapeError(f"{given} is an element of just one tensor, so take it from there")
+        return simple
 
     def _emit(self, choices: Sequence[Sizes], place: EditedNode | None) -> str:
         if self._sources is None or self._sources.analysis is not self._known:

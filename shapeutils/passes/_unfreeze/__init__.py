@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from onnx import ModelProto
 from typing_extensions import Unpack
 
-from shapeutils import Analysis, Dim, Options, ShapeError, ShapeTracker, TensorType, analyze, infer_shapes
+from shapeutils import Analysis, Dim, Editor, Options, ShapeError, TensorType, analyze, infer_shapes
 from shapeutils.passes._models import ModelSource, editable_copy
 from shapeutils.passes._unfreeze.checks import check
-from shapeutils.passes._unfreeze.rebuilder import Change, Rebuilder, Thaw
+from shapeutils.passes._unfreeze.rebuilder import Change, NewDims, Rebuilder
 from shapeutils.passes._unfreeze.walk import rebuild
 
 __all__ = ["Change", "unfreeze"]
@@ -33,13 +33,13 @@ def unfreeze(
     for problem in before.problems:
         if problem.kind in ("invalid", "contradiction"):
             raise ShapeError(f"cannot unfreeze a model that does not run as it is: {problem}")
-    thaw = _thaw(before, analyze(proto, **options))
+    new_dims = _new_dims(before, analyze(proto, **options))
     inlined = _inline_functions(proto)
     try:
-        proto, changes = _mended(proto, before, thaw, options)
+        proto, changes = _mended(proto, before, new_dims, options)
     except ShapeError as refusal:
         try:
-            proto, changes = _mended(proto, before, replace(thaw, moves_batch=False), options)
+            proto, changes = _mended(proto, before, replace(new_dims, moves_batch=False), options)
         except ShapeError:
             raise refusal from None
     if on_change is not None:
@@ -48,16 +48,23 @@ def unfreeze(
     return infer_shapes(proto, **options)
 
 
-def _mended(frozen: ModelProto, before: Analysis, thaw: Thaw, options: Options) -> tuple[ModelProto, list[Change]]:
-    model, changes = editable_copy(frozen), list[Change]()
-    rebuild(model.graph, Rebuilder.start(model, thaw, options, changes))
-    if changes:
-        ShapeTracker(model, **options).remove_unused()
-    check(before, analyze(model, **options), thaw)
-    return model, changes
+def _mended(
+    frozen: ModelProto, before: Analysis, new_dims: NewDims, options: Options
+) -> tuple[ModelProto, list[Change]]:
+    model = editable_copy(frozen)
+    rebuilder = Rebuilder.start(Editor(model), before.inputs, new_dims, options)
+    rebuild(model.graph, rebuilder)
+    if rebuilder.changes:
+        model.graph.initializer.extend(rebuilder.constants.values())
+        editor = Editor(model)
+        for tensor in rebuilder.constants.values():  # an old file must list it as an input too
+            editor.set_initializer(tensor)
+        editor.remove_unused()
+    check(before, analyze(model, **options), new_dims)
+    return model, rebuilder.changes
 
 
-def _thaw(before: Analysis, after: Analysis) -> Thaw:
+def _new_dims(before: Analysis, after: Analysis) -> NewDims:
     old: dict[str, int] = {}
     leading: dict[str, bool] = {}
     dynamic = {dim for type_ in before.inputs.values() for dim in _dims(type_) or ()}
@@ -76,7 +83,7 @@ def _thaw(before: Analysis, after: Analysis) -> Thaw:
                 raise ShapeError(f"axis {axis} of {name!r} is {a}: keep that, or give it a name of its own, not {b}")
     if not old:
         raise ShapeError("inputs= must give a name to some fixed dim, as in inputs={'x': ['batch', 3, 224, 224]}")
-    return Thaw(old, frozenset(name for name in old if leading[name]))
+    return NewDims(old, frozenset(name for name in old if leading[name]))
 
 
 def _dims(type_: object) -> Sequence[int | Dim | None] | None:

@@ -7,13 +7,13 @@ from math import prod
 from typing import NoReturn
 
 from shapeutils import Analysis, Dim, ShapeError, TensorType, ValueType
-from shapeutils.passes._unfreeze.rebuilder import Change, Thaw
+from shapeutils.passes._unfreeze.rebuilder import Change, NewDims
 
 _ORDINARY = 64
 _INDEXING = ("Gather", "GatherElements", "GatherND", "ReverseSequence", "ScatterElements", "ScatterND")
 
 
-def check(before: Analysis, after: Analysis, thaw: Thaw) -> None:
+def check(before: Analysis, after: Analysis, new_dims: NewDims) -> None:
     """Raises a `ShapeError` that names the first node at fault."""
     known = {(problem.kind, problem.op) for problem in before.problems}
     for problem in after.problems:
@@ -27,18 +27,18 @@ def check(before: Analysis, after: Analysis, thaw: Thaw) -> None:
     others = {
         dim.name: usual[name] for name, dim in renames.items() if name in usual and isinstance(dim, Dim) and dim.name
     }
-    for requirement in after.broken({**(others if len(others) == len(renames) else {}), **thaw.old}):
+    for requirement in after.broken({**(others if len(others) == len(renames) else {}), **new_dims.old}):
         _refuse((requirement.node, requirement.op), f"it would require {requirement}, which the old sizes break")
-    for names in [*[[name] for name in thaw.old], *[list(thaw.old)] * (len(thaw.old) > 1)]:
-        _check_free(after, {name: thaw.old[name] for name in names}, others)
-    for name, old in thaw.old.items():
+    for names in [*[[name] for name in new_dims.old], *[list(new_dims.old)] * (len(new_dims.old) > 1)]:
+        _check_free(after, {name: new_dims.old[name] for name in names}, others)
+    for name, old in new_dims.old.items():
         _check_indices(after, name, old)
     made_up = {unknown.name for analysis in (before, after) for unknown in analysis.unknowns}
-    for name, type_ in after.evaluate(thaw.old).items():
+    for name, type_ in after.evaluate(new_dims.old).items():
         if name in before and name not in after.inputs and _differ(before[name], type_, renames, made_up):
             _refuse(after.producer(name), f"at the old sizes {name!r} would be {type_}, not {before[name]}")
     for name, type_ in after.outputs.items():
-        _check_leading_batch(after, name, type_, thaw)
+        _check_leading_batch(after, name, type_, new_dims)
 
 
 def _refuse(node: tuple[str, str] | None, reason: str) -> NoReturn:
@@ -93,12 +93,12 @@ def _differ(old: ValueType, new: ValueType, renames: Mapping[str, int | Dim], ma
     return any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(sizes, now))
 
 
-def _check_leading_batch(after: Analysis, name: str, type_: ValueType, thaw: Thaw) -> None:
+def _check_leading_batch(after: Analysis, name: str, type_: ValueType, new_dims: NewDims) -> None:
     """An output such as [1, 7*batch] shows that the batch went to the wrong axis on the way."""
     dims = _dims(type_) or ()
-    for batch in sorted(thaw.batches):
+    for batch in sorted(new_dims.batches):
         having = [dim for dim in dims if isinstance(dim, Dim) and batch in dim.names]
-        if having and dims[0] == thaw.old[batch] and all(dim.name is None for dim in having):
+        if having and dims[0] == new_dims.old[batch] and all(dim.name is None for dim in having):
             _refuse(
                 after.producer(name), f"the output {name!r} would be {type_}, with the batch merged into a later axis"
             )

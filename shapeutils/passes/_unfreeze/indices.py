@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnx import NodeProto
 
 from shapeutils import Dim, Size
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, Source, attribute, refuse
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute, refuse
 from shapeutils.passes._unfreeze.sizes import batch_in, vector
 from shapeutils.passes._unfreeze.stretching import counted_up, stretched
 
@@ -13,12 +13,12 @@ from shapeutils.passes._unfreeze.stretching import counted_up, stretched
 def mend_gather(graph: Rebuilder, node: NodeProto) -> None:
     dims, indices, source = graph.shape(node.input[0]), graph.shape(node.input[1]), graph.source(node.input[1])
     size = dims[attribute(node, "axis", 0)] if dims else 0
-    if indices is None or not isinstance(size, Dim) or not graph.thaw.names_in(size):
+    if indices is None or not isinstance(size, Dim) or not graph.new_dims.names_in(size):
         return
-    if Source.COUNTER in source:
+    if Origin.COUNTER in source:
         graph.counted.append(size)
-    elif (batch := batch_in(graph, size)) and Source.POSITIONS not in source:
-        if size == batch and Source.INPUTS in source:
+    elif (batch := batch_in(graph, size)) and Origin.POSITIONS not in source:
+        if size == batch and Origin.INPUTS in source:
             return  # the caller picks rows, as a beam search does
         if not _leads(graph, indices, batch) or graph.groups_before_batch.get(size, 1) != 1:
             refuse(node, f"its indices pick from {size} entries, and do not say from which row")
@@ -31,22 +31,22 @@ def mend_by_coordinates(graph: Rebuilder, node: NodeProto) -> None:
     if not dims or not indices or not isinstance(indices[-1], int) or attribute(node, "batch_dims", 0):
         return
     rows = batch_in(graph, indices[0]) if node.op_type == "ScatterND" else None
-    if rows and rows == indices[0] and dims[0] == graph.thaw.before(rows):
+    if rows and rows == indices[0] and dims[0] == graph.new_dims.before(rows):
         node.input[0], dims = stretched(graph, node, node.input[0], 0, rows), (rows, *dims[1:])
     batch = batch_in(graph, dims[0])
-    if batch and not graph.source(node.input[1]) & (Source.POSITIONS | Source.COUNTER):
+    if batch and not graph.source(node.input[1]) & (Origin.POSITIONS | Origin.COUNTER):
         if batch != dims[0] or not _leads(graph, indices[:-1], batch):
             refuse(node, f"its indices pick from {dims[0]} entries, and do not say from which row")
         _number_rows(graph, node, batch, [1, *[0] * (indices[-1] - 1)])
 
 
 def _leads(graph: Rebuilder, dims: tuple[Size, ...], batch: Dim) -> bool:
-    return bool(dims) and dims[0] in (batch, graph.thaw.before(batch))
+    return bool(dims) and dims[0] in (batch, graph.new_dims.before(batch))
 
 
 def _number_rows(graph: Rebuilder, node: NodeProto, batch: Dim, step: list[Size]) -> None:
     name = node.input[1]
-    if graph.thaw.before(batch) == 1:
+    if graph.new_dims.before(batch) == 1:
         node.input[1] = counted_up(graph, name, 0, batch, vector(graph, step))
         graph.report(node, "its indices count the rows now")
     elif (graph.shape(name) or ())[0] != batch:

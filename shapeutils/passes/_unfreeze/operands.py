@@ -38,9 +38,9 @@ def mend_operands(graph: Rebuilder, node: NodeProto) -> None:
     for group, broadcasts in _groups(node, ranks) if len(ranks) > 1 else ():
         axes = {i: axis % ranks[i] for i, axis in group.items() if i in ranks and -ranks[i] <= axis < ranks[i]}
         sizes = {i: (graph.shape(node.input[i]) or ())[axis] for i, axis in axes.items()}
-        new = next((size for size in sizes.values() if isinstance(size, Dim) and graph.thaw.names_in(size)), None)
+        new = next((size for size in sizes.values() if isinstance(size, Dim) and graph.new_dims.names_in(size)), None)
         for i, size in sizes.items() if new else ():
-            if new and size == graph.thaw.before(new) != 0 and not (broadcasts and size == 1):
+            if new and size == graph.new_dims.before(new) != 0 and not (broadcasts and size == 1):
                 node.input[i] = stretched(graph, node, node.input[i], axes[i], new)
 
 

@@ -5,17 +5,17 @@ The frozen graph itself cannot tell them: its first baked constant proves `batch
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from shapeutils import Dim, Options, ShapeError, ShapeTracker, Size, TensorType
+from shapeutils import Dim, Editor, Options, ShapeError, ShapeTracker, Size, TensorType
 
 _SMALL = 256
 """Inference reads no larger constant, so of those the copy that it works on needs only the type."""
@@ -42,7 +42,7 @@ def refuse(node: NodeProto, reason: str) -> NoReturn:
 
 
 @dataclass(frozen=True)
-class Thaw:
+class NewDims:
     """The new dims."""
 
     old: Mapping[str, int]
@@ -60,7 +60,7 @@ class Thaw:
         return size.evaluate(self.old) if isinstance(size, Dim) else size
 
 
-class Source(Flag):
+class Origin(Flag):
     """What the elements of a value were computed from."""
 
     CONSTANTS = 0
@@ -71,47 +71,60 @@ class Source(Flag):
     """The trip number of a loop, or an integer that the loop carries."""
 
 
-class _Undo(Exception):
-    pass
-
-
 @dataclass
 class Rebuilder:
-    thaw: Thaw
+    new_dims: NewDims
     tracker: ShapeTracker
-    """Has the nodes so far, those of the subgraphs that are being rebuilt too."""
+    """Has the nodes so far in one graph, those of the subgraphs that are being rebuilt too."""
     changes: list[Change]
-    taken: set[str]
-    nodes: list[NodeProto] = field(default_factory=list)
-    sources: dict[str, Source] = field(default_factory=dict)
+    constants: dict[str, TensorProto] = field(default_factory=dict)
+    """The new initializers."""
+    declared: set[str] = field(default_factory=set)
+    """The old ones."""
+    first: int = 0
+    """The position in the tracker of this graph's first node."""
+    sources: dict[str, Origin] = field(default_factory=dict)
     stored: dict[str, TensorProto] = field(default_factory=dict)
     axes: dict[Dim, tuple[str, int]] = field(default_factory=dict)
     """For each symbolic dim so far, the first tensor and axis that have it."""
-    vectors: dict[Size, str] = field(default_factory=dict)
-    """The values that hold one size each."""
     groups_before_batch: dict[Dim, Size] = field(default_factory=dict)
     """For a dim that merges the batch with others, the product of those before it: 7 if `7*batch` was [7, batch]."""
     counted: list[Dim] = field(default_factory=list)
     """The new dims that the innermost loop's counter walks along."""
 
     @classmethod
-    def start(cls, model: ModelProto, thaw: Thaw, options: Options, changes: list[Change]) -> Rebuilder:
-        blank = ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
-        stored = {tensor.name for tensor in model.graph.initializer}
-        is_fed = model.ir_version >= 4 and not options.get("constant_defaults")
-        blank.graph.input.extend([info for info in model.graph.input if is_fed or info.name not in stored])
-        rebuilder = cls(thaw, ShapeTracker(blank, **options), changes, {*_names(model.graph)})
-        for name in rebuilder.tracker.inputs:
-            rebuilder.note(name, Source.INPUTS)
+    def start(cls, frozen: Editor, inputs: Container[str], new_dims: NewDims, options: Options) -> Rebuilder:
+        model = frozen.model
+        tracker = ShapeTracker.empty({entry.domain: entry.version for entry in model.opset_import}, **options)
+        for graph in frozen.graph.walk():  # so that no new node takes a name of these
+            for name in (*graph.names(), *[info.name for info in graph.proto.value_info]):
+                tracker.fresh_name(name)
+        for node in frozen.graph.nodes():
+            tracker.fresh_name(node.label)
+        rebuilder = cls(new_dims, tracker, [])
+        with tracker.batch():
+            for info in [info for info in model.graph.input if info.name in inputs]:
+                tracker.set_input(info)
+        for name in tracker.inputs:
+            rebuilder.note(name, Origin.INPUTS)
         return rebuilder
 
     @contextmanager
     def inside(self) -> Iterator[Rebuilder]:
-        """One for a subgraph. What it adds to the tracker is taken out again."""
-        tables = {name: dict(getattr(self, name)) for name in ("sources", "stored", "axes", "vectors")}
-        with suppress(_Undo), self.tracker.batch():
-            yield replace(self, nodes=[], changes=[], **tables)  # type: ignore[arg-type]
-            raise _Undo
+        """One for a subgraph. What it adds to the tracker is taken out again, but for the constants that it stores."""
+        tables: dict[str, Any] = {name: dict(getattr(self, name)) for name in ("sources", "stored", "axes")}
+        with self.tracker.batch() as batch:
+            yield replace(self, first=len(self.tracker.model.graph.node), changes=[], **tables)
+            batch.undo()
+            for tensor in [tensor for name, tensor in self.constants.items() if name not in self.tracker]:
+                self.tracker.set_initializer(tensor)
+
+    def store(self, graph: GraphProto) -> None:
+        """Gives a graph the nodes that were built for it."""
+        built = self.tracker.model.graph
+        del graph.node[:]
+        graph.node.extend(built.node[self.first :])
+        self.constants |= {tensor.name: tensor for tensor in built.initializer if tensor.name not in self.declared}
 
     def declare(self, graph: GraphProto) -> None:
         """Makes a graph's initializers known."""
@@ -119,6 +132,7 @@ class Rebuilder:
             is_small = prod(tensor.dims) <= _SMALL
             if (tensor.name in self.stored and is_small) or tensor.name not in self.tracker:
                 self.stored[tensor.name] = tensor
+                self.declared.add(tensor.name)
                 if is_small:
                     self.tracker.set_initializer(tensor)
                 else:
@@ -130,18 +144,20 @@ class Rebuilder:
         """None for an absent input, for what is no tensor, and for an unknown rank."""
         return self.tracker.shape(name) if isinstance(self.tracker.get(name), TensorType) else None
 
-    def source(self, name: str) -> Source:
-        return self.sources.get(name, Source.CONSTANTS)
+    def source(self, name: str) -> Origin:
+        return self.sources.get(name, Origin.CONSTANTS)
 
-    def note(self, name: str, source: Source) -> None:
+    def note(self, name: str, source: Origin) -> None:
         self.sources[name] = source
         for axis, dim in enumerate(self.shape(name) or ()):
             if isinstance(dim, Dim):
                 self.axes.setdefault(dim, (name, axis))
 
-    def add(self, node: NodeProto, source: Source = Source.CONSTANTS) -> None:
-        self.nodes.append(node)
+    def add(self, node: NodeProto, source: Origin = Origin.CONSTANTS) -> None:
         self.tracker.add_node(node)
+        self._trace(node, source)
+
+    def _trace(self, node: NodeProto, source: Origin) -> None:
         for name in node.input if node.op_type not in ("Shape", "Size") else ():
             source |= self.source(name)
         for name in filter(None, node.output):
@@ -149,19 +165,15 @@ class Rebuilder:
         if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
             self.stored[node.output[0]] = node.attribute[0].t
 
-    def emit(self, op: str, *inputs: Any, source: Source = Source.CONSTANTS, **attributes: Any) -> str:
-        """Adds a node, and gives its output. An input that is no name becomes a constant."""
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        number = len(self.taken)
-        while (name := f"unfreeze/{op}_{number}") in self.taken:
-            number += 1
-        self.taken.add(name)
-        self.add(helper.make_node(op, names, [name], name, **attributes), source)
+    def emit(self, op: str, *inputs: Any, source: Origin = Origin.CONSTANTS, **attributes: Any) -> str:
+        """Adds a node as `ShapeTracker.op` does, and gives its output."""
+        name = self.tracker.op(op, *inputs, outputs=1, **attributes)
+        self._trace(self.tracker.model.graph.node[-1], source)
         return name
 
-    def constant(self, value: Any) -> str:
-        array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
-        return self.emit("Constant", value=numpy_helper.from_array(array))
+    def constant(self, array: np.ndarray[Any, Any]) -> str:
+        self.stored[name := self.tracker.emit_constant(array)] = numpy_helper.from_array(array)
+        return name
 
     def cast(self, name: str, dtype: int) -> str:
         return name if self.tracker.dtype(name) == dtype else self.emit("Cast", name, to=dtype)
@@ -176,13 +188,3 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 
 def text(sizes: Sequence[object]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"
-
-
-def _names(graph: GraphProto) -> Iterator[str]:
-    yield from (info.name for info in (*graph.input, *graph.value_info))
-    yield from (tensor.name for tensor in graph.initializer)
-    for node in graph.node:
-        yield from (node.name, *node.output)
-        for inner in node.attribute:
-            if inner.HasField("g"):
-                yield from _names(inner.g)

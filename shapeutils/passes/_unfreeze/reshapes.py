@@ -16,8 +16,8 @@ from math import prod
 from onnx import NodeProto, helper
 
 from shapeutils import Dim, Size
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, Source, attribute, refuse, text
-from shapeutils.passes._unfreeze.sizes import batch_in, vector
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute, refuse, text
+from shapeutils.passes._unfreeze.sizes import batch_in
 
 _STAND_IN = 64 * 1009
 """Dims that were dynamic already need some size too: multiples of this, which no constant is likely to match."""
@@ -30,19 +30,19 @@ def mend_reshape(graph: Rebuilder, node: NodeProto) -> None:
         return
     target = [size if isinstance(size, int | Dim) else -1 for size in contents]
     if dims is None:
-        if Source.INPUTS in graph.source(node.input[0]) and all(isinstance(n, int) and n > 0 for n in target[:1]):
+        if Origin.INPUTS in graph.source(node.input[0]) and all(isinstance(n, int) and n > 0 for n in target[:1]):
             refuse(node, "the rank of its input is unknown, so the new dims cannot be followed")
         return
-    thaw, copies = graph.thaw, not attribute(node, "allowzero", 0)
-    supplied = {name for size in target for name in thaw.names_in(size)}
-    if thaw.names_in(prod(dims)) <= supplied or target.count(-1) > 1 or 0 in (*dims, *target[len(dims) * copies :]):
+    new_dims, copies = graph.new_dims, not attribute(node, "allowzero", 0)
+    supplied = {name for size in target for name in new_dims.names_in(size)}
+    if new_dims.names_in(prod(dims)) <= supplied or target.count(-1) > 1 or 0 in (*dims, *target[len(dims) * copies :]):
         return
-    old = _resolved([thaw.before(dim) for dim in dims], [thaw.before(size) for size in target])
+    old = _resolved([new_dims.before(dim) for dim in dims], [new_dims.before(size) for size in target])
     layout = _Layout(graph, dims, old)
     if not layout.is_consistent:
         return
     new = layout.placed()
-    if any(thaw.names_in(size) and size != guess for size, guess in zip(target, new)):
+    if any(new_dims.names_in(size) and size != guess for size, guess in zip(target, new)):
         return  # what the graph computes from the new dims is no guess, and stays
     if layout.move is not None:
         _move_batch(graph, node, dims, new, *layout.move)
@@ -50,7 +50,8 @@ def mend_reshape(graph: Rebuilder, node: NodeProto) -> None:
             node, f"the target {text(contents)} moved a batch of 1, so it takes a Transpose to {text(new)} now"
         )
     elif new != _resolved(dims, target):
-        node.input[1] = vector(graph, _spelled(graph, new, dims, target, node.input[1]))
+        targets = graph.tracker.reshape_targets(node.input[0], new, assume_nonempty=True)
+        node.input[1] = graph.tracker.emit_sizes(*targets or [tuple(new)])
         del node.attribute[:]
         graph.report(node, f"the target {text(contents)} gives {text(new)} now")
 
@@ -64,10 +65,10 @@ def _move_batch(
         groups = graph.groups_before_batch.get(size, 1)
         apart = [n for n in (groups, batch, size // batch // groups) if n != 1]
         dims, axis = [*dims[:axis], *apart, *dims[axis + 1 :]], axis + apart.index(batch)
-        x = graph.emit("Reshape", x, vector(graph, [-1 if i == axis else n for i, n in enumerate(dims)]))
+        x = graph.emit("Reshape", x, [-1 if i == axis else n for i, n in enumerate(dims)])
     order = [i for i in range(len(dims)) if i != axis]
     if [dims[i] for i in order] != others:
-        x = graph.emit("Reshape", graph.emit("Transpose", x, perm=[axis, *order]), vector(graph, [0, *others]))
+        x = graph.emit("Reshape", graph.emit("Transpose", x, perm=[axis, *order]), [0, *others])
         axis, order = 0, [*range(1, len(new))]
     node.op_type, node.input[:] = "Transpose", [x]
     del node.attribute[:]
@@ -79,30 +80,11 @@ def _resolved(dims: Sequence[Size], target: Sequence[Size]) -> list[Size]:
     return [prod(dims) // -prod(sizes) if size == -1 else size for size in sizes]
 
 
-def _spelled(
-    graph: Rebuilder, new: Sequence[Size], dims: Sequence[Size], target: Sequence[Size], name: str
-) -> list[Size | str]:
-    """A constant as far as 0 and one -1 can say it. What was computed and is still right stays so."""
-    elements: list[Size | str] = []
-    for axis, size in enumerate(new):
-        if isinstance(size, Dim) and size == target[axis]:
-            elements.append(graph.emit("Gather", name, [axis]))
-        elif isinstance(size, Dim) and axis < len(dims) and size == dims[axis]:
-            elements.append(0)
-        else:
-            elements.append(size)
-    open_ = [axis for axis, element in enumerate(elements) if isinstance(element, Dim) or target[axis] == -1]
-    # Where the sizes divide only by a requirement, a -1 would give later types a longer formula.
-    if open_ and prod(dims) == prod(new):
-        elements[max(open_, key=lambda axis: (isinstance(elements[axis], Dim), elements[axis] not in graph.axes))] = -1
-    return elements
-
-
 class _Layout:
     def __init__(self, graph: Rebuilder, dims: Sequence[Size], old: Sequence[Size]) -> None:
         self._graph, self._dims, self._new = graph, dims, list(old)
         names = sorted({name for size in (*dims, *old) if isinstance(size, Dim) for name in size.names})
-        self._sizes = dict(zip(names, count(_STAND_IN, 4 * _STAND_IN))) | dict(graph.thaw.old)
+        self._sizes = dict(zip(names, count(_STAND_IN, 4 * _STAND_IN))) | dict(graph.new_dims.old)
         self._ins, self._outs = [*map(self._number, dims)], [*map(self._number, old)]
         self._in_starts, self._starts = ([*accumulate(s, operator.mul, initial=1)] for s in (self._ins, self._outs))
         self.is_consistent = bool(old) and self._in_starts[-1] == self._starts[-1] > 0
@@ -128,7 +110,7 @@ class _Layout:
                     merged[place] = prod(self._dims[:axis]) * groups
                 self._scale(place, batch)
                 rest = dim // batch
-            if graph.thaw.names_in(rest):
+            if graph.new_dims.names_in(rest):
                 self._place(rest, axis, start, end)
         for place, earlier in merged.items():
             if isinstance(size := self._new[place], Dim) and size.name is None:
@@ -136,7 +118,7 @@ class _Layout:
         return self._new
 
     def _scale(self, place: int, factor: Size) -> None:
-        self._new[place] = self._new[place] * factor // self._graph.thaw.before(factor)
+        self._new[place] = self._new[place] * factor // self._graph.new_dims.before(factor)
 
     def _covering(self, point: int) -> int:
         last = len(self._outs) - 1
@@ -146,7 +128,7 @@ class _Layout:
         """Where the output has no 1 at the batch's point, one elsewhere that the input has not."""
         had = Counter(start for size, start in zip(self._ins, self._in_starts) if size == 1)
         has = Counter(start for size, start in zip(self._outs, self._starts) if size == 1)
-        if point in has or self.move or not self._graph.thaw.moves_batch:
+        if point in has or self.move or not self._graph.new_dims.moves_batch:
             return None
         return next((i for i, size in enumerate(self._outs) if size == 1 and self._starts[i] in has - had), None)
 
@@ -165,16 +147,16 @@ class _Layout:
         if self._number(size) == 1:
             self._scale(self._axis_at(start, axis), size)
             return
-        starts, thaw = self._starts, self._graph.thaw
+        starts, new_dims = self._starts, self._graph.new_dims
         places = [
             place for place, n in enumerate(self._outs) if n > 1 and starts[place] < end and start < starts[place + 1]
         ]
-        free = [place for place in places if not thaw.names_in(self._new[place])] or places
+        free = [place for place in places if not new_dims.names_in(self._new[place])] or places
         for place in list(free) if len(free) > 1 else ():
-            parts = (d for d in self._graph.axes if thaw.names_in(d) and self._number(d) == self._outs[place])
+            parts = (d for d in self._graph.axes if new_dims.names_in(d) and self._number(d) == self._outs[place])
             if part := next((d for d in parts if size % d == 0), None):
                 self._scale(place, part)
                 free.remove(place)
                 size //= part
-        if thaw.names_in(size):
+        if new_dims.names_in(size):
             self._scale((free or places)[0], size)

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, numpy_helper
 
 from shapeutils import Dim, Size, to_numpy_dtype
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, Source, refuse
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, refuse
 from shapeutils.passes._unfreeze.sizes import batch_in, positions, vector
 
 
@@ -16,14 +16,14 @@ def stretched(graph: Rebuilder, node: NodeProto, name: str, axis: int, size: Dim
     """A value like `name` whose `axis` is `size`. Refuses `node` unless the old one shows how it would go on."""
     dims = graph.shape(name) or ()
     old, batch = dims[axis], batch_in(graph, size)
-    if Source.INPUTS in graph.source(name):
+    if Origin.INPUTS in graph.source(name):
         hint = ": give that input the new dim too" if name in graph.tracker.inputs else ", and it is no constant"
         refuse(node, f"axis {axis} of {name!r} is {old} where {size} is needed{hint}")
-    rows = graph.thaw.before(batch) if batch else 0
+    rows = graph.new_dims.before(batch) if batch else 0
     # With heads or windows merged in, each row of the batch has a block of its own.
     repeats = (
         batch
-        if batch and not graph.thaw.names_in(size // batch) and graph.groups_before_batch.get(size, 1) == 1
+        if batch and not graph.new_dims.names_in(size // batch) and graph.groups_before_batch.get(size, 1) == 1
         else None
     )
     graph.report(node, f"axis {axis} of {name!r} went from {old} to {size}")

@@ -32,7 +32,7 @@ def _replace(graph: Rebuilder, node: NodeProto, position: int, noun: str, new: M
         else graph.cast(graph.emit("Gather", name, [place]), 7)
         for place, size in enumerate(old)
     ]
-    node.input[position] = graph.cast(vector(graph, elements), dtype)  # type: ignore[arg-type]
+    node.input[position] = graph.cast(vector(graph, elements), dtype)
     graph.report(
         node, f"the {noun} {text(old)} became {text([new.get(place, size) for place, size in enumerate(old)])}"
     )
@@ -50,7 +50,7 @@ def mend_expand(graph: Rebuilder, node: NodeProto) -> None:
 
 
 def _was(graph: Rebuilder, dim: Size, size: int) -> bool:
-    return bool(graph.thaw.names_in(dim)) and graph.thaw.before(dim) == size
+    return bool(graph.new_dims.names_in(dim)) and graph.new_dims.before(dim) == size
 
 
 def _twin(graph: Rebuilder, dim: Dim, size: int) -> Dim | None:
@@ -60,13 +60,13 @@ def _twin(graph: Rebuilder, dim: Dim, size: int) -> Dim | None:
 
 def mend_resize(graph: Rebuilder, node: NodeProto) -> None:
     """A size becomes that of another tensor which had it, or keeps a whole ratio to the input's, or else stays."""
-    dims, thaw, new = graph.shape(node.input[0]) or (), graph.thaw, {}
+    dims, new_dims, new = graph.shape(node.input[0]) or (), graph.new_dims, {}
     axes = attribute(node, "axes") or range(len(dims))
     for (place, size), axis in [
         (item, axes[item[0]]) for item in _constants(graph, node, 3).items() if item[0] < len(axes)
     ]:
         dim = dims[axis] if dims else 0
-        old = thaw.before(dim)
+        old = new_dims.before(dim)
         if isinstance(dim, Dim) and isinstance(old, int) and old and size:
             is_whole = size % old == 0 or old % size == 0
             new[place] = _twin(graph, dim, size) or (dim * size // old if is_whole else size)
@@ -77,7 +77,7 @@ def mend_affine_grid(graph: Rebuilder, node: NodeProto) -> None:
     """The size is the shape of some tensor that had it, or else just gets the batch."""
     size = _constants(graph, node, 1)
     shapes = [graph.shape(name) or () for name, _ in graph.axes.values()]
-    like = next((s for s in shapes if dict(enumerate(map(graph.thaw.before, s))) == size), None)
+    like = next((s for s in shapes if dict(enumerate(map(graph.new_dims.before, s))) == size), None)
     dims = like or (graph.shape(node.input[0]) or ())[:1]
     _replace(graph, node, 1, "size", {i: dim for i, dim in enumerate(dims) if i in size and _was(graph, dim, size[i])})
 
@@ -89,6 +89,6 @@ def mend_slice(graph: Rebuilder, node: NodeProto) -> None:
     steps, new = _constants(graph, node, 4), dict[int, Size]()
     for place, end in ends.items():
         dim = dims[axes[place]] if dims and place in axes and steps.get(place, 1) > 0 else None
-        if isinstance(dim, Dim) and isinstance(old := graph.thaw.before(dim), int) and old // 2 < end <= old:
+        if isinstance(dim, Dim) and isinstance(old := graph.new_dims.before(dim), int) and old // 2 < end <= old:
             new[place] = _TO_THE_END if end == old else _twin(graph, dim, end) or end
     _replace(graph, node, 2, "ends", new)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto
 
 from shapeutils import Dim, DType, ShapeError, Size
 from shapeutils.passes._unfreeze.indices import mend_by_coordinates, mend_gather
 from shapeutils.passes._unfreeze.operands import mend_operands
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, Source, attribute
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.reshapes import mend_reshape
-from shapeutils.passes._unfreeze.sizes import scalar
 from shapeutils.passes._unfreeze.stretching import stretched
 from shapeutils.passes._unfreeze.targets import mend_affine_grid, mend_expand, mend_resize, mend_slice
 
@@ -34,10 +34,10 @@ _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal")
 def rebuild(proto: GraphProto, graph: Rebuilder, bounds: Sequence[Dim] = ()) -> None:
     """`bounds` are the new dims that the counter of the loop around it runs up to."""
     graph.declare(proto)
-    for node in map(_copy, proto.node):
-        source, op = Source.CONSTANTS, node.op_type
+    for node in map(deepcopy, proto.node):
+        source, op = Origin.CONSTANTS, node.op_type
         if any(inner.HasField("g") for inner in node.attribute):
-            source = Source.INPUTS | Source.POSITIONS
+            source = Origin.INPUTS | Origin.POSITIONS
             if op in _CONTROL:
                 _CONTROL[op](graph, node)
         else:
@@ -46,25 +46,18 @@ def rebuild(proto: GraphProto, graph: Rebuilder, bounds: Sequence[Dim] = ()) -> 
             elif op in _COMPARISONS:
                 _mend_bound(graph, node, bounds)
             mend_operands(graph, node)
-            source = Source.POSITIONS if _gives_positions(graph, node) else source
+            source = Origin.POSITIONS if _gives_positions(graph, node) else source
         graph.add(node, source)
-    del proto.node[:]
-    proto.node.extend(graph.nodes)
-
-
-def _copy(proto: NodeProto) -> NodeProto:
-    copy = NodeProto()
-    copy.CopyFrom(proto)
-    return copy
+    graph.store(proto)
 
 
 def _gives_positions(graph: Rebuilder, node: NodeProto) -> bool:
     if node.op_type == "Range":
-        return any(graph.thaw.names_in(size) for name in node.input for size in graph.tracker.contents(name) or ())
+        return any(graph.new_dims.names_in(size) for name in node.input for size in graph.tracker.contents(name) or ())
     if node.op_type in ("ArgMax", "ArgMin", "TopK"):
         dims = graph.shape(node.input[0])
         return not dims or bool(
-            graph.thaw.names_in(dims[attribute(node, "axis", -(node.op_type == "TopK"))]) & graph.thaw.batches
+            graph.new_dims.names_in(dims[attribute(node, "axis", -(node.op_type == "TopK"))]) & graph.new_dims.batches
         )
     return node.op_type in ("NonZero", "NonMaxSuppression", "Unique")
 
@@ -72,15 +65,15 @@ def _gives_positions(graph: Rebuilder, node: NodeProto) -> bool:
 def _mend_bound(graph: Rebuilder, node: NodeProto, bounds: Sequence[Dim]) -> None:
     """A comparison of the counter with the old number of trips."""
     for counter, other in ((0, 1), (1, 0)):
-        if Source.COUNTER in graph.source(node.input[counter]) and graph.shape(name := node.input[other]) == ():
+        if Origin.COUNTER in graph.source(node.input[counter]) and graph.shape(name := node.input[other]) == ():
             _mend_count(graph, node, other, bounds, f"the bound {name!r}")
 
 
 def _mend_count(graph: Rebuilder, node: NodeProto, position: int, bounds: Sequence[Dim], noun: str) -> None:
     name = node.input[position]
     for size in bounds:
-        if name and graph.tracker.contents(name) == (old := graph.thaw.before(size),):
-            node.input[position] = graph.cast(scalar(graph, size), graph.tracker.dtype(name))
+        if name and graph.tracker.contents(name) == (old := graph.new_dims.before(size),):
+            node.input[position] = graph.cast(graph.tracker.emit_size(size), graph.tracker.dtype(name))
             graph.report(node, f"{noun} went from {old} to {size}")
             return
 
@@ -105,14 +98,18 @@ def _mend_if(graph: Rebuilder, node: NodeProto) -> None:
                 for output, a, b in zip(branch.output, own, other):
                     for axis, size in _missing(graph, a, b).items():
                         output.name = stretched(inner, node, output.name, axis, size)
-                branch.node.extend(inner.nodes[len(branch.node) :])
+                inner.store(branch)
                 graph.changes += inner.changes
 
 
 def _missing(graph: Rebuilder, own: Sequence[Size] | None, other: Sequence[Size] | None) -> dict[int, Dim]:
     """The axes on which one shape has the old size and the other a new dim."""
-    pairs, thaw = zip(own, other) if own and other and len(own) == len(other) else (), graph.thaw
-    return {i: b for i, (a, b) in enumerate(pairs) if isinstance(b, Dim) and thaw.names_in(b) and a == thaw.before(b)}
+    pairs, new_dims = zip(own, other) if own and other and len(own) == len(other) else (), graph.new_dims
+    return {
+        i: b
+        for i, (a, b) in enumerate(pairs)
+        if isinstance(b, Dim) and new_dims.names_in(b) and a == new_dims.before(b)
+    }
 
 
 def _mend_loop(graph: Rebuilder, node: NodeProto) -> None:
@@ -120,8 +117,7 @@ def _mend_loop(graph: Rebuilder, node: NodeProto) -> None:
     body, is_loop, bounds = _subgraph(node, "body"), node.op_type == "Loop", list[Dim]()
     states = range(2, len(node.input)) if is_loop else range(len(node.input) - attribute(node, "num_scan_inputs", 0))
     for _ in range(_MAX_ROUNDS):
-        trial = GraphProto()
-        trial.CopyFrom(body)
+        trial = deepcopy(body)
         try:
             with graph.inside() as inner:
                 inner.counted = []
@@ -147,7 +143,7 @@ def _mend_loop(graph: Rebuilder, node: NodeProto) -> None:
 
 
 def _old_batch(graph: Rebuilder, name: str) -> dict[int, Dim]:
-    batches = {graph.thaw.before(dim): dim for dim in graph.axes if dim.name in graph.thaw.batches}
+    batches = {graph.new_dims.before(dim): dim for dim in graph.axes if dim.name in graph.new_dims.batches}
     return dict([(axis, batches[size]) for axis, size in enumerate(graph.shape(name) or ()) if size in batches][:1])
 
 
@@ -164,22 +160,21 @@ def _enter(graph: Rebuilder, node: NodeProto, body: GraphProto, states: range) -
     tracker, is_loop = graph.tracker, node.op_type == "Loop"
     axes = attribute(node, "scan_input_axes") or [0] * len(node.input)
     for i, info in enumerate(body.input[: len(node.input)]):
-        given, source = node.input[i], Source.INPUTS
+        given, source = node.input[i], Origin.INPUTS
         if is_loop and i < 2:
             tracker.set_input(info.name, [], DType.BOOL if i else DType.INT64)
-            source = Source.CONSTANTS if i else Source.COUNTER
+            source = Origin.CONSTANTS if i else Origin.COUNTER
         elif i not in states:
-            first = graph.emit("Gather", given, 0, axis=axes[i - len(states)])
-            tracker.add_node(helper.make_node("Identity", [first], [info.name]))
+            tracker.op("Gather", given, 0, axis=axes[i - len(states)], outputs=info.name)
         elif not _changes(body, i, is_loop) or tracker.contents(given) is None:
-            tracker.add_node(helper.make_node("Identity", [given], [info.name]))
+            tracker.op("Identity", given, outputs=info.name)
             source = graph.source(given)
         else:
             tracker.set_input(info.name, tracker.shape(given), tracker.dtype(given))
             is_counter = tracker.dtype(given) in (DType.INT32, DType.INT64) and len(tracker.contents(given) or ()) == 1
-            source = Source.COUNTER if is_counter else graph.source(given)
+            source = Origin.COUNTER if is_counter else graph.source(given)
         graph.note(info.name, source)
-    graph.nodes.clear()
+    graph.first = len(tracker.model.graph.node)
 
 
 _CONTROL = {"If": _mend_if, "Loop": _mend_loop, "Scan": _mend_loop}

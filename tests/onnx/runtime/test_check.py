@@ -336,3 +336,20 @@ def test_published_models_pass(repository, file):
     report.raise_if_wrong()
     assert len(report.runs) == 4
     assert report.checked > 500
+
+
+def test_an_assumption_is_seen_to_break_where_its_symbol_shows_only_with_an_offset():
+    proto = graphs.model(
+        """(float[a, b, c] x, int64 n, bool go) => (y, z) {
+            y, z = Loop (n, go, x, x) <
+                body = g (int64 i, bool c, float[] p, float[] q) => (bool[] d, float[] r, float[] s) {
+                d = Identity (c)
+                cut = Pad <pads = [-1, 2, 1, -1, -1, -1]> (q)
+                r = Concat <axis = 0> (cut, p)
+                s = Identity (r)
+            }>
+        }""",
+        9,
+    )
+    report = cross_check(proto, [{"x": np.ones((2, 3, 2), np.float32), "n": np.array(1), "go": np.array(True)}])
+    assert not report.wrong and "breaks the assumption" in str(report)
