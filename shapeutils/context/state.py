@@ -58,8 +58,8 @@ class Symbols:
     elements: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)
     """The elements that count a loop's trips. Like sizes, they are taken to survive a cast to int32 or float32."""
-    applications: dict[tuple[Any, ...], Any] = field(default_factory=dict)
-    """What an operator records of its own calls, by the operator and its inputs. `onnx/quirks` reads it."""
+    applications: dict[str, dict[object, Any]] = field(default_factory=dict)
+    """What operators record of their own calls, by their names. Copies may share it. `onnx/quirks` reads it."""
     float_limits: dict[Size, Clause] = field(default_factory=dict)
     """See `within_float_limit`."""
 

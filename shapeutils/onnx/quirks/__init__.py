@@ -46,20 +46,16 @@ class Quirk(NamedTuple):
 class Application(NamedTuple):
     """An operator with the values that it was inferred from, and those that it gave."""
 
-    op: str
+    operator: Operator
     attributes: Mapping[str, Any]
     inputs: Sequence[Value | None]
     outputs: Sequence[Value | None]
 
     def input(self, position: int = 0) -> Tensor:
-        return _tensor(self.inputs, position)
+        return x if position < len(self.inputs) and type(x := self.inputs[position]) is Tensor else UNKNOWN
 
     def output(self, position: int = 0) -> Tensor:
-        return _tensor(self.outputs, position)
-
-
-def _tensor(values: Sequence[Value | None], position: int) -> Tensor:
-    return x if position < len(values) and isinstance(x := values[position], Tensor) else UNKNOWN
+        return y if position < len(self.outputs) and type(y := self.outputs[position]) is Tensor else UNKNOWN
 
 
 def dims(x: Tensor) -> Shape:
@@ -112,28 +108,28 @@ class Located(NamedTuple):
 class InferredModel:
     def __init__(self, result: Result, opset: int = 0) -> None:
         self.result, self.opset, self.scopes = result, opset, result.root.with_inner()
-        self.applications: dict[str, list[tuple[Operator, Application]]] = {}
-        for key, application in result.root.context.symbols.applications.items():
-            self.applications.setdefault(application.op, []).append((key[0], application))
+        self.applications: Mapping[str, Mapping[object, Application]] = result.root.context.symbols.applications
 
     def nodes(self) -> Iterator[tuple[Scope, Node]]:
         return ((scope, node) for scope in self.scopes for node in scope.graph.nodes if any(node.outputs))
 
     def nodes_where(self, holds: Callable[[Application], bool], *ops: str) -> list[Located]:
         """By their first outputs. The nodes are read only if it holds of a recorded application."""
-
-        def may_hold(application: Application) -> bool:
-            try:
-                return holds(application)
-            except FormulaTooLarge:
-                return True
-
-        suspects = {operator: each for op in ops for operator, each in self.applications.get(op, ()) if may_hold(each)}
-        return [
-            Located(scope, node.key)
-            for scope, node in (self.nodes() if suspects else ())
-            if node.operator in suspects and may_hold(self._at(suspects[node.operator], scope, node))
-        ]
+        try:
+            suspects = {
+                each.operator: each
+                for op in ops
+                if op in self.applications
+                for each in self.applications[op].values()
+                if holds(each)
+            }
+            return [
+                Located(scope, node.key)
+                for scope, node in (self.nodes() if suspects else ())
+                if node.operator in suspects and holds(self._at(suspects[node.operator], scope, node))
+            ]
+        except FormulaTooLarge:
+            return [Located(scope, node.key) for scope, node in self.nodes() if node.operator.op in ops]
 
     def _at(self, application: Application, scope: Scope, node: Node) -> Application:
         inputs, outputs = (

@@ -6,7 +6,7 @@ It makes a constant of a target that a Concat computes: 0 for each element that 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from shapeutils.analysis.result import Result
@@ -43,7 +43,7 @@ def assumed_for_fused_targets(result: Result) -> Iterator[Clause]:
 def with_a_copied_zero(model: InferredModel) -> Iterator[Located]:
     """The Reshapes whose fused target would copy a dim that cannot be taken for positive."""
     result = model.result
-    if any(_is_fusible(node) and _may_copy_a_zero(node, result) for _, node in model.applications.get("Reshape", ())):
+    if any(_is_fusible(node) and _may_copy_a_zero(node, result) for node in _reshapes(model)):
         for reshape, dims in _fused_targets(model):
             in_subgraph = reshape.scope is not result.root
             if not all([_is_taken_for_positive(dim, result, in_subgraph=in_subgraph) for dim in dims]):
@@ -53,7 +53,7 @@ def with_a_copied_zero(model: InferredModel) -> Iterator[Located]:
 def merged_with_their_target(model: InferredModel) -> Iterator[Located]:
     """The values of a fixed shape whose target or axes come from a Reshape, under each of their names."""
     result = model.result
-    if not any(_may_give_a_fixed_target(node, result) for _, node in model.applications.get("Reshape", ())):
+    if not any(_may_give_a_fixed_target(node, result) for node in _reshapes(model)):
         return
     merged = {
         value
@@ -73,6 +73,10 @@ def _is_reshaped(value: Located, result: Result) -> bool:
     return value.op == "Reshape"
 
 
+def _reshapes(model: InferredModel) -> Iterable[Application]:
+    return model.applications.get("Reshape", {}).values()
+
+
 def _is_fusible(reshape: Application) -> bool:
     return reshape.attributes.get("allowzero") != 1 and -1 not in (reshape.input(1).content or ())
 
@@ -85,11 +89,11 @@ def _may_copy_a_zero(reshape: Application, result: Result) -> bool:
 
 def _may_give_a_fixed_target(reshape: Application, result: Result) -> bool:
     """Whether it reshapes int64 values that depend on no input's size."""
-    x, inputs = reshape.input(), result.root.context.symbols.taken
+    if (x := reshape.input()).dtype != DType.INT64:
+        return False
+    inputs = result.root.context.symbols.taken
     sizes = [size for size in (*(x.dims or ()), *(x.content or ())) if isinstance(size, Dim)]
-    return x.dtype == DType.INT64 and all(
-        inputs.isdisjoint(getattr(result.final.simplified(size), "names", ())) for size in sizes
-    )
+    return all(inputs.isdisjoint(getattr(result.final.simplified(size), "names", ())) for size in sizes)
 
 
 def _is_taken_for_positive(dim: Size | None, result: Result, *, in_subgraph: bool) -> bool:
@@ -106,7 +110,7 @@ def _is_taken_for_positive(dim: Size | None, result: Result, *, in_subgraph: boo
 def _fused_targets(model: InferredModel) -> Iterator[tuple[Located, list[Size | None]]]:
     """Each Reshape whose target may be given a -1, with the dims that it would copy, None for an unknown one."""
     result = model.result
-    fusible = {operator for operator, node in model.applications.get("Reshape", ()) if _is_fusible(node)}
+    fusible = {node.operator for node in _reshapes(model) if _is_fusible(node)}
     for scope in [scope for scope in model.scopes if scope.when is not False] if fusible else ():
         for reshape in [Located(scope, node.key) for node in scope.graph.nodes if node.operator in fusible]:
             if len(reshape.operands) != 2:

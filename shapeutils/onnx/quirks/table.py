@@ -21,7 +21,11 @@ _POOLS = ("AveragePool", "LpPool", "MaxPool", "MaxpoolWithMask", "NhwcMaxPool", 
 def _image(node: Application, x: Tensor) -> Shape:
     """The channels, and then the spatial dims."""
     shape = dims(x)[1:]
-    return shape[-1:] + shape[:-1] if node.op.startswith("Nhwc") or node.attributes.get("channels_last") else shape
+    return (
+        shape[-1:] + shape[:-1]
+        if node.operator.op.startswith("Nhwc") or node.attributes.get("channels_last")
+        else shape
+    )
 
 
 def _pads_same(node: Application) -> bool:
@@ -85,11 +89,11 @@ def pool_without_channels(node: Application) -> bool:
 @quirk(Remedy.INPUTS, "Concat", "QLinearConcat", "Attention")
 def empty_operand_that_does_not_fit(node: Application) -> bool:
     """It refuses an operand of another rank or other dims, which the kernel of Concat skips if it is empty."""
-    if node.output().content and node.output().rank == 1:  # most join the parts of a shape
+    if (y := node.output()).content and y.dims == (len(y.content),):  # most join the parts of a shape
         return False
-    if node.op == "Attention":  # its function joins the past to the new keys and values
+    if node.operator.op == "Attention":  # its function joins the past to the new keys and values
         return any(_numbers_differ(dims(node.input(4 + i)), dims(node.output(1 + i)), except_on=2) for i in (0, 1))
-    operands = node.inputs if node.op == "Concat" else node.inputs[2::3]
+    operands = node.inputs if node.operator.op == "Concat" else node.inputs[2::3]
     shapes = {x.shape for x in operands if isinstance(x, Tensor) and x.dims}
     if len(ranks := {*map(len, shapes)}) != 1:
         return len(ranks) > 1

@@ -84,8 +84,9 @@ class OnnxOperator(RuleOperator):
         if fault := (self._checks_types and self._type_fault(inputs)) or self._harmless:
             host.report_malformed(fault)
         if self._recorded_attributes is not None:
-            application = make(Application, (self.op, self._recorded_attributes, inputs, outputs))
-            host.context.symbols.applications[(host.context.node_site.node.operator, *inputs)] = application
+            operator = host.context.node_site.node.operator
+            application = make(Application, (operator, self._recorded_attributes, inputs, outputs))
+            host.context.symbols.applications.setdefault(self.op, {})[(operator, *inputs)] = application
         return outputs
 
     def _type_fault(self, inputs: Sequence[Value | None]) -> str:
