@@ -162,25 +162,24 @@ class _Writer:
         return a if a is not None and b is not None and (a == b or final(a) == final(b)) else None
 
     def _update(self, info: ValueInfoProto, place: Place, values: Mapping[str, Value], *, is_io: bool = False) -> None:
-        name, proto = info.name, info.type
-        if name not in values:
+        if (value := values.get(name := info.name)) is None:
             return
-        value, result = values[name], self._result
-        if value == _DIFFERS:
+        proto, result = info.type, self._result
+        if value is _DIFFERS:
             forget_type(proto)
             return
-        unproved = self._unproved(info, place, is_io=is_io) if innermost_tensor(value).dims is None else "drop"
-        if name in self._inputs and place.scopes and place.scopes[0] is result.root:
-            update_type(proto, to_type(self._inputs[name]), self.encoder.spell, unproved)
+        is_input = name in self._inputs and place.scopes and place.scopes[0] is result.root
+        old, new = proto.SerializeToString(), b"" if is_input else self.encoder.value(value)
+        if old == new and not is_input:
             return
-        old, new = proto.SerializeToString(), self.encoder.value(value)
-        if old != new:
-            key = old, new or value, unproved
-            if key in self._updated:
-                proto.ParseFromString(self._updated[key])
-            else:
-                update_type(proto, result.final.type_of(value), self.encoder.spell, unproved)
-                self._updated[key] = proto.SerializeToString()
+        unproved = self._unproved(info, place, is_io=is_io) if innermost_tensor(value).dims is None else "drop"
+        if is_input:
+            update_type(proto, to_type(self._inputs[name]), self.encoder.spell, unproved)
+        elif (key := (old, new or value, unproved)) in self._updated:
+            proto.ParseFromString(self._updated[key])
+        else:
+            update_type(proto, result.final.type_of(value), self.encoder.spell, unproved)
+            self._updated[key] = proto.SerializeToString()
 
 
 def _needs_a_shape(name: str, scope: Scope) -> bool:
