@@ -14,7 +14,7 @@ import onnx_ir as ir
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.annotations.wire import spell
 from shapeutils.symbolic import Dim, Size, parse_dim, symbol
-from shapeutils.symbolic.dim import Atom, apply, formula, from_atom, rebuild
+from shapeutils.symbolic.dim import apply, formula
 from shapeutils.symbolic.errors import FormulaTooLarge
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
@@ -78,14 +78,12 @@ def _text(size: Dim) -> str:
 
 def _without_broadcast(size: Size) -> Size:
     """`broadcast(a, b)` is `min(a*b, max(a, b))`. The greater alone would be wrong where 0 meets 1."""
-
-    def value(atom: Atom) -> Size:
-        operands = [_without_broadcast(operand) for operand in atom.args]
-        if atom.kind == "broadcast":
-            return apply("min", [prod(operands), apply("max", operands)])
-        return apply(atom.kind, operands) if operands else from_atom(atom)
-
-    return size if isinstance(size, int) else rebuild(size, value)
+    if isinstance(size, int) or (op := size.op) == "name":
+        return size
+    operands = [*map(_without_broadcast, size.args)]
+    if op == "broadcast":
+        return apply("min", [prod(operands), apply("max", operands)])
+    return sum(operands) if op == "+" else prod(operands) if op == "*" else apply(op, operands)
 
 
 def _unquoted(quoted: re.Match[str]) -> str:

@@ -25,7 +25,7 @@ from shapeutils.onnx.edit.planning import NewNode, Plan, Planner
 from shapeutils.onnx.edit.reshaping import reshape_targets
 from shapeutils.onnx.edit.sources import Sight, Sizes, Sources
 from shapeutils.onnx.edit.views import NodeLike
-from shapeutils.onnx.quirks.constants import must_stay_computed
+from shapeutils.onnx.quirks.constants import must_stay_computed, must_stay_unchanged
 from shapeutils.onnx.read.reader import versions
 from shapeutils.onnx.read.signatures import find_signature
 from shapeutils.onnx.registry import canonical
@@ -69,6 +69,10 @@ class Editor(GraphEdits):
         The values that they are computed from are among them, as far back as a Shape.
         """
         return must_stay_computed(self._lookup.main, self._known)
+
+    def must_stay_unchanged(self) -> set[str]:
+        """The keys of the nodes that ONNX Runtime would treat otherwise if it could infer more of their subgraphs."""
+        return must_stay_unchanged(self._lookup.main, self._known, self.opset)
 
     def emit_constant(self, value: Any) -> str:
         """The name of an initializer that holds this array. Equal ones share one."""

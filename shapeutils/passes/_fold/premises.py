@@ -29,9 +29,8 @@ class Premises:
         self._options: Options = {**options, "assume": self._facts}
         self._first: Analysis | None = None
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
-        trips, inputs = [each for each in self._original.assumptions if each.op == "Loop"], input_sizes(self._original)
-        self._list([assumption for assumption in trips if assumption.names <= inputs])
-        self._trips_by_data = {assumption.node for assumption in trips if not assumption.names <= inputs}
+        inputs = input_sizes(self._original)
+        self._list([each for each in self._original.assumptions if each.op == "Loop" and each.names <= inputs])
         self._list(self._original.float_limits)
 
     def analyze(self, model: ModelProto) -> Analysis:
@@ -61,32 +60,15 @@ class Premises:
         spared = {name for fact in self._original.given for name in fact.names}
         return self.analyze(model) if self._names.pin(last, spared) else None
 
-    def tripless_loops(self, editor: Editor) -> set[str]:
-        """The Loops with scan outputs, of which no ordinary assumption says that they make a trip."""
-        return {
-            node.key
-            for node in editor.graph.nodes()
-            if node.op == "Loop"
-            for name in filter(None, node.outputs[max(len(node.inputs) - 2, 0) :])
-            if getattr(self._original.get(name), "shape", None) is None or node.label in self._trips_by_data
-        }
-
-    def uneven_ifs(self, editor: Editor) -> set[str]:
-        """The Ifs with an open condition and branches of other shapes, which the runtime merges before opset 11."""
-        if editor.opset >= 11:
-            return set()
-        original = self._original
-        return {
-            node.key
-            for node in editor.graph.nodes()
-            if node.op == "If" and all(name in original and not original.contents(name) for name in node.inputs)
-            if len({tuple(map(original.get, body.outputs)) for body in node.subgraphs}) > 1
-        }
+    def fragile_nodes(self, editor: Editor) -> set[str]:
+        """Those that the runtime treats by what it knows of them in the model as it was declared."""
+        editor.analysis = self._original
+        return editor.must_stay_unchanged()
 
     def annotate(self, editor: Editor, last: Analysis) -> None:
         """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""
         self._names.restore()
-        self._ordinary(editor.model, self._declared_options, self._original).annotate(editor.model)
+        self._ordinary(editor.model, self._declared_options, None).annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
 

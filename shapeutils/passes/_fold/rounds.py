@@ -16,8 +16,7 @@ _REWRITES = fold_constants, merge_duplicates, recompute_sizes
 
 def one_round(editor: Editor, analysis: Analysis, premises: Premises) -> Analysis | None:
     """Returns the analysis of the changed model; None if nothing changed."""
-    # What the runtime does with these nodes depends on all that it knows of them, so it must learn nothing new.
-    fragile = premises.tripless_loops(editor) | premises.uneven_ifs(editor)
+    fragile = premises.fragile_nodes(editor)
     if (after := _inline(_Baseline(editor, analysis, premises, set()), Guards(frozen=fragile))) is not None:
         return after
     hidden: set[str] = set()
