@@ -20,6 +20,7 @@ from shapeutils.onnx.rules.layer_operands import (
     one_of,
     runtime_expects,
 )
+from shapeutils.onnx.rules.operands import common_rank
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
@@ -35,13 +36,6 @@ def _by_head(x: Tensor, rank: int, heads: int) -> Shape:
         return x.of_rank(4)
     batch, length, width = x.of_rank(3)
     return batch, heads, length, head_size(width, heads)
-
-
-def _rank(q: Tensor, k: Tensor, v: Tensor, q_heads: int, kv_heads: int) -> int:
-    rank = next((x for x in (q, k, v) if x.dims is not None), q).rank
-    if rank == 3 and min(q_heads, kv_heads) < 1:
-        raise ShapeError("inputs of rank 3 need a positive q_num_heads and kv_num_heads")
-    return rank
 
 
 def _outputs(attended: Shape, is_packed: bool, *others: Output) -> Outputs:
@@ -74,7 +68,9 @@ def attention(
         invalid_if(outputs == 2, "it must give both present_key and present_value, or neither")
         invalid_if(lengths and past_key, "it has both nonpad_kv_seqlen and a past")
         invalid_if(has_rank(q, 4) and (q_num_heads or kv_num_heads), "only inputs of rank 3 take numbers of heads")
-    rank = _rank(q, k, v, q_num_heads, kv_num_heads)
+    rank = common_rank(q, k, v)
+    if rank == 3 and min(q_num_heads, kv_num_heads) < 1:
+        raise ShapeError("inputs of rank 3 need a positive q_num_heads and kv_num_heads")
     batch, heads, length, size = query = _by_head(q, rank, q_num_heads)
     if opset > 24 or q.dtype not in _KERNEL_DTYPES:
         if rank == 4 and q_num_heads and kv_num_heads:

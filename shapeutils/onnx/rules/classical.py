@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 from shapeutils.context import Shape, invalid_if, require, runtime_requires_any, same, unknown
-from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.engine.rules import Ints, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.elementwise import same_shape
 from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.types import DType
@@ -61,9 +62,7 @@ def _label_dtype(strings: Sequence[str]) -> int:
     return DType.STRING if strings else DType.INT64
 
 
-@ml_rule("Binarizer", "Imputer", "Normalizer")
-def same_shape(x: Tensor) -> Output:
-    return x.dims
+ml_rule("Binarizer", "Imputer", "Normalizer")(same_shape)
 
 
 @ml_rule("Scaler")

@@ -22,7 +22,7 @@ _TYPE_NAMES = {**DType.__members__, "FLOAT": DType.FLOAT32, "DOUBLE": DType.FLOA
 
 
 @rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
-@rule("BitwiseNot", "Erf", "Exp", "Expm1", "IsInf", "IsNaN", "Log", "Log1p", "Shrink")
+@rule("BitwiseNot", "Erf", "Exp", "Expm1", "IsInf", "IsNaN", "Log", "Log1p", "LogCumSumExp", "RegexFullMatch", "Shrink")
 @rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid")
 @rule("Softplus", "Softsign", "Swish", "ThresholdedRelu")
 def same_shape(x: Tensor) -> Output:
@@ -38,10 +38,6 @@ def _unary(operation: Operation) -> Callable[[Tensor], Tensor]:
     return lambda x: mapped(operation, x)
 
 
-def _zero_like(a: Element) -> Element:
-    return 0 if isinstance(a, int | Dim) else 0.0
-
-
 def _sign(a: Element) -> Element:
     return arithmetic.smaller(arithmetic.larger(a, -1), 1) if isinstance(a, int | Dim) else None
 
@@ -53,7 +49,7 @@ for _op, _function in {
     "Neg": arithmetic.negate,
     "Not": arithmetic.logical_not,
     "Reciprocal": lambda a: arithmetic.true_divide(1.0, a) if isinstance(a, float | Ratio) else None,
-    "Relu": lambda a: arithmetic.larger(a, _zero_like(a)),
+    "Relu": lambda a: arithmetic.larger(a, 0 if isinstance(a, int | Dim) else 0.0),
     "Round": arithmetic.round_to_even,
     "Sign": _sign,
     "Sqrt": lambda a: math.sqrt(a) if isinstance(a, float) and a >= 0 else arithmetic.exact_root(a),
@@ -149,9 +145,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     return folded(arithmetic.truncate_mod if fmod else arithmetic.floor_mod, (a, b))
 
 
-@rule("Where")
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return chosen(condition, a, b)
+rule("Where")(chosen)
 
 
 @rule("Clip")
@@ -181,7 +175,7 @@ def as_dtype(attribute: int | str) -> int:
 
 
 @rule("BitCast")
-def bit_cast(x: Tensor, *, to: int) -> Tensor:
+def with_dtype(x: Tensor, *, to: int) -> Tensor:
     return Tensor(as_dtype(to), x.dims)
 
 

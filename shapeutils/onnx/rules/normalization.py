@@ -1,21 +1,19 @@
 """Normalisations and softmaxes."""
 
 from shapeutils.context import Shape, decide, nonzero
-from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index
 from shapeutils.geometry.broadcast import broadcast_onto
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
+from shapeutils.onnx.rules.elementwise import same_shape
 from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_multiple, one_of
 from shapeutils.symbolic import Size, equal
 from shapeutils.types import DType
 from shapeutils.values.model import Tensor
 
-
-@rule("Hardmax", "LogSoftmax", "Softmax", "LRN", "MeanVarianceNormalization")
-def same_shape(x: Tensor) -> Output:
-    return x.dims
+rule("Hardmax", "LogSoftmax", "Softmax", "LRN", "MeanVarianceNormalization")(same_shape)
 
 
 @rule("Hardmax", "LogSoftmax", "Softmax", since=13)

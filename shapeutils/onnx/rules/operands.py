@@ -8,6 +8,11 @@ from shapeutils.symbolic.errors import Malformed
 from shapeutils.values.model import Tensor
 
 
+def common_rank(*inputs: Tensor) -> int:
+    """The rank of inputs that all have the same one, if any of them shows it."""
+    return next((x for x in inputs if x.dims is not None), inputs[0]).rank
+
+
 def require_vector(x: Tensor | None, what: str, length: Size | None = None) -> None:
     if x is None or x.dims is None:
         return

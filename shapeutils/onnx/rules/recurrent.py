@@ -7,21 +7,11 @@ from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_multiple, head_size
-from shapeutils.symbolic import Size, equal
+from shapeutils.symbolic import equal
 from shapeutils.symbolic.errors import Malformed
 from shapeutils.values.model import Tensor
 
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
-
-
-def recurrent_outputs(x: Tensor, hidden: Size, direction: str = "forward", layout: int = 0) -> list[Shape]:
-    """The shapes of Y, Y_h and Y_c."""
-    if direction not in _DIRECTIONS:
-        raise Malformed(f"direction cannot be {direction!r}")
-    directions, (first, second, _) = _DIRECTIONS[direction], x.of_rank(3)
-    if layout:
-        return [(first, second, directions, hidden), *[(first, directions, hidden)] * 2]
-    return [(first, directions, second, hidden), *[(directions, second, hidden)] * 2]
 
 
 def recurrent(
@@ -37,16 +27,19 @@ def recurrent(
     """`others` are the bias, the lengths, the first states and the peepholes."""
     bias, lengths, first_h, first_c, peepholes = (*others, *[None] * 5)[:5]
     x, hidden = x.reshaped(x.of_rank(3)), hidden_size or r.of_rank(3)[2]
-    outputs = recurrent_outputs(x, hidden, direction, layout)
+    if direction not in _DIRECTIONS:
+        raise Malformed(f"direction cannot be {direction!r}")
     directions = _DIRECTIONS[direction]
+    length, batch = (x.shape[1], x.shape[0]) if layout else x.shape[:2]
+    state = (batch, directions, hidden) if layout else (directions, batch, hidden)
     expect(w, (directions, gates * hidden, x.shape[2]), "the weight")
     expect(r, (directions, gates * hidden, hidden), "the recurrence weight")
     expect(bias, (directions, 2 * gates * hidden), "the bias")
-    expect(lengths, (x.shape[0 if layout else 1],), "sequence_lens")
-    expect(first_h, outputs[1], "the first hidden state")
-    expect(first_c, outputs[1], "the first cell state")
+    expect(lengths, (batch,), "sequence_lens")
+    expect(first_h, state, "the first hidden state")
+    expect(first_c, state, "the first cell state")
     expect(peepholes, (directions, 3 * hidden), "the peephole weight")
-    return [*outputs]
+    return [(batch, length, directions, hidden) if layout else (length, *state), state, state]
 
 
 def _layer(gates: int) -> Callable[..., Outputs]:

@@ -89,8 +89,3 @@ def _accumulated_axis(x: Tensor, axis: Tensor) -> int | None:
 def cumulative_product(x: Tensor, axis: Tensor) -> Output:
     _accumulated_axis(x, axis)
     return x.dims
-
-
-@rule("LogCumSumExp")
-def cumulative(x: Tensor) -> Output:
-    return x.dims

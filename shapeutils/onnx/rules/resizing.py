@@ -43,14 +43,12 @@ def resize(
         new: Sequence[Size] = [unknown(factors) for _ in chosen]
     elif len(factors.content) != len(chosen):
         raise ShapeError(f"it has {len(factors.content)} scales or sizes for {len(chosen)} axes")
-    elif factors is sizes and keep_aspect_ratio_policy != "stretch" and min(axes, default=0) < 0:
+    elif factors is sizes and keep_aspect_ratio_policy == "stretch":
+        new = factors.as_sizes()
+    elif factors is sizes and min(axes, default=0) < 0:
         new = [unknown("ambiguous") for _ in chosen]  # the runtime ignores the policy next to a negative axis
     elif factors is sizes:
-        new = (
-            factors.as_sizes()
-            if keep_aspect_ratio_policy == "stretch"
-            else _fitted(old, factors, keep_aspect_ratio_policy)
-        )
+        new = _fitted(old, factors, keep_aspect_ratio_policy)
     else:
         new = [scaled(dim, scale, factors) for dim, scale in zip(old, factors.content)]
         if coordinate_transformation_mode == "tf_crop_and_resize":

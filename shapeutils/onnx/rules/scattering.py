@@ -6,25 +6,18 @@ from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, with_dim
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.indexing import index_depth, require_elements_in_range
-from shapeutils.onnx.rules.operands import require_choice, require_vector
+from shapeutils.onnx.rules.operands import common_rank, require_choice, require_vector
 from shapeutils.symbolic import at_least
 from shapeutils.symbolic.errors import Malformed
-from shapeutils.values.model import Tensor, UnknownRank
+from shapeutils.values.model import Tensor
 from shapeutils.values.spans import require_at_most, require_tuples_in_range
 
 _PLACES = "the dims of the updates and of their places"
 
 
-def _common_rank(*inputs: Tensor) -> int:
-    for x in inputs:
-        if x.dims is not None:
-            return x.rank
-    raise UnknownRank
-
-
 @rule("Scatter", "ScatterElements")
 def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0) -> Shape:
-    rank = _common_rank(x, indices, updates)
+    rank = common_rank(x, indices, updates)
     shape = x.of_rank(rank)
     places = same_shape(indices.of_rank(rank), updates.of_rank(rank), _PLACES)
     require_elements_in_range(shape, indices.reshaped(places), axis)
@@ -58,7 +51,7 @@ def tensor_scatter(
     cache: Tensor, update: Tensor, write_indices: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Shape:
     require_choice("mode", mode, "linear", "circular")
-    rank = _common_rank(cache, update)
+    rank = common_rank(cache, update)
     if (axis := axis_index(axis, rank)) == 0:
         raise ShapeError("its axis is that of the batch")
     old, new = cache.of_rank(rank), update.of_rank(rank)

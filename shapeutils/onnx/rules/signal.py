@@ -47,7 +47,7 @@ def stft(
     x: Tensor, step: Tensor, weights: Tensor | None = None, frame_length: Tensor | None = None, *, onesided: int = 1
 ) -> Shape:
     # The runtime also takes a real signal without its last axis.
-    batch, samples = (x.shape if x.dims is not None and x.rank == 2 else x.of_rank(3))[:2]
+    batch, samples = (x.shape if has_rank(x, 2) else x.of_rank(3))[:2]
     if has_rank(x, 3):
         one_of(x.shape[2], (1, 2), "the number of real and imaginary parts")
     frame = frame_length.as_size() if frame_length else samples

@@ -4,16 +4,11 @@ from collections.abc import Sequence
 from math import inf
 
 from shapeutils.context import Shape, maximum, nonzero, runtime_requires_any, same, unknown
-from shapeutils.engine.rules import Ints, Output, Outputs
+from shapeutils.engine.rules import Ints, Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.registry import rule
 from shapeutils.symbolic import at_least
 from shapeutils.values.model import Tensor
-
-
-@rule("RegexFullMatch")
-def regex_full_match(x: Tensor) -> Output:
-    return x.dims
 
 
 @rule("StringSplit")

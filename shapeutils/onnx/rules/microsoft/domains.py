@@ -5,9 +5,8 @@ from functools import partial
 from shapeutils.onnx.registry import rule
 
 MICROSOFT = "com.microsoft"
-NCHWC = "com.microsoft.nchwc"
 NHWC = "com.ms.internal.nhwc"
 
 contrib = partial(rule, domain=MICROSOFT)
-nchwc = partial(rule, domain=NCHWC)
+nchwc = partial(rule, domain="com.microsoft.nchwc")
 nhwc = partial(rule, domain=NHWC)

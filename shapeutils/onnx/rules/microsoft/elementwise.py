@@ -8,23 +8,22 @@ from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.reshape import count, divide_exactly
 from shapeutils.onnx.registry import rule
-from shapeutils.onnx.rules.elementwise import as_dtype
+from shapeutils.onnx.rules.elementwise import identity, same_shape, with_dtype
 from shapeutils.onnx.rules.layer_operands import expect, expect_count, first_dims
-from shapeutils.onnx.rules.microsoft.domains import contrib
+from shapeutils.onnx.rules.microsoft.domains import contrib, nhwc
 from shapeutils.onnx.rules.quantization import dequantize, quantize
 from shapeutils.types import DType
-from shapeutils.values.model import Tensor, Value
+from shapeutils.values.model import Tensor
 
 contrib("QuantizeLinear")(quantize)
 contrib("DequantizeLinear")(dequantize)
-
-
-@rule("Affine", "DisentangledAttention_TRT", "ParametricSoftplus", "Scale", "ScaledTanh")
-@contrib("BiasSoftmax", "Gelu", "QuickGelu", "SampleOp", "ScaledSiLU")
-@contrib("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax")
-@contrib("QOrderedGelu", "QuantizeWithOrder")
-def same_shape(x: Tensor) -> Output:
-    return x.dims
+contrib("DequantizeWithOrder")(with_dtype)
+rule("MemcpyFromHost", "MemcpyToHost")(identity)
+rule("Affine", "DisentangledAttention_TRT", "ParametricSoftplus", "Scale", "ScaledTanh")(same_shape)
+contrib("BiasSoftmax", "Gelu", "MoEPacked", "QuickGelu", "SampleOp", "ScaledSiLU")(same_shape)
+contrib("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax")(same_shape)
+contrib("QOrderedGelu", "QOrderedLayerNormalization", "QuantizeWithOrder")(same_shape)
+nhwc("InstanceNormalization", "LRN")(same_shape)
 
 
 @rule("ImageScaler")
@@ -32,11 +31,6 @@ def image_scaler(x: Tensor, *, bias: Sequence[float] = ()) -> Shape:
     if bias:
         same(first_dims(x, 4)[1], len(bias), "the channels and the length of the bias")
     return x.shape
-
-
-@rule("MemcpyFromHost", "MemcpyToHost")
-def copy(x: Value) -> Value:
-    return x
 
 
 @contrib("BiasAdd", "BiasGelu")
@@ -107,11 +101,6 @@ def quantized_binary(a: Tensor, a_scale: Tensor, a_zero: Tensor | None = None, b
 @contrib("QLinearWhere")
 def quantized_where(condition: Tensor, a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor) -> Shape:
     return broadcast(condition.shape, a.shape, b.shape)
-
-
-@contrib("DequantizeWithOrder")
-def dequantize_with_order(x: Tensor, *, to: int) -> Tensor:
-    return Tensor(as_dtype(to), x.dims)
 
 
 @contrib("MurmurHash3")

@@ -10,7 +10,7 @@ from shapeutils.context import (
     runtime_requires_any,
     unknown,
 )
-from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.rules.layer_operands import (
     dims_of,
@@ -162,10 +162,6 @@ def _capacity(policy_mode: str, compress_ratio: int, token_budget: int, index_to
     return token_budget + compress_ratio - 1 if policy_mode == "qsa" else index_topk
 
 
-def _input(inputs: tuple[Tensor | None, ...], position: int) -> Tensor | None:
-    return inputs[position] if position < len(inputs) else None
-
-
 @contrib("SparseAttentionIndexer")
 def indexer(
     query: Tensor,
@@ -175,7 +171,8 @@ def indexer(
     token_budget: int = 0,
     index_topk: int = 0,
 ) -> Outputs:
-    past_key, past_length = _input(others, 6) or UNKNOWN, _input(others, 11)
+    given = dict(enumerate(others))
+    past_key, past_length = given.get(6) or UNKNOWN, given.get(11)
     batch, length, _ = query.of_rank(3)
     _, held, head = past_key.of_rank(3)
     if past_length is None:
@@ -196,8 +193,7 @@ def packed_indexer(
 ) -> Outputs:
     tokens = query.of_rank(2)[0]
     capacity = None if max_output_entries else _capacity(policy_mode, compress_ratio, token_budget, index_topk)
-    states: list[Output] = [dims_of(_input(others, position)) for position in range(11, 15)]
-    return [(tokens, capacity), (tokens,), *states]
+    return [(tokens, capacity), (tokens,), *map(dims_of, others[11:15])]
 
 
 @contrib("PackedSparseAttentionIndexerMerge")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeutils.context import Shape, runtime_requires_any, unknown
-from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.reshape import count
@@ -11,11 +11,6 @@ from shapeutils.onnx.rules.layer_operands import dims_of, expect, expect_count, 
 from shapeutils.onnx.rules.microsoft.domains import contrib
 from shapeutils.symbolic import Size, equal
 from shapeutils.values.model import UNKNOWN, Tensor
-
-
-@contrib("MoEPacked")
-def packed_experts(x: Tensor) -> Output:
-    return x.dims
 
 
 def _routed(x: Tensor, router_probs: Tensor, weights: Sequence[Tensor | None], last_bias: int) -> Shape:

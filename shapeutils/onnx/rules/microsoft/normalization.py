@@ -1,7 +1,7 @@
 """Normalisations, with the sums and embeddings that are fused into them."""
 
 from shapeutils.context import Shape, require_any, same, same_shape
-from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.rules import Outputs
 from shapeutils.geometry.axes import with_dim
 from shapeutils.geometry.reshape import count
 from shapeutils.onnx.registry import rule
@@ -12,12 +12,6 @@ from shapeutils.onnx.rules.normalization import layer_normalization
 from shapeutils.symbolic import at_least, equal
 from shapeutils.types import DType
 from shapeutils.values.model import UNKNOWN, Tensor
-
-
-@contrib("QOrderedLayerNormalization")
-@nhwc("InstanceNormalization", "LRN")
-def normalized(x: Tensor) -> Output:
-    return x.dims
 
 
 @contrib("BranchwiseRMSNorm")
