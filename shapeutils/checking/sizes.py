@@ -22,7 +22,7 @@ _MOST_PARTS = 8  # a sum of more sizes is unlikely to be a length such as past +
 
 def choose_sizes(
     analysis: Analysis,
-    fixed: Mapping[str, int] | None = None,
+    fixed: Mapping[str, int],
     *,
     seed: int = 0,
     aims: Sequence[Sequence[AnyOf]] = (),
@@ -33,7 +33,6 @@ def choose_sizes(
     As far as those allow, the sizes meet what the branches demand, the assumptions and each of the `aims` in turn,
     leave no value empty, meet the `wishes`, are small and differ from each other.
     """
-    fixed = fixed or {}
     for fact in analysis.requirements:
         if is_broken(fact, fixed):
             raise ShapeError(

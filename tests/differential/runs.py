@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import onnxruntime
 
+from shapeutils.checking.runs import Runs
 from shapeutils.onnx.runtime.check import CrossCheck
 from shapeutils.testing.strategies._probe import load, run
 
@@ -42,7 +43,7 @@ def checked_runs(model, analysis, sets, seconds=None):
                 runs.append(Run(feeds, list(zip(_outer_first(check.last), sizes, strict=True))))
                 sizes.clear()
 
-    return check.run(recorded(), seconds), runs
+    return Runs(recorded(), seconds).check(check, check.checker), runs
 
 
 def _outer_first(execution):

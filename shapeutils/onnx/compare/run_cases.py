@@ -73,7 +73,5 @@ class Cases:
                 pending.append(entry)
                 yield settings, plan, sizes
 
-    def feeds(self, case: Case) -> Iterator[dict[str, Any]]:
-        """First with varied integers, which show more faults, and then with ones, which more models take."""
-        for varied in True, False:
-            yield self._maker.fill(case.sizes, case.settings, case.seed, varied=varied)
+    def feeds(self, case: Case, *, varied: bool) -> dict[str, Any]:
+        return self._maker.fill(case.sizes, case.settings, case.seed, varied=varied)

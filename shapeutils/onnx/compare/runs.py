@@ -135,10 +135,9 @@ class _RunSeries:
 
     def _compare(self, cases: Cases, case: Case) -> Difference | None:
         """Raises ShapeError if the original takes no contents at these sizes."""
-        feeds = cases.feeds(case)
-        with suppress(RunError):
-            return self._pair.compare(next(feeds), generated=True)
-        return self._pair.compare(next(feeds), generated=True)
+        with suppress(RunError):  # varied integers show more faults, but more models take ones
+            return self._pair.compare(cases.feeds(case, varied=True), generated=True)
+        return self._pair.compare(cases.feeds(case, varied=False), generated=True)
 
     def _shrunk(self, cases: Cases, case: Case, finding: Difference) -> tuple[Difference, dict[str, int]]:
         """Lowers one size after the other, for as long as the models still differ."""

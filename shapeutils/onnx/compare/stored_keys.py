@@ -54,15 +54,11 @@ class StoredKeys:
 
 
 def _plain(attribute: AttributeProto) -> Hashable:
-    return attribute.name, attribute_type(attribute), sha256(_without_notes(attribute)).digest()
-
-
-def _without_notes(attribute: AttributeProto) -> bytes:
     bare = AttributeProto()
     bare.CopyFrom(attribute)
     # Setting a field to itself makes an explicit zero and an absent one the same.
     bare.name, bare.doc_string, bare.type, bare.i, bare.f, bare.s = "", "", bare.UNDEFINED, bare.i, bare.f, bare.s
-    return bare.SerializeToString()
+    return attribute.name, attribute_type(attribute), sha256(bare.SerializeToString()).digest()
 
 
 @cache

@@ -100,9 +100,6 @@ class CrossCheck:
         claims += _claims(model.graph, (), None, inferred, stated, contents)
         self.checker = Checker(self._inputs, claims, None if declared else analysis, branches, watch)
 
-    def run(self, sets: Iterable[Mapping[str, Any]], seconds: float | None = None) -> CheckReport:
-        return Runs(sets, seconds).check(self, self.checker)
-
     def observe(self, feeds: Mapping[str, Any]) -> dict[str, Observed]:
         with suppress(ShapeError):
             return observe_inputs(self._model, self._inputs, self._converted(feeds), self._with_elements)

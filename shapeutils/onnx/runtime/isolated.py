@@ -78,8 +78,6 @@ class IsolatedSession:
 class _Child:
     def __init__(self, setup: Setup) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._requests: IO[bytes]
-        self._replies: IO[bytes]
         if setup.session_options is None:
             self._start()
         else:

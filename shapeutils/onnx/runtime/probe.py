@@ -51,7 +51,7 @@ class Probe:
         while True:
             exposed = self._expose(model)
             try:
-                self._session = Session(exposed, folder, setup)
+                self._session = Session(exposed, folder, setup or Setup())
                 break
             except LoadError as error:
                 if not (self._correct(exposed, str(error)) or self._restore_dtype(model, str(error))):

@@ -6,8 +6,8 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -35,9 +35,8 @@ class LoadError(ModelError):
 class Session:
     """`folder` holds the model's external data. `types` has each output's kind and dtype, as onnxruntime has them."""
 
-    def __init__(self, model: ModelProto, folder: Path | None, setup: Setup | None = None) -> None:
+    def __init__(self, model: ModelProto, folder: Path | None, setup: Setup) -> None:
         self._ort = ort = import_extra("onnxruntime")
-        setup = setup or Setup()
         providers = setup.usable_providers()
         data, data_folder = with_real_locations(model, folder)
         with setup.options(data_folder) as options:
@@ -53,11 +52,15 @@ class Session:
         """The named outputs. A run that takes more than `seconds` is stopped, and fails."""
         options = self._ort.RunOptions()
         options.log_severity_level = FATAL_ONLY
+        deadline = threading.Timer(seconds or 0, setattr, (options, "terminate", True))
         try:
-            with _deadline(options, seconds):
-                values = self._run(list(names), {name: as_feed(value) for name, value in feeds.items()}, options)
+            if seconds is not None:
+                deadline.start()
+            values = self._run(list(names), {name: as_feed(value) for name, value in feeds.items()}, options)
         except Exception as error:
             raise RunError(f"it was stopped after {seconds:g} s" if options.terminate else _cause(error)) from None
+        finally:
+            deadline.cancel()
         return dict(zip(names, values))
 
     def _run(self, names: list[str], feeds: dict[str, Any], options: Any) -> list[Any]:
@@ -133,19 +136,6 @@ def _absent_weights(model: ModelProto, folder: Path | None) -> str | None:
 
 def _cause(error: Exception) -> str:
     return " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
-
-
-@contextmanager
-def _deadline(options: Any, seconds: float | None) -> Iterator[None]:
-    if seconds is None:
-        yield
-        return
-    timer = threading.Timer(seconds, setattr, (options, "terminate", True))
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 def _to_array(value: Any) -> Any:

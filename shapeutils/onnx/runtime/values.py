@@ -49,8 +49,6 @@ def observe_inputs(
 
 
 def _shape_of(value: Any) -> tuple[int, ...] | None:
-    if isinstance(value, np.ndarray):
-        return tuple(value.shape)
     if hasattr(value, "dense_shape"):  # onnxruntime's SparseTensor
         return tuple(value.dense_shape())
     if hasattr(value, "is_tensor"):  # and its OrtValue

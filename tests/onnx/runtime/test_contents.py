@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from shapeutils import analyze, cross_check, register_rule
+from shapeutils.checking.runs import Runs
 from shapeutils.onnx.runtime.check import CrossCheck
 from shapeutils.onnx.runtime.probe import Probe
 from shapeutils.rules import temporary_rules, unknown, vector
@@ -101,5 +102,6 @@ def test_a_watcher_gets_the_symbols_of_each_trip():
             }>
         }""")
     analysis, seen = analyze(model), []
-    CrossCheck(model, None, analysis, watch=lambda *execution: seen.append(execution)).run([{"x": ones(3)}])
+    check = CrossCheck(model, None, analysis, watch=lambda *execution: seen.append(execution))
+    Runs([{"x": ones(3)}]).check(check, check.checker)
     assert [analysis.shape("new")[0].evaluate(sizes) for path, sizes in seen if path] == [6, 12]
