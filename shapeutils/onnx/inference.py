@@ -26,6 +26,7 @@ from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.protos import read_type, text
 from shapeutils.onnx.read.reader import Reader, versions
 from shapeutils.onnx.read.source import ReaderSource
+from shapeutils.onnx.walk import lists_initializers_as_inputs
 from shapeutils.options import InputShapes, InputValues, NamedSizes, Options, Unpack
 from shapeutils.values.model import Value
 
@@ -98,7 +99,7 @@ def read_inputs(
     for info in infos:
         if (name := text(info.name)) in declared:
             raise ModelError(f"the input {name!r} is defined twice")
-        if name not in initializers or not (constant_defaults or 0 < ir_version < 4):
+        if name not in initializers or not (constant_defaults or lists_initializers_as_inputs(ir_version)):
             declared[name] = read_type(info.type)
     return start(declared, **options), frozenset([n for n in declared if n in initializers])
 

@@ -82,8 +82,12 @@ def _is_fusible(reshape: Application) -> bool:
 
 
 def _may_copy_a_zero(reshape: Application, result: Result) -> bool:
-    x = reshape.input()
-    dims = [None] if x.dims is None else map(result.final.simplified, x.shape[: len(reshape.output().dims or ())])
+    x, target, simplified = reshape.input(), reshape.input(1), result.final.simplified
+    if x.dims is None:
+        return True
+    dims = [*map(simplified, x.shape[: len(reshape.output().dims or ())])]
+    if target.content is not None:  # only an element that is 0, or is the input's dim, becomes a 0
+        dims = [dim for dim, size in zip(dims, target.as_sizes()) if not size or simplified(size) == dim]
     return not all(_is_taken_for_positive(dim, result, in_subgraph=True) for dim in dims)
 
 

@@ -190,6 +190,8 @@ def shape_completed_by_an_ambiguous_size(model: InferredModel) -> Iterator[Locat
     """It fills the open dims of a written shape with the spec's numbers, and takes the whole for a constant."""
     ambiguous, simplified = _fixed_ambiguous_sizes(model), model.result.final.simplified
     for scope in model.scopes if ambiguous else ():
+        if any(fact.names & ambiguous for fact in scope.local_facts):  # the branch may have given it another number
+            yield from (value for inner in scope.with_inner() for value in _values(inner))
         read = {name for node in scope.graph.nodes for name in node.inputs}
         read.update(scope.graph.outputs if scope.caller else ())
         for value in [Located(scope, name) for name, _ in scope.computed() if name in read]:

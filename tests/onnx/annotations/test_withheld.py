@@ -171,3 +171,17 @@ def test_a_node_without_the_fault_keeps_its_shapes_beside_one_that_has_it():
         a = Neg (x)  y = Expand (a, zero)  b = Neg (other)  z = Expand (b, one) }""")
     types = declared(infer_shapes(proto).graph)
     assert (types["a"], types["b"]) == ("FLOAT", "FLOAT, N")
+
+
+def test_a_branch_does_not_give_an_ambiguous_size_another_number_than_the_runtime_infers():
+    proto = model(
+        """(float[N, 2] x, float[1, 1, 1] w) => (r) {
+        pooled = LpPool<kernel_shape = [2], strides = [2]>(w)
+        length = Shape<start = 2>(pooled)  count = Size(x)  same = Equal(count, length)
+        r = If(same) <then_branch = t () => (p) {
+            a, p = Scan<num_scan_inputs = 1,
+                body = b (s, row) => (s2, out) { s2 = Identity(s) out = Neg(row) }>(pooled, x)
+        }, else_branch = e () => (q) { q = Neg(x) }> }""",
+        17,
+    )
+    assert run(infer_shapes(proto, sizes={"N": 1}), x=ones(1, 2), w=ones(1, 1, 1))[0].shape == (1, 2)
