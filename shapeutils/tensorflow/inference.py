@@ -94,10 +94,8 @@ def analyze_relying(source: Source, options: Options, reliance: Reliance, *, eac
     fed = [op for op in ops if op.type in kinds and not op.fault and op.outputs[0] not in source.captured]
     version = source.graph_def.versions.producer
     declared = {op.outputs[0]: source.declared.get(op.outputs[0]) or _declared(op, version) for op in fed}
-    options["inputs"], options["values"] = (
-        source.by_input(options.get("inputs")),
-        source.by_input(options.get("values")),
-    )
+    options["inputs"] = source.by_input(options.get("inputs"))
+    options["values"] = source.by_input(options.get("values"))
     begin = start(declared, **options)
     # The graph's shapes were worked out for the declared inputs, and say nothing of any others.
     annotations = all(_refines(begin.inputs[name], declared[name]) for name in declared)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from shapeutils.analysis.result import Result
 from shapeutils.context import Context
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
-from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Condition, Facts
-from shapeutils.tensorflow.control.gates import GATES, Unreachable, is_open
+from shapeutils.symbolic import Facts
+from shapeutils.tensorflow.control.gates import GATES, Unreachable, is_open, suppose
 from shapeutils.types import DType, TensorType, ValueType
 from shapeutils.values.model import Element, Map, Seq
 
@@ -42,9 +40,7 @@ class GraphResult(Result):
         facts = facts.fork()
         with Context(facts, self.root.context.symbols).entered():
             for condition in _gate_conditions(self.owner(name), name):
-                with suppress(ShapeError):  # a tensor that is never computed: fewer facts prove nothing false
-                    if isinstance(condition, Condition):
-                        facts.learn(condition)
+                suppose(facts, condition)  # if the tensor is never computed, fewer facts prove nothing false
         return facts
 
 

@@ -17,7 +17,7 @@ from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import LimitReached
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.geometry.choice import select
-from shapeutils.symbolic import Condition, Dim, Size
+from shapeutils.symbolic import Condition, Dim, Facts, Size
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed
 from shapeutils.tensorflow.graph.operators import Typed
 from shapeutils.tensorflow.graph.ops import Op
@@ -85,11 +85,11 @@ def is_open(gate: Gate, selector: Value | None) -> Element:
     return int(not 0 <= index < gate.branch) if isinstance(index, int) else None
 
 
-def suppose(host: Interpreter, condition: Element) -> bool:
+def suppose(facts: Facts, condition: Element) -> bool:
     """Learns that a condition holds, and returns whether it can."""
     if isinstance(condition, Condition):
         try:
-            host.context.facts.learn(condition)
+            facts.learn(condition)
         except ShapeError:
             return False
     return condition != 0
@@ -114,7 +114,7 @@ class Gated(Operator):
             return [missing] * len(self.vague(own))
         with host.apart():
             conditions = list(map(is_open, self.gates, inputs[len(own) :]))
-            can_run = all(suppose(host, condition) for condition in conditions)
+            can_run = all(suppose(host.context.facts, condition) for condition in conditions)
             try:
                 with nullcontext() if can_run else host.muted():
                     results = [host.normalize(value) for value in self.inner.infer(own, host)]

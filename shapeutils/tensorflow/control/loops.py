@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -12,11 +11,10 @@ from shapeutils.engine.control.bodies import Body, check_outputs
 from shapeutils.engine.control.loops import Invariant, fixed_point
 from shapeutils.engine.graph import Graph
 from shapeutils.engine.interpreter import Interpreter
-from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Dim, Facts, Size, at_least
 from shapeutils.symbolic.simplify import spread
-from shapeutils.tensorflow.control.gates import is_readable, single
+from shapeutils.tensorflow.control.gates import is_readable, single, suppose
 from shapeutils.tensorflow.graph.operators import Typed
 from shapeutils.tensorflow.graph.ops import Op
 from shapeutils.values.model import UNKNOWN, Element, Seq, Tensor, Value, scalar
@@ -35,9 +33,7 @@ def run_loop(head: Body, body: Body, initial: Sequence[Value]) -> list[Value]:
         decided = head.run(given, context.fork())
         goes_on = single(decided.outputs[0]) if decided.graph.outputs else None
         context.facts = decided.context.facts.fork()
-        if isinstance(goes_on, Condition):
-            with suppress(ShapeError):
-                context.facts.learn(goes_on)
+        suppose(context.facts, goes_on)
         captured = {**body.captured, **{name: decided.values[name] for name in borrowed if name in decided.values}}
         inputs = [decided.values[name] for name in head.graph.inputs] if body.graph.inputs else []
         scope = replace(body, captured=captured).run(inputs, context)

@@ -25,10 +25,9 @@ def _parsers(kind: Any, failure: str) -> dict[Encoding, Callable[[bytes], Any]]:
 
     def parsed(data: bytes, is_text: bool) -> Any:
         try:
-            proto = text_format.Parse(as_text(data), kind()) if is_text else kind.FromString(data)
+            return text_format.Parse(as_text(data), kind()) if is_text else kind.FromString(data)
         except (message.DecodeError, text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
             raise ModelError(f"{failure}: {error}") from None
-        return proto
 
     return {"protobuf": partial(parsed, is_text=False), "text protobuf": partial(parsed, is_text=True)}
 
@@ -83,13 +82,12 @@ def make_placeholders(graph_def: Any, fed: Container[str]) -> None:
             node.attr["shape"].shape.unknown_rank = True
 
 
-def pruned(graph_def: Any, tensors: Iterable[str]) -> Any:
+def prune(graph_def: Any, tensors: Iterable[str]) -> None:
     """Removes, in place, the nodes that the tensors do not need, such as those that save and restore."""
     needed = ancestors(Namespace(graph_def.node, {}).ops, tensors)
     for position in reversed(range(len(graph_def.node))):
         if graph_def.node[position].name not in needed:
             del graph_def.node[position]
-    return graph_def
 
 
 def read_keras(path: Path) -> Any:

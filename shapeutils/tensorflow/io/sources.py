@@ -104,7 +104,7 @@ def _from_signature(graph_def: Any, inputs: Mapping[str, Any], outputs: Mapping[
             source.declared[tensor_name(info.name)] = Tensor(to_dtype(info.dtype), read_shape(info.tensor_shape))
     names = {tensor_name(info.name) for info in fed}
     files.make_placeholders(graph_def, names)
-    files.pruned(graph_def, [*results, *names])
+    files.prune(graph_def, [*results, *names])
     return source
 
 

@@ -46,6 +46,12 @@ rule("OnesLike")(lambda x: _filled_like(x, 1))
 
 @rule("Empty", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput", "AvgPoolGrad", "AvgPool3DGrad")
 @rule("StridedSliceGrad", "FractionalAvgPoolGrad")
+@rule("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "NonDeterministicInts")
+@rule("ParameterizedTruncatedNormal", "StatelessParameterizedTruncatedNormal", "StatelessRandomBinomial")
+@rule("StatelessRandomUniform", "StatelessRandomUniformInt", "StatelessRandomUniformFullInt", "StatelessRandomNormal")
+@rule("StatelessRandomUniformV2", "StatelessRandomUniformIntV2", "StatelessRandomUniformFullIntV2")
+@rule("StatelessRandomNormalV2", "StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessRandomPoisson")
+@rule("StatelessRandomGammaV2", "StatelessRandomGammaV3")
 def of_shape(shape: Tensor) -> Shape:
     return shape.as_sizes()
 

@@ -1,4 +1,7 @@
-"""Operators that work element by element. Those that sizes are computed with also follow the elements."""
+"""Operators that work element by element, and all others that keep the shape of their first input.
+
+Those that sizes are computed with also follow the elements.
+"""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -35,6 +38,15 @@ from shapeutils.values.model import INFERRED, Element, Tensor, UnknownRank, scal
 @rule("UnicodeScript", "UnicodeTranscode", "DecodeCompressed", "DecodeJSONExample", "DataFormatDimMap")
 @rule("AdjustContrast", "DrawBoundingBoxes", "StatelessShuffle", "DataFormatVecPermute")
 @rule("RegexFullMatch", "RegexReplace", "StaticRegexFullMatch", "StaticRegexReplace")
+@rule("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "InvGrad", "LRNGrad")
+@rule("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", "MaxPoolGradWithArgmax", "FractionalMaxPoolGrad")
+@rule("Dilation2DBackpropInput")
+@rule("MatrixBandPart", "MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
+@rule("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
+@rule("TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin")
+@rule("TensorStridedSliceUpdate", "InplaceUpdate", "InplaceAdd", "InplaceSub", "ScatterNdNonAliasingAdd", "Reverse")
+@rule("ScatterUpdate", "ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMax", "ScatterMin", random=True)
+@rule("ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub", "ScatterNdMax", "ScatterNdMin", random=True)
 def same_shape_as_input(x: Tensor) -> Output:
     return x.dims
 
@@ -133,23 +145,14 @@ def not_equal(a: Tensor, b: Tensor, *, incompatible_shape_error: bool = True) ->
     return mapped(arithmetic.logical_not, equal_(a, b, incompatible_shape_error=incompatible_shape_error))
 
 
+@rule("ApproximateEqual", "Cross", "EluGrad", "LeakyReluGrad", "ReluGrad", "Relu6Grad", "SeluGrad")
+@rule("SoftplusGrad", "SoftsignGrad", "AccumulateNV2")
 def common_shape(*inputs: Tensor) -> Shape:
     """The shape of inputs that must all have the same."""
     shapes = [x.shape for x in inputs if x.dims is not None]
     if not shapes:
         raise UnknownRank
     return reduce(same_shape, shapes)
-
-
-@rule("ApproximateEqual", "Cross", "EluGrad", "LeakyReluGrad", "ReluGrad", "Relu6Grad", "SeluGrad")
-@rule("SoftplusGrad", "SoftsignGrad", "AccumulateNV2")
-def all_alike(*inputs: Tensor) -> Shape:
-    return common_shape(*inputs)
-
-
-@rule("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "InvGrad", "LRNGrad")
-def gradient(y: Tensor) -> Output:
-    return y.dims
 
 
 @rule("AddN")

@@ -143,9 +143,3 @@ def unravel_index(indices: Tensor, dims: Tensor) -> Shape:
 @rule("SparseToDense")
 def sparse_to_dense(indices: Tensor, shape: Tensor) -> Shape:
     return shape.as_sizes()
-
-
-@rule("TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin")
-@rule("TensorStridedSliceUpdate", "InplaceUpdate", "InplaceAdd", "InplaceSub", "ScatterNdNonAliasingAdd", "Reverse")
-def updated(x: Tensor) -> Output:
-    return x.dims

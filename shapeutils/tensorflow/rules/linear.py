@@ -1,7 +1,7 @@
 """Matrix products, linear algebra and Fourier transforms."""
 
 from shapeutils.context import Shape, maximum, minimum, nonzero, same, same_shape
-from shapeutils.engine.rules import Output, Outputs
+from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.broadcast import broadcast
 from shapeutils.geometry.matmul import einsum, matmul, swap_last
@@ -47,12 +47,6 @@ def einsum_(*inputs: Tensor, equation: str) -> Shape:
             if first != dim and nonzero(first):
                 sizes[label] = same(first, dim, f"the dims labelled {label}")
     return einsum(equation, shapes)
-
-
-@rule("MatrixBandPart", "MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
-@rule("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
-def same_shape_as_input(x: Tensor) -> Output:
-    return x.dims
 
 
 rule("Cholesky", "MatrixInverse", "MatrixSquareRoot", "MatrixLogarithm")(_square)

@@ -41,11 +41,6 @@ def jpeg_shape() -> Shape:
     return (3,)
 
 
-@rule("EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav")
-def encode() -> Shape:
-    return ()
-
-
 @rule("EncodePng")
 def encode_each(images: Tensor) -> Shape:
     return of_least_rank(images, 3)[:-3]

@@ -1,4 +1,4 @@
-"""Operators that reduce along axes or over segments."""
+"""Operators that reduce along axes or over segments, and all others that give one scalar."""
 
 from collections.abc import Callable
 
@@ -47,6 +47,10 @@ def arg_extreme(x: Tensor, axis: Tensor) -> Shape:
 
 
 @rule("L2Loss", "ToBool")
+@rule("StatelessRandomGetAlg", "Timestamp")
+@rule("StringFormat", "ReadFile", "SerializeTensor", "ShardedFilename", "ShardedFilespec")
+@rule("VarIsInitializedOp", "IsVariableInitialized")
+@rule("EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav")
 def to_scalar() -> Shape:
     return ()
 

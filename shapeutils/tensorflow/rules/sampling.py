@@ -1,19 +1,9 @@
-"""Operators that draw random numbers."""
+"""Operators that draw random numbers. Those that are simply given their shape are in `creation`."""
 
 from shapeutils.context import Shape, unknown
 from shapeutils.engine.rules import Outputs
 from shapeutils.tensorflow.registry import rule
 from shapeutils.values.model import Tensor
-
-
-@rule("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "NonDeterministicInts")
-@rule("ParameterizedTruncatedNormal", "StatelessParameterizedTruncatedNormal", "StatelessRandomBinomial")
-@rule("StatelessRandomUniform", "StatelessRandomUniformInt", "StatelessRandomUniformFullInt", "StatelessRandomNormal")
-@rule("StatelessRandomUniformV2", "StatelessRandomUniformIntV2", "StatelessRandomUniformFullIntV2")
-@rule("StatelessRandomNormalV2", "StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessRandomPoisson")
-@rule("StatelessRandomGammaV2", "StatelessRandomGammaV3")
-def of_shape(shape: Tensor) -> Shape:
-    return shape.as_sizes()
 
 
 @rule("StatefulUniform", "StatefulUniformInt", "StatefulUniformFullInt", "StatefulRandomBinomial")
@@ -35,11 +25,6 @@ def multinomial(logits: Tensor, num_samples: Tensor) -> Shape:
 @rule("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
 def key_and_counter() -> Outputs:
     return [(1,), (2,), ()]
-
-
-@rule("StatelessRandomGetAlg", "Timestamp")
-def one_number() -> Shape:
-    return ()
 
 
 @rule("RngReadAndSkip")

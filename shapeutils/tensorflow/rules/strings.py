@@ -20,11 +20,6 @@ def substring(x: Tensor, start: Tensor) -> Shape:
     return broadcast(x.shape, start.shape)
 
 
-@rule("StringFormat", "ReadFile", "SerializeTensor", "ShardedFilename", "ShardedFilespec")
-def one_string() -> Shape:
-    return ()
-
-
 @rule("StringNGrams")
 def n_grams(data: Tensor, splits: Tensor) -> Outputs:
     return [(unknown("data"),), splits.dims]

@@ -45,18 +45,7 @@ def assign(ref: Tensor, value: Tensor) -> Output:
     return value.dims
 
 
-@rule("ScatterUpdate", "ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMax", "ScatterMin", random=True)
-@rule("ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub", "ScatterNdMax", "ScatterNdMin", random=True)
-def scatter(ref: Tensor) -> Output:
-    return ref.dims
-
-
 @container_rule("VariableShape")
 def variable_shape(resource: Value) -> Output:
     held = read(resource)
     return (unknown("data"),) if held.dims is None else vector(held.shape, INFERRED)
-
-
-@rule("VarIsInitializedOp", "IsVariableInitialized")
-def is_initialized() -> Output:
-    return ()

@@ -182,12 +182,6 @@ def _shrunk(size: Size, ratio: float) -> Size:
     return whole if isinstance(whole, int | Dim) else unknown("ambiguous", high=size)
 
 
-@rule("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", "MaxPoolGradWithArgmax", "FractionalMaxPoolGrad")
-@rule("Dilation2DBackpropInput")
-def pool_gradient(x: Tensor) -> Output:
-    return x.dims
-
-
 @rule("Dilation2D")
 def dilation(x: Tensor, kernel: Tensor, *, strides: Ints, rates: Ints, padding: str) -> Shape:
     batch, *sizes, channels = x.of_rank(4)
