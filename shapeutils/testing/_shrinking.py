@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import TypeVar
@@ -13,7 +13,9 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.sizes import choose_sizes
-from shapeutils.errors import ShapeError
+from shapeutils.errors import ModelError, ShapeError
+from shapeutils.onnx.edit.editor import Editor
+from shapeutils.onnx.edit.journal import refill
 from shapeutils.onnx.inference import analyze
 from shapeutils.onnx.walk import all_graphs, all_nodes, subgraphs
 from shapeutils.symbolic import Dim
@@ -68,69 +70,65 @@ class _Edits:
         self.results: list[ModelProto] = []
 
     @contextmanager
-    def _copy(self) -> Iterator[GraphProto]:
+    def _copy(self) -> Iterator[ModelProto]:
         copy = deepcopy(self._model)
-        yield copy.graph
-        _drop_unread(copy.graph)
-        read = _names_read(copy.graph)
-        for info in [info for info in copy.graph.input if info.name not in read]:
-            copy.graph.input.remove(info)
-        for tensor in [tensor for tensor in copy.graph.initializer if tensor.name not in read]:
-            copy.graph.initializer.remove(tensor)
-        del copy.graph.value_info[:]
-        self.results.append(copy)
+        with suppress(ModelError):  # the editor refuses an edit that would break the model
+            yield copy
+            editor, graph = Editor(copy), copy.graph
+            editor.remove_unused()
+            unread = {info.name for info in graph.input if not editor.consumers(info.name)}
+            unread -= {info.name for nested in all_graphs(graph) for info in nested.graph.output}
+            refill(graph.input, [info for info in graph.input if info.name not in unread])
+            refill(graph.initializer, [tensor for tensor in graph.initializer if tensor.name not in unread])
+            del graph.value_info[:]
+            self.results.append(copy)
 
     def try_all(self, analysis: Analysis) -> None:
         for position in range(len(self._model.graph.output)):
-            with self._copy() as graph:
-                del graph.output[position]
+            with self._copy() as copy:
+                del copy.graph.output[position]
         sizes = choose_sizes(analysis, {})
         for node in self._model.graph.node:
             for nested in subgraphs(node):
                 self._lift(nested.graph, analysis, sizes)
-        for position, node in enumerate(all_nodes(self._model.graph.node)):
-            self._bypass(position, node, analysis)
+        for node in all_nodes(self._model.graph.node):
+            self._bypass(node, analysis)
             for name in node.output:
                 if _ranked(analysis, name) is None:
                     continue
-                with self._copy() as graph:
-                    self._replace_value(graph, position, name, analysis, sizes)
+                with self._copy() as copy:
+                    self._replace_value(copy.graph, node, name, analysis, sizes)
                 if any(name in outer.output for outer in self._model.graph.node):
-                    with self._copy() as graph:
-                        del graph.output[:]
-                        graph.output.append(_output(name, analysis))
+                    with self._copy() as copy:
+                        del copy.graph.output[:]
+                        copy.graph.output.append(_output(name, analysis))
 
     def _lift(self, body: GraphProto, analysis: Analysis, sizes: dict[str, int]) -> None:
         """Makes a subgraph's inputs and outputs those of the model."""
         if all(_ranked(analysis, info.name) for info in (*body.input, *body.output)):
-            with self._copy() as graph:
-                del graph.output[:]
-                graph.output.extend(_output(info.name, analysis) for info in body.output)
-                graph.input.extend(_input(info.name, analysis, sizes) for info in body.input)
-                graph.node.extend(body.node)
-                graph.initializer.extend(body.initializer)
+            with self._copy() as copy:
+                del copy.graph.output[:]
+                copy.graph.output.extend(_output(info.name, analysis) for info in body.output)
+                copy.graph.input.extend(_input(info.name, analysis, sizes) for info in body.input)
+                copy.graph.node.extend(body.node)
+                copy.graph.initializer.extend(body.initializer)
 
-    def _bypass(self, position: int, node: NodeProto, analysis: Analysis) -> None:
+    def _bypass(self, node: NodeProto, analysis: Analysis) -> None:
         """Puts one of its operands in the place of a node, or one of its branches in the place of an If."""
-        for _, branch, _ in subgraphs(node) if node.op_type == "If" else ():
-            with self._copy() as graph:
-                graph.initializer.extend(branch.initializer)
-                ends = [helper.make_node("Identity", [i.name], [name]) for i, name in zip(branch.output, node.output)]
-                _replace_node(graph, position, [*branch.node, *ends])
+        for branch in ("then_branch", "else_branch") if node.op_type == "If" else ():
+            with self._copy() as copy:
+                Editor(copy).inline_branch(node, branch)
         result = _ranked(analysis, node.output[0])
         for name in dict.fromkeys(node.input) if result and len(node.output) == 1 else ():
-            if _ranked(analysis, name) != result:
-                continue
-            with self._copy() as graph:
-                if any(info.name == node.output[0] for nested in all_graphs(graph) for info in nested.graph.output):
-                    _replace_node(graph, position, [helper.make_node("Identity", [name], node.output)])
-                for reader in all_nodes(graph.node):
-                    reader.input[:] = [name if read == node.output[0] else read for read in reader.input]
+            if _ranked(analysis, name) == result:
+                with self._copy() as copy:
+                    Editor(copy).replace_uses(node.output[0], name)
 
     @staticmethod
-    def _replace_value(graph: GraphProto, position: int, name: str, analysis: Analysis, sizes: dict[str, int]) -> None:
+    def _replace_value(
+        graph: GraphProto, node: NodeProto, name: str, analysis: Analysis, sizes: dict[str, int]
+    ) -> None:
         """Makes it a constant if its contents are known at these sizes, and else an input."""
-        node = [*all_nodes(graph.node)][position]
         new = f"{name}_given"
         for reader in all_nodes(graph.node):
             reader.input[:] = [new if read == name else read for read in reader.input]
@@ -167,30 +165,3 @@ def _input(name: str, analysis: Analysis, sizes: dict[str, int]) -> ValueInfoPro
 
 def _output(name: str, analysis: Analysis) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, analysis.dtype(name), [None] * len(analysis.shape(name) or ()))
-
-
-def _replace_node(graph: GraphProto, position: int, nodes: Sequence[NodeProto]) -> None:
-    """`position` counts as `all_nodes` does."""
-    old = [*all_nodes(graph.node)][position]
-    owner = next(nested.graph for nested in all_graphs(graph) if old in nested.graph.node)
-    replaced = [deepcopy(new) for node in owner.node for new in (nodes if node == old else [node])]
-    del owner.node[:]
-    owner.node.extend(replaced)
-
-
-def _names_read(graph: GraphProto) -> set[str]:
-    outputs = {info.name for nested in all_graphs(graph) for info in nested.graph.output}
-    return outputs | {name for node in all_nodes(graph.node) for name in node.input}
-
-
-def _drop_unread(graph: GraphProto) -> None:
-    read = {info.name for info in graph.output}
-    for position in reversed(range(len(graph.node))):
-        node = graph.node[position]
-        if read.isdisjoint(node.output):
-            del graph.node[position]
-            continue
-        read.update(filter(None, node.input))
-        for nested in subgraphs(node):
-            _drop_unread(nested.graph)
-            read |= _names_read(nested.graph)

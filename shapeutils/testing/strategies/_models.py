@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from random import Random
@@ -118,10 +119,8 @@ def _checked(recipe: Recipe) -> onnx.ModelProto:
 
 def _model(recipe: Recipe, opsets: tuple[int, ...]) -> onnx.ModelProto:
     for variant in islice(_variants(recipe, opsets), _SEEDS):
-        try:
+        with suppress(Rejected):
             return _checked(variant)
-        except Rejected:
-            continue
     return _checked(_check_chain(recipe.wishes, opsets or (recipe.opset,)))
 
 
