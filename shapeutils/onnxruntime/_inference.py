@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from copy import deepcopy
 
 from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 
@@ -42,9 +43,7 @@ def infer_shapes(
 def copy_of(model: ModelProto) -> ModelProto:
     if not isinstance(model, ModelProto):
         raise ModelError(f"symbolic shape inference takes a ModelProto, not a {type(model).__name__}")
-    copy = ModelProto()
-    copy.CopyFrom(model)
-    return copy
+    return deepcopy(model)
 
 
 def analyze_with(

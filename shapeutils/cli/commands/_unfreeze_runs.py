@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,54 +64,49 @@ def run_trial(subject: OnnxSubject, model: ModelProto, analysis: Analysis) -> li
         return checks
 
 
+@dataclass
 class _Checks:
-    def __init__(
-        self,
-        original: IsolatedSession,
-        result: IsolatedSession,
-        analysis: Analysis,
-        maker: InputMaker,
-        old: dict[str, int],
-    ) -> None:
-        self._original, self._result, self._analysis, self._maker, self._old = original, result, analysis, maker, old
+    original: IsolatedSession
+    result: IsolatedSession
+    analysis: Analysis
+    maker: InputMaker
+    old: dict[str, int]
 
     def _run_original(self, feeds: _Values) -> _Values:
         try:
-            return self._original.run(list(self._analysis.outputs), feeds)
+            return self.original.run(list(self.analysis.outputs), feeds)
         except RunError as error:
             raise ShapeError(f"the original fails on generated inputs: {error}") from None
 
     def _run_result(self, feeds: _Values, sizes: Mapping[str, int]) -> _Values:
         try:
-            return self._result.run(list(self._analysis.outputs), feeds)
+            return self.result.run(list(self.analysis.outputs), feeds)
         except RunError as error:
             raise TrialError(f"it does not run{sizes_text(sizes)}: {error}") from None
 
     def old_values(self) -> str:
         for seed in _SEEDS:
-            feeds = self._maker.make(self._old, seed)
+            feeds = self.maker.make(self.old, seed)
             expected = self._run_original(feeds)
-            for name, actual in self._run_result(feeds, self._old).items():
+            for name, actual in self._run_result(feeds, self.old).items():
                 if text := difference(actual, expected[name], rounding=Rounding()):
-                    raise TrialError(f"{sizes_text(self._old).lstrip()}, {name!r} is not the original's: {text}")
-        return f"{sizes_text(self._old).lstrip()} it gives the original's values"
+                    raise TrialError(f"{sizes_text(self.old).lstrip()}, {name!r} is not the original's: {text}")
+        return f"{sizes_text(self.old).lstrip()} it gives the original's values"
 
     def other_size(self, name: str) -> list[str]:
-        is_batch = any(_dims(type_)[:1] == (symbol(name),) for type_ in self._analysis.inputs.values())
-        sizes = next((found for found in self._nearby(name, is_batch) if found[name] not in (0, self._old[name])), None)
+        is_batch = any(_dims(type_)[:1] == (symbol(name),) for type_ in self.analysis.inputs.values())
+        sizes = next((found for found in self._nearby(name, is_batch) if found[name] not in (0, self.old[name])), None)
         if sizes is None:
             return [f"not run at another {name}: none was found that the model allows"]
         # A model may take only whole multiples of its old batch.
-        steps = [
-            n for n in (1, self._old[name]) if sizes[name] % n == 0 and not self._analysis.broken(sizes | {name: n})
-        ]
+        steps = [n for n in (1, self.old[name]) if sizes[name] % n == 0 and not self.analysis.broken(sizes | {name: n})]
         step, at = steps[0] if is_batch and steps else None, sizes_text(sizes).lstrip()
         left_out: set[str] = set()
         for seed in _SEEDS:
-            feeds = self._maker.make(sizes, seed)
+            feeds = self.maker.make(sizes, seed)
             outputs = self._run_result(feeds, sizes)
             left_out |= self._compare_rows(name, step, sizes, feeds, outputs) if step else outputs.keys()
-        if not step or left_out == self._analysis.outputs.keys():
+        if not step or left_out == self.analysis.outputs.keys():
             return [f"{at} it runs" + ("; no output can be split into rows to compare" if is_batch else "")]
         part = "row" if step == 1 else f"block of {step} rows"
         which = f"each {part}" if sizes[name] // step <= _MOST_ROWS else f"each sampled {part}"
@@ -119,10 +115,10 @@ class _Checks:
 
     def _nearby(self, name: str, is_batch: bool) -> Iterator[dict[str, int]]:
         """Sizes that the model allows, with this one moved alone, or else with all the new dims."""
-        old = self._old[name]
+        old = self.old[name]
         for size in [old + 2] * is_batch + [2 * old, 3 * old // 4, 4 * old]:
-            yield self._analysis.nearest_sizes(self._old | {name: size}) or self._old
-        yield self._analysis.nearest_sizes({other: 2 * size for other, size in self._old.items()}) or self._old
+            yield self.analysis.nearest_sizes(self.old | {name: size}) or self.old
+        yield self.analysis.nearest_sizes({other: 2 * size for other, size in self.old.items()}) or self.old
 
     def _compare_rows(self, batch: str, step: int, sizes: dict[str, int], feeds: _Values, outputs: _Values) -> set[str]:
         """Returns the outputs that could not be compared."""
@@ -130,9 +126,9 @@ class _Checks:
         for index in np.unique(np.linspace(0, count - 1, _MOST_ROWS).round().astype(int)).tolist():
             own = dict(feeds)
             for name in feeds:
-                for axis in self._axes(self._analysis.inputs[name], batch):
+                for axis in self._axes(self.analysis.inputs[name], batch):
                     own[name] = own[name].take(range(index * step, (index + 1) * step), axis)
-            alone = self._run_original(own) if small == self._old else self._run_result(own, small)
+            alone = self._run_original(own) if small == self.old else self._run_result(own, small)
             for name, expected in alone.items():
                 parts = self._parts(name, batch, outputs[name], expected, index, count)
                 texts = [difference(part, expected, rounding=Rounding()) for part in parts]
@@ -153,8 +149,8 @@ class _Checks:
             return [whole[index * len(alone) : (index + 1) * len(alone)]]
         if not isinstance(whole, np.ndarray) or not isinstance(alone, np.ndarray) or whole.ndim != alone.ndim:
             return []
-        type_ = self._analysis.outputs[name]
-        by_data = {unknown.name for unknown in self._analysis.unknowns if unknown.cause == "data"}
+        type_ = self.analysis.outputs[name]
+        by_data = {unknown.name for unknown in self.analysis.unknowns if unknown.cause == "data"}
         if not self._axes(type_, batch) and by_data.intersection(names_in(type_)):
             return []
         match [axis for axis in range(whole.ndim) if whole.shape[axis] != alone.shape[axis]]:

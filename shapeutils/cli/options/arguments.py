@@ -19,34 +19,17 @@ def add_model(parser: ArgumentParser, also: str = "", metavar: str = "MODEL") ->
         "model", metavar=metavar, help=f"an .onnx, .onnxtxt, .textproto or .json file{also}, or - for standard input"
     )
     group = parser.add_argument_group("inference")
-    group.add_argument(
+    _add_repeatable(
+        group,
         "--input",
-        action="append",
-        default=[],
-        metavar="NAME=DIMS",
-        help="override an input's shape: x=1,3,224,224 or x:1x3x224x224 or 'x=[batch, 3, ?, ?]'; repeatable",
+        "NAME=DIMS",
+        "override an input's shape: x=1,3,224,224 or x:1x3x224x224 or 'x=[batch, 3, ?, ?]'",
     )
-    group.add_argument(
-        "--size",
-        action="append",
-        default=[],
-        metavar="DIM=SIZE",
-        help="fix or rename a named dim in all inputs: batch=1 or unk__7=height; repeatable",
+    _add_repeatable(group, "--size", "DIM=SIZE", "fix or rename a named dim in all inputs: batch=1 or unk__7=height")
+    _add_repeatable(
+        group, "--value", "NAME=VALUE", "give a small input its contents: use_cache_branch=true or axes=1,2"
     )
-    group.add_argument(
-        "--value",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="give a small input its contents: use_cache_branch=true or axes=1,2; repeatable",
-    )
-    group.add_argument(
-        "--assume",
-        action="append",
-        default=[],
-        metavar="FACT",
-        help="a fact about sizes: 'total == past + seq' or 'height %% 32 == 0'; repeatable",
-    )
+    _add_repeatable(group, "--assume", "FACT", "a fact about sizes: 'total == past + seq' or 'height %% 32 == 0'")
     group.add_argument(
         "--allow-empty", action="store_true", help="never assume that a size is not zero, at the cost of precision"
     )
@@ -54,6 +37,10 @@ def add_model(parser: ArgumentParser, also: str = "", metavar: str = "MODEL") ->
     group.add_argument(
         "--trust-annotations", action="store_true", help="take the file's annotations where inference knows less"
     )
+
+
+def _add_repeatable(parser: _ActionsContainer, flag: str, metavar: str, text: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{text}; repeatable")
 
 
 def add_output(parser: ArgumentParser) -> None:
@@ -84,20 +71,10 @@ def add_runs(parser: _ActionsContainer, runs: int | None = None) -> None:
     how_many = f"sets of inputs to generate ({runs or 'as many as the formulas call for'})"
     parser.add_argument("--runs", type=_at_least(1), default=runs, metavar="N", help=how_many)
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seed of the generated inputs (0)")
-    parser.add_argument(
-        "--feeds",
-        action="append",
-        default=[],
-        metavar="FILE.npz",
-        help="the inputs of one run, as numpy.savez writes them, in place of generated ones; repeatable",
+    _add_repeatable(
+        parser, "--feeds", "FILE.npz", "the inputs of one run, as numpy.savez writes them, in place of generated ones"
     )
-    parser.add_argument(
-        "--custom-ops",
-        action="append",
-        default=[],
-        metavar="LIBRARY",
-        help="a shared library of custom operators for onnxruntime; repeatable",
-    )
+    _add_repeatable(parser, "--custom-ops", "LIBRARY", "a shared library of custom operators for onnxruntime")
 
 
 def add_tolerances(parser: _ActionsContainer) -> None:
