@@ -227,7 +227,7 @@ class Editor(GraphEdits):
         facts = result.root.context.facts  # without the assumptions, which a later edit may drop
         sight = Sight(sources, self._lookup.main, place)
         planner = Planner(sight, self.opset, lambda size: facts.low(result.prover.size(size)) >= 0)
-        return planner.cheapest(map(planner.plan, choices))
+        return planner.best(choices)
 
     def _carry_out(self, plan: Plan, place: EditedNode | None, done: dict[object, str]) -> str:
         if isinstance(plan, Sizes):

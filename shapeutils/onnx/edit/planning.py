@@ -55,7 +55,11 @@ class Planner:
         self._sight, self._opset, self._is_natural = sight, opset, is_natural
         self._plans: dict[Sizes, Plan | None] = {}
 
-    def cheapest(self, plans: Iterable[Plan | None]) -> Plan | None:
+    def best(self, choices: Sequence[Sizes]) -> Plan | None:
+        """The cheapest plan for any of these."""
+        return next(filter(None, map(self._sight.at_hand, choices)), None) or self._cheapest(map(self.plan, choices))
+
+    def _cheapest(self, plans: Iterable[Plan | None]) -> Plan | None:
         """Of several with one price, the first."""
         return min(filter(None, plans), key=self._price, default=None)
 
@@ -83,7 +87,7 @@ class Planner:
                         ways.append(make())
         for way in ways:
             way.result = sizes
-        return self.cheapest(ways)
+        return self._cheapest(ways)
 
     def _lookups(self, wanted: Sizes) -> Iterator[NewNode]:
         """Out of one vector, or out of the shape of one tensor."""
@@ -95,6 +99,7 @@ class Planner:
         for name, vector in self._sight.vectors_with(first):
             if {*sizes} <= {*vector.elements}:
                 yield gathered(name, vector)
+                return  # one node that is no Shape
         for name, shape in self._sight.shapes_with(first):
             if {*sizes} <= {*shape.elements}:
                 whole = NewNode("Shape", [name], result=shape)

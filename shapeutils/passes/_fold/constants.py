@@ -18,7 +18,7 @@ def fold_constants(state: Round) -> bool:
 
     It goes from the outputs back, so that it asks nothing about the many nodes that are no longer needed.
     """
-    fragile = state.left_alone()
+    fragile = state.left_alone
     nodes = [node for node in state.nodes() if node.op != "Constant" and fragile.isdisjoint(node.outputs)]
     unseen = {name: node for node in nodes for name in node.outputs if name and name not in state.pinned}
     instead: dict[str, str] = {}
@@ -27,7 +27,7 @@ def fold_constants(state: Round) -> bool:
         bypassed = []
         while node := unseen.pop(name, None):
             bypassed.append(name)
-            if state.known(name).is_constant:
+            if state.is_constant(name):
                 name = state.constant(state.known(name))
             elif changes_nothing(state, node):
                 name = node.inputs[0]

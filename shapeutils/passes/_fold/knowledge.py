@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,7 @@ class Round:
     def is_frozen(self, node: NodeView) -> bool:
         return node.key in self._frozen
 
+    @cached_property
     def left_alone(self) -> set[str]:
         """The values whose nodes no rewrite may change or bypass."""
         return self.editor.must_stay_computed() | self._frozen
@@ -70,6 +72,10 @@ class Round:
                 is_whole = contents is not None and None not in contents
                 self._known[name] = Known(type_.dtype, analysis.shape(name), contents if is_whole else None)
         return self._known[name]
+
+    def is_constant(self, name: str) -> bool:
+        """Most values have no contents, and that is quicker to ask than their type."""
+        return name in self.analysis and self.analysis.contents(name) is not None and self.known(name).is_constant
 
     def at_least(self, a: Size, b: Size, at: NodeView) -> bool:
         """Whether `a >= b` wherever a node runs."""

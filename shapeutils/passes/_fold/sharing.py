@@ -20,7 +20,7 @@ _MAKE_DATA = {"ConstantOfShape", "Expand", "Range", "Tile"}
 
 def size_nodes(state: Round) -> list[NodeView]:
     """In order, the nodes that compute from sizes and constants alone, and that may be replaced."""
-    graphs, fixed = state.editor.graph.walk(), state.guards | state.left_alone()
+    graphs, fixed = state.editor.graph.walk(), state.guards | state.left_alone
     constants = {"", *[tensor.name for graph in graphs for tensor in graph.proto.initializer]} - state.analysis.defaults
     sizes: set[str] = set()
     found = []
