@@ -109,3 +109,22 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+
+
+def building_inside(op: str, nodes: int) -> float:
+    """Building a branch of an If or the body of a Loop, and asking for the shape after each node."""
+    tracker = ShapeTracker.empty(17)
+    tracker.set_input("x", ["batch", 8], "float32")
+    tracker.set_input("flag", [], "bool")
+
+    def layers(x: str) -> str:
+        for _ in range(nodes // 4):
+            rows, _ = tracker.shape(x) or ()
+            x = tracker.op("Transpose", tracker.reshape(x, [rows, 2, 4]), perm=[0, 2, 1])
+            assert tracker.shape(x) is not None
+            x = tracker.op("Add", tracker.reshape(x, [rows, 8]), 1)
+        return x
+
+    if op == "If":
+        return timed(lambda: tracker.cond("flag", lambda: layers("x"), lambda: "x"))[0]
+    return timed(lambda: tracker.loop(3, ["x"], lambda _, x: layers(x)))[0]

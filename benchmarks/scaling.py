@@ -168,6 +168,8 @@ ROWS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "targets": retargeting,
     "tracker-ifs": partial(linear_edits, edits.chained_ifs, 200, "chained Ifs in a `ShapeTracker`"),
     "building": partial(linear_edits, edits.building, 1000, "nodes added to `ShapeTracker.empty`"),
+    "branch": partial(linear_edits, partial(edits.building_inside, "If"), 1000, "nodes built in a branch"),
+    "body": partial(linear_edits, partial(edits.building_inside, "Loop"), 1000, "nodes built in a loop body"),
 }
 
 

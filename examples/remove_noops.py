@@ -13,8 +13,6 @@ from shapeutils import ShapeTracker, compare
 def changes_nothing(node: onnx.NodeProto, tracker: ShapeTracker) -> bool:
     if node.domain or node.op_type not in ("Reshape", "Expand", "Slice"):
         return False
-    if any(name not in tracker for name in node.input if name):  # several subgraphs use that name
-        return False
     # A Slice with steps may keep the shape and still reverse the elements.
     has_steps = node.op_type == "Slice" and len(node.input) > 4 and node.input[4]
     steps = tracker.contents(node.input[4]) if has_steps else (1,)
@@ -25,6 +23,7 @@ def remove_noops(model: onnx.ModelProto) -> int:
     """Edits the model in place, and returns how many nodes went."""
     # What is only true of tensors that are not empty is no ground for a rewrite.
     tracker = ShapeTracker(model, assume_nonempty=False)
+    tracker.make_names_unique()  # branches often repeat each other's names
     noops = [node for name in tracker if (node := tracker.node(name)) and changes_nothing(node, tracker)]
     with tracker.batch():
         for node in reversed(noops):

@@ -26,7 +26,8 @@ class FinalTypes:
     ) -> None:
         self._root = root
         self._symbols = root.context.symbols
-        self._facts = root.context.facts
+        self.facts = root.context.facts
+        """What holds in every successful run."""
         self._types: dict[object, ValueType] = {}
         self._declared_outputs, self._annotated = declared_outputs, annotated
 
@@ -47,7 +48,7 @@ class FinalTypes:
     def simplified(self, size: Size) -> Size:
         """By all the facts, in the engine's own names. It stays as it is where that would make it too large."""
         try:
-            return self._facts.simplify(size)
+            return self.facts.simplify(size)
         except FormulaTooLarge:
             return size
 

@@ -37,7 +37,7 @@ class Prover:
             news: Iterable[Condition] = scope.local_facts
             if scope.parent is None:
                 context = scope.context
-                facts = context.facts.fork()
+                facts = self._final.facts.fork()
                 news = [condition for (condition,) in context.assumed if condition.names <= context.symbols.taken]
             else:
                 facts = self.facts(scope.parent).fork()

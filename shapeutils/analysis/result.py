@@ -97,7 +97,10 @@ class Result:
         if name in self.inner:
             return self.inner[name]
         if any(name in scope.values for _, scope in self.root.walk()):
-            raise ShapeError(f"several subgraphs have a value named {name!r}; `subgraphs` has the type of each")
+            raise ShapeError(
+                f"several subgraphs have a value named {name!r}; `subgraphs` has the type of each, and a tracker's "
+                "make_names_unique() renames them"
+            )
         raise ShapeError(f"there is no value named {name!r}{nearest(name, self.names())}")
 
     def type(self, scope: Scope, name: str) -> ValueType:
@@ -139,7 +142,7 @@ class Result:
         causes, found = Causes(context.symbols, self.problems), []
         for old, new in (final.names | final.content_names).items():
             site, _, is_size, limit = context.symbols.origins[old]
-            least, most = context.facts.low(symbol(old)), context.facts.high(symbol(old))
+            least, most = final.facts.low(symbol(old)), final.facts.high(symbol(old))
             low = int(max(least, 0 if is_size else _INT64_MIN))
             high: Size | None = most if isinstance(most, int) else None
             if site is not None and limit is not None:
@@ -169,10 +172,13 @@ class Result:
         clauses = plain_assumptions([*self.root.context.symbols.float_limits.values()], self.start)
         return [self._constraint(clause) for clause in clauses]
 
+    def _always_required(self) -> list[Clause]:
+        return [*self.root.context.required.values()]
+
     @cached_property
     def _demands(self) -> dict[str, list[Clause]]:
         """By the case of the data in which they hold; under "" those that always do."""
-        found = {"": [*self.root.context.required.values()]}
+        found = {"": self._always_required()}
         for case, clause in demands(self.root):
             found.setdefault(case, []).append(clause)
         return found

@@ -57,6 +57,14 @@ class Facts(Simplifier):
         other._forget()
         return other
 
+    def knowing_only(self, earlier: Facts) -> Facts:
+        """What an earlier fork knows, with the symbols that have been declared here since."""
+        other = earlier.fork()
+        other._ages, other._declared, other._limits = self._ages, self._declared, self._limits
+        other._pinned, other._capped = self._pinned, self._capped
+        other._forget()
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
         """The history is a chain as deep as it is long, and only a running pass needs it."""
         return vars(self) | {"history": None}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import prod
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -15,12 +15,13 @@ from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.analysis.proofs import SizeLike
 from shapeutils.context import Assumption
 from shapeutils.errors import ModelError, ShapeError
+from shapeutils.onnx.dtypes import to_numpy_dtype
 from shapeutils.onnx.edit import edits
 from shapeutils.onnx.edit.graph_edits import GraphEdits
 from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
 from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.edit.lookup import Lookup
-from shapeutils.onnx.edit.operands import as_tensor, numbers_as, operand_dtype
+from shapeutils.onnx.edit.operands import as_tensor, numbers_as, operand_dtype, stored_array
 from shapeutils.onnx.edit.planning import NewNode, Plan, Planner
 from shapeutils.onnx.edit.reshaping import reshape_targets
 from shapeutils.onnx.edit.sources import Sight, Sizes, Sources
@@ -58,6 +59,10 @@ class Editor(GraphEdits):
         self._sources: Sources | None = None
 
     @property
+    def _has_types(self) -> bool:
+        return isinstance(self, Analysis) or self.analysis is not None
+
+    @property
     def _known(self) -> Analysis:
         if self.analysis is None:
             raise ModelError("this needs the types of the model: give the Editor an analysis, or use a ShapeTracker")
@@ -74,12 +79,32 @@ class Editor(GraphEdits):
         """The keys of the nodes that ONNX Runtime would treat otherwise if it could infer more of their subgraphs."""
         return must_stay_unchanged(self._lookup.main, self._known, self.opset)
 
+    def constant(self, name: str) -> np.ndarray[Any, Any] | None:
+        """The array of an initializer or a Constant node, or of a small value whose elements are proved.
+
+        None for any other value, for an input that has a default, and for a weight whose data are in another file.
+        """
+        home = self._lookup.home(name)
+        while (writer := home.writers.get(name)) and writer.op == "Identity" and any(writer.inputs):
+            home = home.find(name := writer.inputs[0]) or home
+        known = self._known if self._has_types else None
+        is_fed = name in (known.inputs if known is not None and not home.owner else self._fed_inputs(home))
+        if (array := None if is_fed else stored_array(home, name)) is not None:
+            return array
+        contents = known.contents(name) if known is not None and name in known else None
+        if known is None or contents is None or not all(isinstance(element, int | float) for element in contents):
+            return None
+        return np.array(contents, to_numpy_dtype(known.dtype(name))).reshape(cast(Any, known.shape(name)))
+
+    def _fed_inputs(self, graph: EditedGraph) -> Container[str]:
+        return () if self._lists_initializers else graph.inputs
+
     def emit_constant(self, value: Any) -> str:
         """The name of an initializer that holds this array. Equal ones share one."""
         tensor, main = as_tensor(value), self._lookup.main
         key = tensor.SerializeToString()
         tensor.name = self._constants.get(key, "")
-        is_fed = tensor.name in main.inputs and not self._lists_initializers
+        is_fed = tensor.name in self._fed_inputs(main)
         if is_fed or main.initializers.get(tensor.name) != tensor or tensor.name in self._lookup.inner:
             tensor.name = self._constants[key] = self._lookup.fresh_name("constant", numbered=True)
             self.set_initializer(tensor)
@@ -224,7 +249,7 @@ class Editor(GraphEdits):
         if constant := next((sizes for sizes in choices if not sizes.formulas), None):
             return constant
         result = result_of(self._known)
-        facts = result.root.context.facts  # without the assumptions, which a later edit may drop
+        facts = result.final.facts  # without the assumptions, which a later edit may drop
         sight = Sight(sources, self._lookup.main, place)
         planner = Planner(sight, self.opset, lambda size: facts.low(result.prover.size(size)) >= 0)
         return planner.best(choices)

@@ -7,15 +7,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from shapeutils.errors import ModelError
 from shapeutils.onnx.edit import edits, inlining, renaming
 from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode, in_order
-from shapeutils.onnx.edit.journal import Journal
+from shapeutils.onnx.edit.journal import Journal, refill
 from shapeutils.onnx.edit.operands import as_tensor
 from shapeutils.onnx.edit.views import GraphView, NodeLike, NodeView
 from shapeutils.onnx.read.protos import read_tensor, text, write_type
+from shapeutils.onnx.read.reader import versions
+from shapeutils.onnx.registry import canonical
 from shapeutils.onnx.walk import STANDARD_DOMAINS, lists_initializers_as_inputs, training_names
 from shapeutils.values.model import to_type
 
@@ -34,8 +36,14 @@ class GraphEdits:
     def _open(self, model: ModelProto, journal: Journal) -> None:
         self.model, self._journal, self._lookup = model, journal, journal.lookup
         self._depth = 0
-        self._appends = False
+
+    @property
+    def _appends(self) -> bool:
         """Whether `add_node` keeps the nodes in the order in which they come."""
+        return False
+
+    def _opsets_changed(self) -> None:
+        """Called when a domain has got another version."""
 
     def _after_edits(self) -> None:
         """Called at the end of the outermost batch, which is undone if this raises."""
@@ -52,6 +60,22 @@ class GraphEdits:
     def opset(self) -> int:
         """The version of the standard operators."""
         return max([entry.version for entry in self.model.opset_import if entry.domain in STANDARD_DOMAINS], default=1)
+
+    def add_opset(self, domain: str, version: int) -> None:
+        """Imports a domain, such as "com.microsoft". One that nodes use already cannot change its version."""
+        if not isinstance(domain, str) or not isinstance(version, int) or version < 1:
+            raise ModelError(f"an opset is a domain's name and a positive integer, not {domain!r} and {version!r}")
+        imports, own = self.model.opset_import, canonical(domain)
+        if (old := versions(imports).get(own)) == version:
+            return
+        if old and any(canonical(node.proto.domain) == own for node in self.graph.nodes()):
+            raise ModelError(f"nodes use the domain {domain!r} at version {old}, so it cannot become {version}")
+        others = [entry for entry in imports if canonical(entry.domain) != own]
+        with self.batch():
+            replaced = refill(imports, [*others, helper.make_opsetid(domain, version)])
+            self._journal.undo += [self._opsets_changed, partial(refill, imports, replaced)]
+            self._journal.version += 1
+            self._opsets_changed()
 
     def writer(self, name: str) -> NodeView | None:
         """The node that computes a value. None for an input or an initializer."""

@@ -26,6 +26,8 @@ class EditedNode(Entry):
     """Users see it as a `NodeView`."""
 
     subgraphs: Sequence[EditedGraph] = ()
+    born = 0
+    """The version of the journal with which it came into the model."""
 
     def __init__(self, node: Node, order: int, graph: EditedGraph) -> None:
         self.node, self.order, self.graph = node, order, graph

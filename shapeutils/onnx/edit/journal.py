@@ -37,6 +37,7 @@ class Journal:
         self.sort(entry.graph)
         self._redefine(entry)
         self._put(entry, position, proto)
+        entry.born = self.version
         self.undo.append(partial(self._take, entry))
 
     def delete(self, entry: EditedNode) -> None:

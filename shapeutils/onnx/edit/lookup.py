@@ -72,7 +72,7 @@ class Lookup:
         """The graph that defines a value."""
         graphs = self.definers(name)
         if len(graphs) > 1:
-            raise ModelError(f"{len(graphs)} subgraphs have a value named {name!r}")
+            raise ModelError(f"{len(graphs)} subgraphs have a value named {name!r}; call make_names_unique() first")
         if not graphs:
             raise ModelError(f"there is no value named {name!r}{nearest(name, [*self.main.names(), *self.inner])}")
         return graphs[0]
@@ -100,7 +100,9 @@ class Lookup:
             known = [*self.main.writers, *self.inner, *[name for name, entries in self._named.items() if entries]]
             raise ModelError(f"no node is named {name!r} or computes it{nearest(name, known)}")
         if len(found) > 1 and found is writers:
-            raise ModelError(f"{len(found)} subgraphs compute {name!r}; pass the NodeProto from the model itself")
+            raise ModelError(
+                f"{len(found)} subgraphs compute {name!r}; call make_names_unique(), or pass its NodeProto"
+            )
         if len(found) > 1:
             raise ModelError(f"{len(found)} nodes are named {name!r}; name one of the outputs instead")
         return found[0]

@@ -1,4 +1,4 @@
-"""Turns what a caller gives as a constant into a tensor."""
+"""Constants, from what a caller gives into tensors, and from a model into arrays."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_numpy_dtype, to_onnx_dtype
 from shapeutils.onnx.edit.edits import copied
+from shapeutils.onnx.edit.graphs import EditedGraph
 from shapeutils.onnx.read.signatures import Signature
 from shapeutils.types import DType
 
@@ -25,6 +26,27 @@ def as_tensor(value: Any, name: str = "") -> TensorProto:
         raise ModelError(f"the value of {name or 'a constant'!r} is no tensor: {error}") from None
     tensor.name = name
     return tensor
+
+
+def stored_array(graph: EditedGraph, name: str) -> np.ndarray[Any, Any] | None:
+    """That of an initializer or a Constant node, dense or sparse, unless its data are external."""
+    stored: Any = graph.initializers.get(name) or graph.sparse.get(name)
+    if (writer := graph.writers.get(name)) and writer.op == "Constant" and len(writer.proto.attribute) == 1:
+        stored = helper.get_attribute_value(writer.proto.attribute[0])
+    if isinstance(stored, TensorProto):
+        return None if stored.data_location == TensorProto.EXTERNAL else numpy_helper.to_array(stored)
+    if isinstance(stored, SparseTensorProto):
+        if TensorProto.EXTERNAL in (stored.values.data_location, stored.indices.data_location):
+            return None
+        values, indices = numpy_helper.to_array(stored.values), numpy_helper.to_array(stored.indices)
+        dense = np.zeros(stored.dims, values.dtype)
+        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+        return dense
+    if stored is None:
+        return None
+    array = np.array(stored)
+    kind = array.dtype.kind
+    return array.astype(np.float32) if kind == "f" else array.astype(str).astype(object) if kind == "S" else array
 
 
 def operand_dtype(signature: Signature | None, position: int, dtypes: Sequence[int], kind: str) -> int:

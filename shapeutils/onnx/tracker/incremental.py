@@ -62,7 +62,7 @@ class Incremental:
         self._lost: dict[Entry | None, list[Effect]] = {}
         """The effects of dropped entries, by the entry that follows them."""
         self._inputs = Trace()
-        self._inputs_changed = self._has_late_inputs = self._tables_are_stale = self._is_refuted = False
+        self._inputs_changed = self._has_late_inputs = self._tables_are_stale = self.is_refuted = False
         self._unchecked: int | None = None
         """None if the assumptions have been checked since the last effect; else the number of edits since then."""
         self.scope.values.update(graph.constants)
@@ -80,7 +80,7 @@ class Incremental:
         """Whether `scope` is what the driver gives, which may split cases or give up an assumption."""
         choices = self._rank_choices.values()
         read = {x for entry in self._rank_choices for x in entry.node.outputs if self._wiring.readers.get(x)}
-        return not (self._is_refuted or worth_a_split(choices, self.scope.context, read))
+        return not (self.is_refuted or worth_a_split(choices, self.scope.context, read))
 
     @property
     def has_unchecked_assumptions(self) -> bool:
@@ -132,7 +132,7 @@ class Incremental:
         if self._unchecked is not None:
             self._unchecked += 1
             if at_once or _FEW_ASSUMPTIONS + self._unchecked >= len(self.scope.context.assumed):
-                self._is_refuted, self._unchecked = bool(refuted(self.scope.context)), None
+                self.is_refuted, self._unchecked = bool(refuted(self.scope.context)), None
 
     def _take_changes(self) -> None:
         wiring, scope, traces = self._wiring, self.scope, self._states.traces

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from math import inf
 
 from onnx import ModelProto, ValueInfoProto
 
 from shapeutils.analysis.result import Result
 from shapeutils.engine.collector import collector_paused
 from shapeutils.engine.findings import Problem
+from shapeutils.engine.graph import Operator
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
-from shapeutils.onnx.edit.graphs import EditedGraph
+from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
 from shapeutils.onnx.edit.journal import Journal, refill
 from shapeutils.onnx.edit.lookup import Lookup
 from shapeutils.onnx.edit.wiring import WiredGraph, by_order
@@ -22,7 +25,9 @@ from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
 from shapeutils.onnx.read.declared import Annotations
 from shapeutils.onnx.read.names import name_clashes
 from shapeutils.onnx.read.protos import read_sparse, read_type
+from shapeutils.onnx.read.reader import Reader, versions
 from shapeutils.onnx.tracker.counts import Counts
+from shapeutils.onnx.tracker.drafts import Draft
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.onnx.tracker.inputs import Inputs
 from shapeutils.onnx.tracker.lineage import GraphLineage
@@ -39,6 +44,9 @@ class Inference:
     def __init__(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None) -> None:
         """`options` are a caller's own, all of which must apply."""
         self.model, self.inputs, self.names = model, inputs, names
+        self.drafts: list[Draft] = []
+        self.stand_ins: dict[str, Operator] = {}
+        """By their keys, the operators of the nodes that exist only in a draft."""
         with collector_paused(len(model.graph.node)):
             prepared = self._prepare_again() if options is None else prepare(model, **options)
         self._begin(prepared)
@@ -71,7 +79,7 @@ class Inference:
 
     def _track(self) -> Tracking:
         engine = Incremental(self._main, self._graph, self.start())
-        return Tracking(engine, Counts(engine, self._main), self.names, GraphLineage(self._main), self)
+        return Tracking(engine, Counts(engine, self._main), self.names, GraphLineage(self._main), self, self.drafts)
 
     def _end_names(self, graph: EditedGraph, names: Iterable[str]) -> None:
         """Those of the made-up symbols that depend on these values."""
@@ -84,6 +92,38 @@ class Inference:
         self.infer()
         assert self._tracking
         return self._tracking.engine.problems
+
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """Meanwhile, new nodes belong to a subgraph. The caller takes them out again before the end."""
+        self.infer(thorough=True)
+        assert self._tracking
+        context = self._tracking.engine.scope.context
+        required = () if self.drafts else [*context.required.values()]
+        self.drafts.append(Draft(self.journal.version, context.facts.fork(), required))
+        self._result = None
+        try:
+            yield self.drafts[-1]
+        finally:
+            self.drafts.pop()
+            self._result = None
+
+    def born(self, name: str) -> int:
+        return writer.born if (writer := self._main.writers.get(name)) else 0
+
+    def read_opsets_again(self) -> None:
+        self._reader = Reader(versions(self.model.opset_import), self._reader.source)
+        self._main.edited.update(self._main.entries)
+
+    def _outdate_drafts(self, start: Start) -> None:
+        """After an edit outside a draft, the facts around it may hold no more. The given ones still do."""
+        main = self._main
+        changed = [*main.edited, *[entry for entry, _ in main.dropped]]
+        changed += [reader for name in main.redefined for reader in main.readers.get(name, ())]
+        oldest = min([entry.born for entry in changed if isinstance(entry, EditedNode)], default=inf)
+        for draft in self.drafts:
+            if oldest <= draft.began or not self._tracking or start is not self._tracking.engine.start:
+                draft.facts, draft.required = start.context().facts, ()
 
     def declared_outputs(self) -> dict[str, Value]:
         return {info.name: read_type(info.type) for info in self.model.graph.output}
@@ -137,6 +177,8 @@ class Inference:
         if is_current and not (thorough and self._tracking and self._tracking.engine.has_unchecked_assumptions):
             return
         start, self._result = self.start(), None
+        if self.drafts:
+            self._outdate_drafts(start)
         self._read_changes(start)
         tracking, self._tracking = self._tracking, None
         if tracking:
@@ -157,4 +199,4 @@ class Inference:
         if entries := sorted(main.edited, key=by_order):
             self._reader.source.annotations = Annotations(self.model.graph, start, self.model.graph.input)
             for entry, node in zip(entries, self._reader.nodes([entry.proto for entry in entries], self.model.graph)):
-                entry.node = node
+                entry.node = node._replace(operator=self.stand_ins[node.key]) if node.key in self.stand_ins else node

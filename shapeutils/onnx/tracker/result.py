@@ -16,9 +16,10 @@ from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.engine.trust import Trusting
 from shapeutils.onnx.tracker.counts import Counts
+from shapeutils.onnx.tracker.drafts import Draft
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.onnx.tracker.symbol_names import Meaning, SymbolNames, ValueId
-from shapeutils.symbolic import Dim, Size, symbol
+from shapeutils.symbolic import Dim, Facts, Size, symbol
 from shapeutils.values.model import Value
 
 
@@ -44,6 +45,9 @@ class File(Protocol):
     def annotated(self, root: Scope) -> Sequence[tuple[Value, Value]]:
         """Inner values paired with their types in the file, whose names the made-up symbols take."""
 
+    def born(self, name: str) -> int:
+        """The version of the journal with which a value of the main graph got its node."""
+
     def problems(self, result: Result) -> Iterable[Problem]:
         """The problems that belong to no node's inference."""
 
@@ -57,6 +61,8 @@ class Tracking:
     names: SymbolNames
     lineage: Lineage
     file: File
+    drafts: Sequence[Draft]
+    """The subgraphs that are being built, the outermost first."""
 
 
 class EditedResult(Result):
@@ -64,7 +70,9 @@ class EditedResult(Result):
         self, tracking: Tracking, defaults: frozenset[str], assumed_for_writing: Callable[[Result], Iterable[Clause]]
     ) -> None:
         engine = tracking.engine
-        root = engine.scope if engine.is_one_pass else infer_graph(engine.scope.graph, engine.start)
+        # A case split would make a requirement of the whole model out of what only a draft demands.
+        is_final = not engine.is_refuted if tracking.drafts else engine.is_one_pass
+        root = engine.scope if is_final else infer_graph(engine.scope.graph, engine.start)
         super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
         self._tracking, self._is_incremental = tracking, root is engine.scope
 
@@ -80,6 +88,17 @@ class EditedResult(Result):
     def problems(self) -> list[Problem]:
         found = self._tracking.engine.problems if self._is_incremental else self.root.problems
         return [*found, *self._tracking.file.problems(self)]
+
+    def _always_required(self) -> list[Clause]:
+        drafts = self._tracking.drafts
+        return [*drafts[0].required] if drafts else super()._always_required()
+
+    def facts_at(self, name: str | None) -> Facts:
+        drafts, live = self._tracking.drafts, self.root.context.facts
+        born = self._tracking.file.born(name) if drafts and name is not None and self._is_incremental else 0
+        if not drafts or born <= drafts[0].began:
+            return super().facts_at(name)
+        return next((live.knowing_only(draft.facts) for draft in drafts if born <= draft.began), None) or live.fork()
 
     def has(self, name: object) -> bool:
         return name in self.root.values or self._only_scope(name) is not None
@@ -102,6 +121,9 @@ class _LastingTypes(FinalTypes):
         self._tracking = tracking
         self._is_incremental = root is tracking.engine.scope
         self._public: dict[str, str] = {}
+        if tracking.drafts:
+            around = tracking.drafts[0].facts if self._is_incremental else tracking.engine.start.context().facts
+            self.facts = self.facts.knowing_only(around)
 
     @cached_property
     def _fresh(self) -> FinalTypes:

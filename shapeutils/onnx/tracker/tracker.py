@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from onnx import ModelProto, ValueInfoProto, defs, helper
 from typing_extensions import Unpack
 
 from shapeutils.analysis.analysis import Analysis
+from shapeutils.analysis.proofs import SizeLike
 from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ModelError, ShapeError, nearest
@@ -18,18 +19,20 @@ from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.edit.graphs import EditedNode
 from shapeutils.onnx.read.protos import text, write_type
 from shapeutils.onnx.read.signatures import known_operators
+from shapeutils.onnx.tracker.control import ControlFlow
 from shapeutils.onnx.tracker.inference import Inference
 from shapeutils.onnx.tracker.inputs import Inputs, declaration
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
 from shapeutils.options import Options
 
+_Names = TypeVar("_Names", bound=str | Sequence[str])
+
 
 class ShapeTracker(Editor, Analysis):
     """An `Editor` that is also an `Analysis` of its model, and stays true through the edits.
 
-    The options are `analyze`'s.
-
-    An edit that makes shapes clash is carried out and shows in `problems`, since the next edit may mend it.
+    The options are `analyze`'s. An edit that makes shapes clash is carried out and shows in `problems`, since the next
+    edit may mend it.
     """
 
     def __init__(self, model: ModelProto, **options: Unpack[Options]) -> None:
@@ -57,7 +60,10 @@ class ShapeTracker(Editor, Analysis):
     def _track(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None = None) -> None:
         self._inference, self._write = Inference(model, inputs, names, options), annotate
         self._open(model, self._inference.journal)
-        self._appends = inputs.is_growing
+
+    @property
+    def _appends(self) -> bool:
+        return self._inference.inputs.is_growing or bool(self._inference.drafts)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """It is inferred anew when it is loaded, and its made-up symbols keep their names."""
@@ -81,6 +87,9 @@ class ShapeTracker(Editor, Analysis):
     def _inputs_changed(self) -> None:
         self._inference.read_inputs_again()
 
+    def _opsets_changed(self) -> None:
+        self._inference.read_opsets_again()
+
     def _check(self, node: EditedNode) -> None:
         for problem in [problem for problem in self._inference.node_problems() if problem.node == node.label]:
             if problem.kind in ("invalid", "contradiction"):
@@ -96,8 +105,44 @@ class ShapeTracker(Editor, Analysis):
         self._inference.infer(thorough=True)
         return super().assumptions
 
+    def cond(self, condition: str, then: Callable[[], _Names], otherwise: Callable[[], _Names]) -> _Names:
+        """Adds an If. Each branch is a function that adds its nodes, and returns a name or a tuple of names.
+
+        It gives the If's outputs in the same form. Their types are the join of the branches', and different dtypes
+        raise `BranchMismatchError`. An exception in a branch leaves the model as it was.
+
+        >>> tracker = ShapeTracker.empty()
+        >>> tracker.set_input("x", ["n", 3], "float32")
+        >>> tracker.set_input("flag", [], "bool")
+        >>> y = tracker.cond("flag", lambda: tracker.op("Relu", "x"), lambda: tracker.op("Neg", "x"))
+        >>> print(tracker[y])
+        float32[n, 3]
+        """
+        with self.batch():
+            return cast(_Names, ControlFlow(self, self._inference).cond(condition, then, otherwise))
+
+    def loop(self, trips: SizeLike, carried: Any, body: Callable[..., _Names]) -> _Names:
+        """Adds a Loop of so many trips, given as the name of a value, a number or a `Dim`.
+
+        `carried` lists the first values.
+
+        `body(trip, *carried)` adds its nodes, and returns the new carried values and then any scan outputs. The loop
+        gives its outputs in the same form. A carried value must keep its dtype and its rank. Its sizes are open in the
+        body, unless they are proved not to change: `body` is then called a second time, and sees those sizes.
+
+        >>> tracker = ShapeTracker.empty()
+        >>> tracker.set_input("x", ["n", 3], "float32")
+        >>> y = tracker.loop(4, ["x"], lambda trip, rows: tracker.op("Concat", rows, "x", axis=0))
+        >>> print(tracker[y])
+        float32[5*n, 3]
+        """
+        with self.batch():
+            return cast(_Names, ControlFlow(self, self._inference).loop(trips, carried, body))
+
     def set_outputs(self, names: Iterable[str]) -> None:
         """Makes these values of the main graph its outputs. A new one is declared with the type that it has now."""
+        if self._inference.drafts:
+            raise ModelError("set the model's outputs outside a branch or a body, which returns its own")
         main, old = self._lookup.main, {info.name: info for info in self.model.graph.output}
         infos = []
         for name in [names] if isinstance(names, str) else names:
