@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
-from shapeutils.context import Shape, require, simplify
-from shapeutils.symbolic import Size, equal
+from shapeutils.context import Shape, is_assumed_nonzero, is_data, low, nonzero, require, simplify, unknown
+from shapeutils.errors import ShapeError
+from shapeutils.geometry.choice import select
+from shapeutils.symbolic import Size, at_least, equal
 from shapeutils.symbolic.division import exact_quotient
 
 
@@ -19,6 +21,64 @@ def divide_exactly(total: Size, parts: Size, what: str) -> Size:
         return quotient
     require(equal(total % parts, 0), lambda: f"{what}: {total} is no multiple of {parts}")
     return simplify(total // parts)
+
+
+def reshaped(
+    source: Shape | None, target: Shape, allowzero: bool, *, source_cause: object = "gap", target_cause: object = "data"
+) -> Shape:
+    """ONNX's Reshape: a -1 takes the elements that are left, and without `allowzero` a 0 copies the source's dim.
+
+    A dim that stays open is put down to `source_cause` if the source's rank is unknown, and else to `target_cause`.
+    """
+    cause = source_cause if source is None else target_cause
+    constants = [size for size in target if type(size) is int and size < 0]
+    if constants not in ([], [-1]):
+        raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
+    dims: list[Size | None] = []
+    for axis, size in enumerate(target):
+        if type(size) is int and size:
+            dims.append(None if size < 0 else size)
+        elif (least := low(size)) > 0:
+            dims.append(size)
+        elif not constants and least < 0:
+            dims.append(None)  # it may be a -1, or a size
+        else:
+            if least < 0:
+                require(at_least(size, 0))
+            dims.append(size if allowzero else _copying_zero(source, axis, size, cause))
+    known = [dim for dim in dims if dim is not None]
+    if source is not None and len(known) == len(dims):
+        return keep_count(source, tuple(known))
+    if source is not None and len(known) == len(dims) - 1 and _can_divide(source, known, bool(constants), allowzero):
+        dims[dims.index(None)] = missing_dim(source, known)
+    return tuple([unknown(cause) if dim is None else dim for dim in dims])
+
+
+def _copying_zero(source: Shape | None, axis: int, size: Size, cause: object) -> Size:
+    """A target of 0 copies the input's dim."""
+    if source is not None and axis >= len(source):
+        require(at_least(size, 1), f"the target dim {axis} is 0, but the input has no dim {axis} to copy")
+        return size
+    if (source is not None and source[axis] == size) or nonzero(size):
+        return size
+    if source is None:
+        return unknown(cause)
+    chosen = None if is_data(size) else select(equal(size, 0), source[axis], size)
+    return unknown(cause if is_data(size) else "data") if chosen is None else chosen
+
+
+def _can_divide(source: Shape, known: list[Size], is_minus_one: bool, allowzero: bool) -> bool:
+    """Whether the one open dim is the count divided by the known ones, which takes that none of them is zero."""
+    # With allowzero the runtime leaves the zeros out of both counts, which does no harm where they cancel anyway.
+    if is_minus_one and allowzero and all(low(dim) > 0 for dims in cancel(source, known) for dim in dims):
+        return True
+    if allowzero or not is_minus_one:
+        return all(nonzero(dim) for dim in known)
+    for dim in known:
+        # A dim that is only assumed not to be zero would copy the input's if it were, and the run could succeed.
+        if low(dim) < 1 and not is_assumed_nonzero(dim):
+            require(at_least(dim, 1), "a -1 in the target shape is undefined next to a dim of 0")
+    return True
 
 
 def missing_dim(source: Shape, others: Sequence[Size]) -> Size:

@@ -2,16 +2,15 @@
 
 import math
 
-from shapeutils.context import PartialShape, Shape, is_assumed_nonzero, is_data, low, nonzero, require, unknown
+from shapeutils.context import PartialShape, Shape, low, require, unknown
 from shapeutils.engine.rules import Ints, Output
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.axes import axis_index, unsqueezed, with_dim
 from shapeutils.geometry.broadcast import broadcast
-from shapeutils.geometry.choice import select
-from shapeutils.geometry.reshape import cancel, count, divide_exactly, keep_count, missing_dim
+from shapeutils.geometry.reshape import count, divide_exactly, reshaped
 from shapeutils.onnx.registry import rule
 from shapeutils.onnx.rules.operands import require_positive, require_vector
-from shapeutils.symbolic import Size, at_least, equal
+from shapeutils.symbolic import at_least
 from shapeutils.values import ramps
 from shapeutils.values.contents import repeated
 from shapeutils.values.layout import permuted, squeezed, tiled, unit_axes
@@ -21,56 +20,9 @@ from shapeutils.values.model import INFERRED, Element, Tensor, hidden
 @rule("Reshape")
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     require_vector(shape, "shape")
+    source = None if x.dims is None else x.shape
     keeps_zeros = allowzero == 1  # the runtime takes any other number for 0
-    target = shape.as_sizes()
-    constants = [size for size in target if type(size) is int and size < 0]
-    if constants not in ([], [-1]):
-        raise ShapeError(f"the target shape {list(target)} has more than one -1, or a lower number")
-    dims: list[Size | None] = []
-    for axis, size in enumerate(target):
-        if type(size) is int and size:
-            dims.append(None if size < 0 else size)
-        elif (least := low(size)) > 0:
-            dims.append(size)
-        elif not constants and least < 0:
-            dims.append(None)  # it may be a -1, or a size
-        else:
-            if least < 0:
-                require(at_least(size, 0))
-            dims.append(size if keeps_zeros else _copying_zero(x, axis, size, shape))
-    known = [dim for dim in dims if dim is not None]
-    if x.dims is not None and len(known) == len(dims):
-        return x.reshaped(keep_count(x.shape, tuple(known)))
-    if x.dims is not None and len(known) == len(dims) - 1 and _can_divide(x.shape, known, bool(constants), keeps_zeros):
-        dims[dims.index(None)] = missing_dim(x.shape, known)
-    return x.reshaped(tuple([unknown(x if x.dims is None else shape) if dim is None else dim for dim in dims]))
-
-
-def _copying_zero(x: Tensor, axis: int, size: Size, shape: Tensor) -> Size:
-    """A target of 0 copies the input's dim."""
-    if x.dims is not None and axis >= x.rank:
-        require(at_least(size, 1), f"the target dim {axis} is 0, but the input has no dim {axis} to copy")
-        return size
-    if (x.dims is not None and x.dims[axis] == size) or nonzero(size):
-        return size
-    if x.dims is None:
-        return unknown(x)
-    chosen = None if is_data(size) else select(equal(size, 0), x.shape[axis], size)
-    return unknown(shape if is_data(size) else "data") if chosen is None else chosen
-
-
-def _can_divide(source: Shape, known: list[Size], is_minus_one: bool, allowzero: bool) -> bool:
-    """Whether the one open dim is the count divided by the known ones, which takes that none of them is zero."""
-    # With allowzero the runtime leaves the zeros out of both counts, which does no harm where they cancel anyway.
-    if is_minus_one and allowzero and all(low(dim) > 0 for dims in cancel(source, known) for dim in dims):
-        return True
-    if allowzero or not is_minus_one:
-        return all(nonzero(dim) for dim in known)
-    for dim in known:
-        # A dim that is only assumed not to be zero would copy the input's if it were, and the run could succeed.
-        if low(dim) < 1 and not is_assumed_nonzero(dim):
-            require(at_least(dim, 1), "a -1 in the target shape is undefined next to a dim of 0")
-    return True
+    return x.reshaped(reshaped(source, shape.as_sizes(), keeps_zeros, source_cause=x, target_cause=shape))
 
 
 @rule("Flatten")
