@@ -27,6 +27,7 @@ from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorT
 if TYPE_CHECKING:
     from shapeutils.analysis.analysis import Analysis
     from shapeutils.analysis.explain import Explanation, Step
+    from shapeutils.analysis.size_context import SizeContext
     from shapeutils.checking.report import Branch, CheckReport, UnusedRun, Vague, Wrong
     from shapeutils.engine.findings import Constraint, Problem, Unknown
     from shapeutils.onnx.compare.proof import compare
@@ -52,6 +53,7 @@ _LAZY = {
     "shapeutils.analysis.analysis": ["Analysis"],
     "shapeutils.onnx.compare.results": ["Comparison", "OutputComparison", "RunComparison"],
     "shapeutils.analysis.explain": ["Explanation", "Step"],
+    "shapeutils.analysis.size_context": ["SizeContext"],
     "shapeutils.engine.findings": ["Constraint", "Problem", "Unknown"],
     "shapeutils.checking.report": ["Branch", "CheckReport", "UnusedRun", "Vague", "Wrong"],
     "shapeutils.onnx.compare.proof": ["compare"],
@@ -99,6 +101,7 @@ __all__ = [
     "ShapeError",
     "ShapeTracker",
     "Size",
+    "SizeContext",
     "Step",
     "TensorType",
     "Unknown",

@@ -39,4 +39,4 @@ from shapeutils.context.sizes import (
     unknown,
     unknown_element,
 )
-from shapeutils.context.state import Assumption, Cause, Clause, Context, Origin, Symbols, current
+from shapeutils.context.state import Assumption, Cause, Clause, Context, Origin, Symbols, current, unique_names

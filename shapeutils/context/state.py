@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from shapeutils.symbolic import Condition, Dim, Facts, Size
@@ -49,6 +50,15 @@ class Clause(NamedTuple):
     options: tuple[Condition, ...]
 
 
+_numbers = count(1_000_000)
+"""It starts above the numbers that an analysis gives to its symbols."""
+
+
+def unique_names(prefix: str = "unk") -> Iterator[str]:
+    """Names for made-up symbols, of which none comes twice in this process."""
+    return (f"{prefix}_{number}" for number in _numbers)
+
+
 @dataclass
 class Symbols:
     """The symbols made up during one analysis."""
@@ -62,12 +72,14 @@ class Symbols:
     """What operators record of their own calls, by their names. Copies may share it. `onnx/quirks` reads it."""
     float_limits: dict[Size, Clause] = field(default_factory=dict)
     """See `within_float_limit`."""
+    is_shared: bool = False
+    """Whether a caller may mix these symbols with those from elsewhere, so that they need `unique_names`."""
 
     def add(self, origin: Origin) -> str:
         prefix = "unk" if origin.is_size else "value"
         number = len(self.origins) - len(self.elements) if origin.is_size else len(self.elements)
-        while (name := f"{prefix}_{number}") in self.taken or name in self.origins:
-            number += 1
+        names = unique_names(prefix) if self.is_shared else (f"{prefix}_{n}" for n in count(number))
+        name = next(name for name in names if name not in self.taken and name not in self.origins)
         self.origins[name] = origin
         if not origin.is_size:
             self.elements.add(name)

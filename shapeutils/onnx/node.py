@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 
-from shapeutils.context import Context
+from shapeutils.analysis.requirements import demands
+from shapeutils.context import Context, unique_names
+from shapeutils.engine.custom.session import active
+from shapeutils.engine.custom.standalone import Standalone
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.engine.inputs import to_dim
 from shapeutils.engine.interpreter import Interpreter
@@ -34,8 +36,6 @@ Inferred: TypeAlias = tuple[Sequence[Value], Collection[str]]
 
 _MAX_CALLS = 5000
 """The caches start afresh after this many, which bounds their memory."""
-_numbers = count(1_000_000)
-"""For made-up symbols. Callers mix the types from many calls and from analyses, so no name may come twice."""
 
 
 def infer_node(
@@ -50,6 +50,8 @@ def infer_node(
     `input_types` and `values` go by position or by name; the outer values that a subgraph reads go by name. A value is
     an array, a `TensorProto`, or a list of integers and `Dim`s. `opset` is the version of the node's domain, or a
     version for each domain. No two calls make up the same name for a size.
+
+    Inside a `SizeContext` it uses the context's facts, and adds to them what the node requires.
     """
     if not isinstance(node, NodeProto):
         raise ShapeError(f"infer_node takes a NodeProto, not a {type(node).__name__}")
@@ -59,6 +61,8 @@ def infer_node(
     types = input_types if type(input_types) is dict else _by_name(node, input_types)
     data = (values if type(values) is dict else _by_name(node, values)) if values else {}
     inputs = [caches.value(types.get(name), data.get(name)) if name else None for name in row[1]]
+    if (session := active()) is not None and isinstance(session, Standalone):
+        return session.perform(lambda: _in_session(session, make(Node, row), inputs))
     output_types, made_up = caches.results.get((row[0], *inputs)) or caches.infer(make(Node, row), inputs)
     return _renamed(output_types, made_up, inputs) if made_up else [*output_types]
 
@@ -125,13 +129,23 @@ def infer_alone(node: Node, inputs: Sequence[Value | None]) -> Inferred:
     return _checked(run.scope, run.context.run(_infer, run, node, inputs))
 
 
+def _in_session(session: Standalone, node: Node, inputs: Sequence[Value | None]) -> list[ValueType]:
+    session.declare(names_in(inputs))
+    run = _new_interpreter(node, session.context)
+    outputs = _without_elements(run.scope, _infer(run, node, inputs))
+    for case, clause in demands(run.scope):
+        if not case:
+            session.context.required.setdefault(clause.options, clause)
+    return [*map(to_type, outputs)]
+
+
 def _follows_data(node: Node) -> bool:
     """Unknown elements are worth following only where they link several outputs, or the nodes of a body."""
     return len(node.outputs) != 1 or node.operator.has_graphs or node.operator.random
 
 
-def _new_interpreter(node: Node) -> Interpreter:
-    run = Interpreter(Scope(Graph([], (), ()), Context()))
+def _new_interpreter(node: Node, context: Context | None = None) -> Interpreter:
+    run = Interpreter(Scope(Graph([], (), ()), context or Context()))
     run.normalizer.follows_data = _follows_data(node)
     return run
 
@@ -145,12 +159,17 @@ def _infer(run: Interpreter, node: Node, inputs: Sequence[Value | None]) -> Sequ
     return run.infer(node, (node.operator, *inputs))
 
 
-def _checked(scope: Scope, outputs: Sequence[Value]) -> Inferred:
+def _without_elements(scope: Scope, outputs: Sequence[Value]) -> Sequence[Value]:
+    """The outputs as a caller may see them. Raises the node's first problem."""
     if scope.problems:
         raise_first(scope.problems)
-    symbols = scope.context.symbols
-    if elements := symbols.elements:
-        outputs = [map_sizes(x, lambda dim: dim if elements.isdisjoint(dim.names) else None) for x in outputs]
+    if elements := scope.context.symbols.elements:
+        return [map_sizes(x, lambda dim: dim if elements.isdisjoint(dim.names) else None) for x in outputs]
+    return outputs
+
+
+def _checked(scope: Scope, outputs: Sequence[Value]) -> Inferred:
+    outputs, symbols = _without_elements(scope, outputs), scope.context.symbols
     shown = names_in(outputs) if symbols.origins else ()
     return outputs, [name for name in symbols.origins if name in shown]
 
@@ -161,7 +180,7 @@ def names_in(values: Iterable[Value | None]) -> set[str]:
 
 def _renamed(types: Sequence[ValueType], made_up: Collection[str], inputs: Sequence[Value | None]) -> list[ValueType]:
     taken = names_in(inputs)
-    fresh = (name for number in _numbers if (name := f"unk_{number}") not in taken)
+    fresh = (name for name in unique_names() if name not in taken)
     names = {old: symbol(next(fresh)) for old in made_up}
     return [map_dims(type_, lambda dim: names.get(dim.name or "") or dim.evaluate(names)) for type_ in types]
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
 from shapeutils.context import current, unknown
+from shapeutils.engine.custom.session import Session
 from shapeutils.engine.custom.tensor import Tensor, as_input, as_output, read_dims, read_dtype, read_size
 from shapeutils.engine.rules import DtypeSource
 from shapeutils.symbolic import Condition, Dim, Size
@@ -16,17 +16,8 @@ from shapeutils.values import model
 from shapeutils.values.arithmetic import INT_RANGES, convert, fit
 from shapeutils.values.model import Element, Map, Opt, Seq, Value, map_sizes, sizes_in, to_type
 
-_running: ContextVar[Call] = ContextVar("shapeutils custom rule")
 
-
-def running() -> Call:
-    call = _running.get(None)
-    if call is None:
-        raise RuntimeError("the functions of shapeutils.rules work only inside a rule, while a node is inferred")
-    return call
-
-
-class Call:
+class Call(Session):
     """A rule may speak of the sizes in its inputs and of those from `unknown`. Any other name is a new size."""
 
     def __init__(self, inputs: Sequence[Any]) -> None:
@@ -40,11 +31,8 @@ class Call:
         self, function: Callable[..., Any], attributes: Mapping[str, Any], dtypes: Sequence[DtypeSource]
     ) -> list[Value]:
         """What the rule says of a node's first outputs. `dtypes` has an entry for each output."""
-        token = _running.set(self)
-        try:
+        with self.activated():
             results = _per_output(function(*self._inputs, **attributes), len(dtypes))
-        finally:
-            _running.reset(token)
         return [self._output(result, source) for result, source in zip(results, dtypes)]
 
     def size(self, given: object) -> Size:
@@ -57,11 +45,6 @@ class Call:
             if name not in self._made_up:
                 self._made_up[name] = unknown(None)
         return size.evaluate({name: self._made_up[name] for name in foreign})
-
-    def condition(self, given: object) -> Condition:
-        if not isinstance(given, Condition):
-            raise TypeError(f"a condition comes from equal, unequal or at_least, and {given!r} is none")
-        return given._replace(size=self.size(given.size))
 
     def _output(self, result: object, source: DtypeSource) -> Value:
         like = [self._inputs[i] for i in (() if isinstance(source, int) else source) if i < len(self._inputs)]

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any, SupportsIndex, TypeAlias
 
 from shapeutils.context import PartialShape, Shape, unknown_element
+from shapeutils.engine.custom.session import tool
 from shapeutils.engine.inputs import to_dim
 from shapeutils.symbolic import Condition, Dim, Size, to_size
 from shapeutils.types import DType
@@ -98,7 +99,8 @@ class Tensor:
 
     def of_rank(self, rank: int) -> Shape:
         """The shape of an input that must have this rank. If its rank is not known, the dims are new symbols."""
-        return self._value.of_rank(rank)
+        of_rank = self._value.of_rank
+        return of_rank(rank) if self.has_rank else tool(of_rank)(rank)
 
     def reshaped(self, shape: Dims) -> Tensor:
         """An output with the same elements in this shape. Returning the input itself only says "the same type"."""
