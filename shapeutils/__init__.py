@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from shapeutils.algebra import (
     are_shapes_compatible,
     are_shapes_equal,
+    as_shape,
     broadcast_shapes,
     create_vague_shape_like,
     join_shapes,
@@ -21,7 +22,7 @@ from shapeutils.errors import (
 )
 from shapeutils.options import Options
 from shapeutils.reconcile import reconcile_branches, reconcile_cond
-from shapeutils.symbolic import Dim, Size, parse_dim
+from shapeutils.symbolic import Dim, Size, from_sympy, parse_dim
 from shapeutils.types import DType, MapType, OptionalType, SequenceType, TensorType, ValueType
 
 if TYPE_CHECKING:
@@ -113,12 +114,14 @@ __all__ = [
     "analyze",
     "are_shapes_compatible",
     "are_shapes_equal",
+    "as_shape",
     "bind",
     "broadcast_shapes",
     "compare",
     "compare_runs",
     "create_vague_shape_like",
     "cross_check",
+    "from_sympy",
     "infer_function_output_types",
     "infer_node",
     "infer_node_outputs",

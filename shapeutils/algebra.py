@@ -2,17 +2,19 @@
 
 A shape is None, for an unknown rank, or a sequence of dims. An integer >= 0 is a known dim. None, a negative
 integer, a string and a `Dim` are unknown; a `Dim` and a string that is no placeholder carry a name.
-A symbolic dim of onnx-ir stands for its text, or for None. A `torch.SymInt` stands for a `Dim`.
+A symbolic dim of onnx-ir stands for its text, or for None. A `torch.SymInt` and a SymPy expression stand for a `Dim`.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping, Set
+from enum import Enum
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim, is_placeholder, to_size
+from shapeutils.symbolic import Dim, Size, is_placeholder, symbol, to_size
+from shapeutils.symbolic.errors import Unreadable
 
 
 class _IrDim(Protocol):
@@ -22,18 +24,62 @@ class _IrDim(Protocol):
     def value(self) -> str | None: ...
 
 
+class _ShapeProto(Protocol):
+    """A `TensorShapeProto` of ONNX or TensorFlow."""
+
+    @property
+    def dim(self) -> Any: ...
+
+
+class _DimProto(Protocol):
+    @property
+    def dim_param(self) -> str: ...
+
+
+class Nameless(Enum):
+    """The default of `unknown=` where a result may hold the caller's own nameless dims, which then stay."""
+
+    AS_GIVEN = "as given"
+
+
 PartialDim: TypeAlias = int | str | Dim | None
-ShapeLike: TypeAlias = Iterable[SupportsIndex | str | Dim | _IrDim | None] | None
+ShapeLike: TypeAlias = Iterable[SupportsIndex | str | Dim | _IrDim | _DimProto | None] | _ShapeProto | None
 
 UNKNOWN = -1
 _PLAIN = frozenset({int, str, Dim, type(None)})
 
 
-def merge_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
+def as_shape(x: ShapeLike) -> list[Size | None] | None:
+    """Any framework's shape as a list of integers, `Dim`s and None, or None for an unknown rank.
+
+    A symbolic size stays symbolic. A string is a name, never a formula.
+
+    >>> as_shape(("batch", -1, 3))
+    [batch, None, 3]
+    """
+    dims = read_shape(x)
+    return None if dims is None else [*map(as_dim, dims)]
+
+
+def as_dim(dim: object) -> Size | None:
+    """One dim of `as_shape`."""
+    plain: Any = dim if type(dim) in _PLAIN else _read_dim(dim, None)
+    if type(plain) is str:
+        return None if is_placeholder(plain) else symbol(plain)
+    return None if type(plain) is int and plain < 0 else plain
+
+
+def merge_shapes(
+    a: ShapeLike, b: ShapeLike, *, unknown: PartialDim | Nameless = Nameless.AS_GIVEN
+) -> list[PartialDim] | None:
     """The most that two descriptions of one tensor say together. Raises `ShapeError` if they conflict.
 
-    An integer beats a name, and a name a nameless dim; on a tie, `b` stands.
+    An integer beats a name, and a name a nameless dim; on a tie, `b` stands. A nameless dim stays as it was given,
+    unless `unknown` says what stands for it.
     """
+    if type(unknown) is not Nameless:
+        dims = merge_shapes(a, b)
+        return dims and [unknown if _key(dim) == UNKNOWN else dim for dim in dims]
     if a is None:
         return None if b is None else read_shape(b)
     # Converters call this for every tensor, so lists and tuples are read in the pass that merges them.
@@ -58,12 +104,12 @@ def merge_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
     return merged
 
 
-def join_shapes(a: ShapeLike, b: ShapeLike) -> list[PartialDim] | None:
-    """What holds of a tensor that has one shape or the other: -1 where dims may differ, None if ranks may."""
+def join_shapes(a: ShapeLike, b: ShapeLike, *, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
+    """What holds of a tensor that has one shape or the other: `unknown` where dims may differ, None if ranks may."""
     first, second = read_shape(a), read_shape(b)
     if first is None or second is None or len(first) != len(second):
         return None
-    return [y if _key(x) == _key(y) != UNKNOWN else UNKNOWN for x, y in zip(first, second)]
+    return [y if _key(x) == _key(y) != UNKNOWN else unknown for x, y in zip(first, second)]
 
 
 def are_shapes_compatible(src: ShapeLike, dest: ShapeLike) -> bool:
@@ -82,13 +128,13 @@ def are_shapes_equal(src: ShapeLike, dest: ShapeLike) -> bool:
     return list(map(_key, first)) == list(map(_key, second))
 
 
-def create_vague_shape_like(shape: ShapeLike) -> list[PartialDim] | None:
-    """A shape of the same rank with -1 for every dim."""
+def create_vague_shape_like(shape: ShapeLike, *, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
+    """A shape of the same rank with `unknown` for every dim."""
     dims = read_shape(shape)
-    return None if dims is None else [UNKNOWN] * len(dims)
+    return None if dims is None else [unknown] * len(dims)
 
 
-def broadcast_shapes(*shapes: ShapeLike) -> list[PartialDim] | None:
+def broadcast_shapes(*shapes: ShapeLike, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
     """NumPy broadcasting over partly known shapes. Raises `ShapeError` if no sizes could make it succeed."""
     ranked = [dims for dims in map(read_shape, shapes) if dims is not None]
     result: list[PartialDim] = []
@@ -101,14 +147,16 @@ def broadcast_shapes(*shapes: ShapeLike) -> list[PartialDim] | None:
             raise ShapeError(f"shapes {listed} do not broadcast: axis {axis} is {known[0]} and {known[1]}")
         # Of two different unknowns either may be 1, so neither names the result.
         candidates = known or list(dims.values()) or [1]
-        result.append(candidates[0] if len(candidates) == 1 and _key(candidates[0]) != UNKNOWN else UNKNOWN)
+        result.append(candidates[0] if len(candidates) == 1 and _key(candidates[0]) != UNKNOWN else unknown)
     return result if len(ranked) == len(shapes) else None
 
 
 def read_shape(shape: Any) -> list[PartialDim] | None:
     """A shape as a new list whose integers are plain ints."""
     if type(shape) is not list and type(shape) is not tuple:
-        if shape is None or getattr(shape, "rank", 0) is None:  # tf.TensorShape(None)
+        if (
+            shape is None or getattr(shape, "rank", 0) is None or getattr(shape, "unknown_rank", 0) is True
+        ):  # TensorFlow
             return None
         shape = _items(shape)
     for dim in shape:
@@ -118,12 +166,14 @@ def read_shape(shape: Any) -> list[PartialDim] | None:
 
 
 def _items(shape: Any) -> list[object]:
+    if _message_name(shape) == "TensorShapeProto":
+        return list(shape.dim)
     if not isinstance(shape, str | bytes | Mapping | Set):
         try:
             return list(shape.as_list() if hasattr(shape, "as_list") else shape)
         except TypeError:
             pass
-    raise ShapeError(f"a shape is None or a sequence of dims, not {shape!r}")
+    raise Unreadable(f"a shape is None or a sequence of dims, not {shape!r}")
 
 
 def _read_dim(dim: Any, shape: object) -> PartialDim:
@@ -134,12 +184,26 @@ def _read_dim(dim: Any, shape: object) -> PartialDim:
     if not isinstance(dim, bool):
         try:
             return to_size(dim)
+        except Unreadable:  # a SymPy expression that no formula says
+            return None
         except TypeError:
             pass
-    ir_dim: Any = getattr(sys.modules.get("onnx_ir"), "SymbolicDim", ())  # whoever has one has imported onnx-ir
-    if isinstance(dim, ir_dim):
-        return _read_dim(dim.value, shape)
-    raise ShapeError(f"a dim is an integer, None, a string or a Dim, not {dim!r} as in {shape}")
+    if (message := _message_name(dim)) == "Dimension":  # ONNX's
+        return dim.dim_value if dim.HasField("dim_value") else _read_dim(dim.dim_param or None, shape)
+    if message == "Dim":  # TensorFlow's, whose name is a label that ties no sizes together
+        return int(dim.size)
+    # Whoever has such a dim has imported its package.
+    for module, name in ("onnx_ir", "SymbolicDim"), ("tensorflow.python.framework.tensor_shape", "Dimension"):
+        wrapper: Any = getattr(sys.modules.get(module), name, ())
+        if isinstance(dim, wrapper):
+            return _read_dim(dim.value, shape)
+    where = "" if shape is None else f" as in {shape}"
+    raise Unreadable(f"a dim is an integer, None, a string or a Dim, not {dim!r}{where}")
+
+
+def _message_name(given: object) -> str | None:
+    """The name of a protobuf message's type."""
+    return getattr(getattr(given, "DESCRIPTOR", None), "name", None)
 
 
 def _is_known(dim: PartialDim) -> bool:

@@ -127,13 +127,13 @@ def unknown(cause: Literal["data", "ambiguous", "gap"] = "data", low: Size = 0, 
     return size
 
 
-def vector(elements: Iterable[GivenElement], dtype: int | None = None) -> Tensor:
+def vector(elements: Iterable[GivenElement], dtype: object = None) -> Tensor:
     """An output of rank 1 with these elements. Without `dtype` it is int64, float32 or bool, as its elements are."""
     elements = list(elements)
     return Tensor(dtype or _dtype_of(elements), (len(elements),), elements)
 
 
-def scalar(element: GivenElement, dtype: int | None = None) -> Tensor:
+def scalar(element: GivenElement, dtype: object = None) -> Tensor:
     """An output of rank 0 with this element. The dtype is as for `vector`."""
     return Tensor(dtype or _dtype_of([element]), (), [element])
 

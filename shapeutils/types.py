@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from numbers import Integral
 from typing import Any, TypeAlias
 
-from shapeutils.symbolic import Dim, Size, is_placeholder, is_torch_size, symbol, to_size
+from shapeutils.algebra import ShapeLike, as_dim, as_shape
+from shapeutils.errors import nearest
+from shapeutils.symbolic import Dim, Size
+from shapeutils.symbolic.errors import Unreadable
 
-_SIZES = frozenset({int, Dim})
+_SIZES = frozenset({int, Dim, type(None)})
 
 
 class DType(IntEnum):
@@ -49,6 +54,87 @@ class DType(IntEnum):
 _DTYPE_NAMES = {int(dtype): dtype.name.lower() for dtype in DType} | {0: "?"}
 
 
+ML_DTYPE_NAMES = {
+    DType.BFLOAT16: "bfloat16",
+    DType.FLOAT8E4M3FN: "float8_e4m3fn",
+    DType.FLOAT8E4M3FNUZ: "float8_e4m3fnuz",
+    DType.FLOAT8E5M2: "float8_e5m2",
+    DType.FLOAT8E5M2FNUZ: "float8_e5m2fnuz",
+    DType.UINT4: "uint4",
+    DType.INT4: "int4",
+    DType.FLOAT4E2M1: "float4_e2m1fn",
+    DType.FLOAT8E8M0: "float8_e8m0fnu",
+    DType.UINT2: "uint2",
+    DType.INT2: "int2",
+    DType.FLOAT6E2M3: "float6_e2m3fn",
+    DType.FLOAT6E3M2: "float6_e3m2fn",
+}
+"""The types that numpy lacks, by their names in ml_dtypes, which PyTorch and TensorFlow use too."""
+
+_BY_NAME = (
+    {name: number for number, name in _DTYPE_NAMES.items() if number}
+    | {name: int(dtype) for dtype, name in ML_DTYPE_NAMES.items()}
+    | {"float": 1, "half": 10, "double": 11, "str": 8, "object": 8, "bool_": 9}
+    | {"fp16": 10, "fp32": 1, "fp64": 11, "bf16": 16}
+)
+_PACKAGES = ("torch.", "numpy.", "np.", "tf.", "onnx.", "tensorproto.", "datatype.", "dtype.")
+
+
+def dtype_number(dtype: Any) -> int | None:
+    """ONNX's number for any spelling of an element type; None for anything else. It imports no framework."""
+    if isinstance(dtype, Integral) and not isinstance(dtype, bool):
+        return int(dtype) if dtype and dtype in _DTYPE_NAMES else None
+    return _BY_NAME.get(_spelled(dtype))
+
+
+def to_onnx_dtype(dtype: object) -> int:
+    """ONNX's number for an element type.
+
+    Takes that number, a dtype of numpy, TensorFlow, PyTorch or onnx-ir, or a name such as `"float32"` or
+    `"tensor(float)"`. The name `"float"` has ONNX's meaning, 32 bits.
+
+    >>> to_onnx_dtype("int64")
+    7
+    """
+    if (number := dtype_number(dtype)) is None:
+        hint = nearest(_spelled(dtype), _BY_NAME) if isinstance(dtype, str) else ""
+        raise Unreadable(f"{dtype!r} is no ONNX element type{hint}")
+    return number
+
+
+def optional_dtype(dtype: object) -> int:
+    """The dtype of a type, which may be unknown (0 or None), or a number that is newer than this release."""
+    if dtype is None or (isinstance(dtype, Integral) and not isinstance(dtype, bool)):
+        return int(dtype or 0)
+    return to_onnx_dtype(dtype)
+
+
+def _spelled(dtype: Any) -> str:
+    # Whoever has a framework's dtype has imported that framework.
+    if isinstance(dtype, (str, getattr(sys.modules.get("torch"), "dtype", str))):
+        name = str(dtype).strip().lower()
+        bare = name
+        for package in _PACKAGES:
+            bare = bare.removeprefix(package)
+        if name.startswith(("np.", "numpy.")) and bare == "float":  # it had 64 bits
+            return name
+        return bare[len("tensor(") : -1] if bare.startswith("tensor(") and bare.endswith(")") else bare
+    if hasattr(dtype, "base_dtype"):  # TensorFlow's, where float32_ref is a float32
+        return str(dtype.base_dtype.name)
+    if type(dtype) is type and dtype in (bool, int, float, complex, str, bytes, object):  # as numpy reads them
+        return {int: "int64", float: "float64", complex: "complex128", bytes: "string"}.get(dtype, dtype.__name__)
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(dtype, (type, numpy.dtype)):
+        try:
+            found = numpy.dtype(dtype)
+        except TypeError:  # an abstract type, such as np.floating
+            return ""
+        # numpy takes any class for `object`.
+        if found.kind != "O" or dtype in (object, numpy.object_):
+            return "string" if found.kind in "SUT" else str(found.name)
+    return ""
+
+
 def dtype_name(dtype: int) -> str:
     return _DTYPE_NAMES.get(dtype, f"dtype{dtype}")
 
@@ -56,12 +142,6 @@ def dtype_name(dtype: int) -> str:
 def shape_text(shape: tuple[Size | None, ...] | None) -> str:
     """`[batch, 3]`; `[]` for a scalar and `[...]` for an unknown rank."""
     return "[...]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
-
-
-def _read_dim(dim: Any) -> Any:
-    if isinstance(dim, str):
-        return None if is_placeholder(dim) else symbol(dim)
-    return to_size(dim) if is_torch_size(dim) else dim
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -75,12 +155,13 @@ class TensorType:
     shape: tuple[Size | None, ...] | None
     sparse: bool = False
 
-    def __init__(self, dtype: int, shape: Iterable[Size | str | None] | None, sparse: bool = False) -> None:
-        """A string in `shape` is the name of a dim."""
-        dims: Any = None if shape is None else tuple(shape)
-        if dims and not _SIZES.issuperset(map(type, dims)):
-            dims = tuple(map(_read_dim, dims))
-        object.__setattr__(self, "dtype", dtype)
+    def __init__(self, dtype: object, shape: ShapeLike, sparse: bool = False) -> None:
+        """It takes any dtype that `to_onnx_dtype` does, and any shape that `as_shape` does."""
+        dims: Any = tuple(shape) if type(shape) is list else shape
+        if dims is not None and not (type(dims) is tuple and _SIZES.issuperset(map(type, dims))):
+            dims = as_shape(dims)
+            dims = None if dims is None else tuple(dims)
+        object.__setattr__(self, "dtype", dtype if type(dtype) in (int, DType) else optional_dtype(dtype))
         object.__setattr__(self, "shape", dims)
         object.__setattr__(self, "sparse", sparse)
 
@@ -95,17 +176,22 @@ class SequenceType:
     length: Size | None = None
 
     def __post_init__(self) -> None:
-        if is_torch_size(self.length):
-            object.__setattr__(self, "length", to_size(self.length))
+        if type(self.length) not in _SIZES:
+            object.__setattr__(self, "length", as_dim(self.length))
 
     def __str__(self) -> str:
         return f"sequence({self.element})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class MapType:
     key: int
     value: ValueType
+
+    def __init__(self, key: object, value: ValueType) -> None:
+        """`key` is any dtype that `to_onnx_dtype` takes."""
+        object.__setattr__(self, "key", key if type(key) is DType else optional_dtype(key))
+        object.__setattr__(self, "value", value)
 
     def __str__(self) -> str:
         return f"map({dtype_name(self.key)}, {self.value})"

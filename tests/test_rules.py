@@ -229,7 +229,7 @@ def test_nodes_share_a_size_only_if_the_operator_is_not_random():
         lambda x: (1.5,),
         lambda x: (x.shape[0] == 1,),
         lambda x: [2, x.shape],
-        lambda x: TensorType(np.float32, x.shape),
+        lambda x: TensorType(np.floating, x.shape),
         lambda x: SequenceType(3),
         lambda x: vector(["n"]),
         lambda x: vector([0.5], DType.INT64),

@@ -51,9 +51,21 @@ def test_the_pure_functions(shape, s):
 
 def test_an_expression_is_a_formula_a_number_or_one_name(shape, s):
     n = shape[0]
-    *formulas, other = shapeutils.merge_shapes([2 * n + 1, 3 * ((n + 1) // 2), n - n, torch.sym_max(n, 4)], None)
-    assert formulas == [2 * s + 1, 3 * ((s + 1) // 2), 0]
-    assert other.name == str(torch.sym_max(n, 4))
+    *formulas, other = shapeutils.as_shape([2 * n + 1, 3 * ((n + 1) // 2), n - n, torch.sym_max(n, 4), 2**n])
+    assert formulas == [2 * s + 1, 3 * ((s + 1) // 2), 0, parse_dim(f"max({s}, 4)")]
+    assert other.name == str(2**n)
+
+
+def test_a_converter_declares_its_inputs(shape, s):
+    n, tracker = shape[0], shapeutils.ShapeTracker.empty()
+    tracker.set_input("half", torch.Size([(n + 1) // 2]), torch.bool)
+    tracker.set_input("twice", shapeutils.as_shape([2 * n]), torch.bfloat16)
+    tracker.set_input("x", shape, torch.float32)
+    assert dict(tracker) == {
+        "half": TensorType(9, [(s + 1) // 2]),
+        "twice": TensorType(16, [2 * s]),
+        "x": TensorType(1, [s, 3]),
+    }
 
 
 @pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod])

@@ -106,7 +106,7 @@ class Result:
     def type(self, scope: Scope, name: str) -> ValueType:
         """The type that is stated for a value. For an input that is its declaration."""
         if scope is self.root and name in self.start.inputs:
-            return to_type(self.start.inputs[name])
+            return to_type(self.start.as_given(name))
         return self.proved_type(scope, name)
 
     def proved_type(self, scope: Scope, name: str) -> ValueType:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from shapeutils.algebra import as_shape
 from shapeutils.context import Assumption, Context
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import by_name, fixed_size, with_contents
+from shapeutils.engine.input_formulas import determined, equations, following, name_formulas, renamed
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.options import Options, Unpack
-from shapeutils.symbolic import Dim, Size, is_placeholder, parse_conditions, symbol, to_size
+from shapeutils.symbolic import Dim, Size, parse_conditions, symbol
 from shapeutils.symbolic.errors import Contradiction
 from shapeutils.values.model import Opt, Tensor, Value, map_sizes, sizes_in
 
@@ -32,6 +34,13 @@ class Start:
     as_declared: frozenset[str] = frozenset()
     """The inputs that got neither an override nor a new name for a dim."""
     trust_annotations: bool = False
+    formulas: Mapping[str, Size] = field(default_factory=dict)
+    """What the names stand for that the caller gave as formulas. `given` states the same."""
+
+    def as_given(self, name: str) -> Value:
+        """An input with its formulas in the place of their names."""
+        value = self.inputs[name]
+        return map_sizes(value, lambda dim: dim.evaluate(self.formulas)) if self.formulas else value
 
     @property
     def assume_nonempty(self) -> bool:
@@ -57,13 +66,18 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}{nearest(name, Options.__annotations__)}")
     inputs = dict(declared)
-    for name, shape in by_name("inputs", options.get("inputs"), "input", inputs).items():
+    overrides = by_name("inputs", options.get("inputs"), "input", inputs)
+    for name, shape in overrides.items():
         inputs[name] = with_shape(name, inputs[name], shape)
+    formulas = name_formulas(inputs, overrides)
     names = _names_in(inputs.values())
     taken = {*names}
     inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
     names = _names_in(inputs.values()) if len(taken) > len(names) else names
-    sizes = {n: fixed_size(n, size) for n, size in by_name("sizes", options.get("sizes"), "input dim", names).items()}
+    formulas, solved = determined(formulas, names)
+    fixed = by_name("sizes", options.get("sizes"), "input dim", [*names, *solved])
+    sizes = {name: fixed_size(name, size) for name, size in fixed.items()}
+    sizes |= following(formulas, sizes)
     inputs = _with_sizes(inputs, sizes)
     filled: dict[str, Size] = {}
     for name, given in by_name("values", options.get("values"), "input", inputs).items():
@@ -72,13 +86,20 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
     # A fact may speak of a dim by the name that it had, unless another dim has that name now.
     names = _names_in(inputs.values()) if sizes or filled else names
     gone = {old: _evaluated(size, filled) for old, size in (filled | sizes).items() if old not in names}
+    replaced = filled | {old: _evaluated(size, filled) for old, size in sizes.items()}
+    linked, formulas = equations(formulas, replaced), renamed(formulas, replaced)
+    if linked:
+        # Of two sizes that prove equal the earlier is kept, so the names of formulas come last.
+        every = dict.fromkeys([*names, *[name for fact in linked for name in sorted(fact.names)]])
+        names = sorted(every, key=formulas.__contains__)
     return Start(
         inputs,
         names,
-        _given(options.get("assume", ()), names, gone),
+        [*linked, *[fact for fact in _given(options.get("assume", ()), names, gone) if fact not in linked]],
         frozenset(Assumption if options.get("assume_nonempty", True) else [Assumption.SMALL]),
         frozenset([name for name in inputs if inputs[name] is declared[name]]),
         options.get("trust_annotations", False),
+        formulas,
     )
 
 
@@ -112,29 +133,14 @@ def _names_in(values: Iterable[Value]) -> list[str]:
     return [*dict.fromkeys([name for value in values for dim in sizes_in(value) for name in sorted(dim.names)])]
 
 
-def to_dim(dim: Any) -> Size | None:
-    """A dim as callers and files write it. A string is a name, whatever it looks like."""
-    if dim is None or isinstance(dim, Dim):
-        return dim
-    if isinstance(dim, str):
-        return None if is_placeholder(dim) else symbol(dim)
-    size = to_size(dim)
-    return size if isinstance(size, Dim) or size >= 0 else None
-
-
 def with_shape(name: str, value: Value, shape: Any) -> Value:
     if not isinstance(value, Tensor):
         return value._replace(element=with_shape(name, value.element, shape))
     try:
-        if isinstance(shape, str | bytes):
-            raise TypeError
-        dims = None if shape is None else tuple([to_dim(dim) for dim in shape])
-    except TypeError:
+        dims = as_shape(shape)
+    except ShapeError:
         raise ShapeError(f"the shape of {name!r} must be a list of integers, names and None, not {shape!r}") from None
-    # A file can only hold a formula on an input as a name, so it is one from the start.
-    return value._replace(
-        dims=dims and tuple([symbol(str(d)) if isinstance(d, Dim) and not d.name else d for d in dims])
-    )
+    return value._replace(dims=None if dims is None else tuple(dims))
 
 
 def _named(name: str, value: Value, taken: set[str]) -> Value:

@@ -15,7 +15,7 @@ from shapeutils.engine.normalize import Normalizer
 from shapeutils.engine.scope import MAX_NESTING, LimitReached, Scope, Site
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.symbolic import Dim, Size
-from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed
+from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed, Unreadable
 from shapeutils.values.model import UNKNOWN, UnknownRank, Value, make
 
 
@@ -274,7 +274,7 @@ def _fill(scope: Scope, **fields: object) -> None:
 def _kind(error: Exception) -> ProblemKind:
     if isinstance(error, FormulaTooLarge | LimitReached | RecursionError):
         return "limit"
-    if isinstance(error, ShapeError):
+    if isinstance(error, ShapeError) and not isinstance(error, Unreadable):
         return "contradiction" if isinstance(error, Contradiction) else "invalid"
     return "internal"
 

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 
+from shapeutils.algebra import as_dim
 from shapeutils.analysis.requirements import demands
 from shapeutils.context import Context, unique_names
 from shapeutils.engine.custom.session import active
 from shapeutils.engine.custom.standalone import Standalone
 from shapeutils.engine.graph import Graph, Node
-from shapeutils.engine.inputs import to_dim
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ShapeError
@@ -202,7 +202,7 @@ def _by_name(node: NodeProto, given: Mapping[str, Any] | Sequence[Any]) -> Mappi
 
 def _value(type_: ValueType | TypeProto) -> Value:
     if isinstance(type_, TensorType):
-        return Tensor(type_.dtype, type_.shape and tuple([to_dim(dim) for dim in type_.shape]), None, type_.sparse)
+        return Tensor(type_.dtype, type_.shape and tuple([as_dim(dim) for dim in type_.shape]), None, type_.sparse)
     if isinstance(type_, TypeProto):
         return read_type(type_)
     if not isinstance(type_, ValueType):

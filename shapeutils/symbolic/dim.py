@@ -100,6 +100,17 @@ class Dim:
         """The size with the given sizes put in: an int, or a Dim if some are missing."""
         return evaluation.evaluate(self, sizes)
 
+    def to_sympy(self, symbols: Iterable[Any] = ()) -> Any:
+        """The formula as a SymPy expression. A name becomes its namesake in `symbols`, or else an integer symbol.
+
+        >>> from shapeutils import parse_dim
+        >>> parse_dim("3*(n//2)").to_sympy()
+        3*floor(n/2)
+        """
+        from shapeutils.symbolic.sympy_bridge import to_sympy  # it builds on this module
+
+        return to_sympy(self, symbols)
+
     def __str__(self) -> str:
         name = self.name
         return name if name is not None and is_plain(name) else formula(self)
@@ -164,21 +175,27 @@ Size: TypeAlias = int | Dim
 
 
 def to_size(given: Any) -> Size:
-    """A caller's `Dim`, integer or `torch.SymInt` as a size. Raises TypeError for anything else.
+    """A caller's `Dim`, integer, SymPy expression or `torch.SymInt` as a size. Raises TypeError for anything else.
 
-    A SymInt is read from its text, as a formula or else as one name. To convert or compare it would add a guard to
-    the caller's program, which would then hold at its example size only.
+    A SymInt is read from its expression, as a formula or else as one name. To convert or compare it would add a guard
+    to the caller's program, which would then hold at its example size only.
     """
     if type(given) is int or isinstance(given, Dim):
         return given
-    if not is_torch_size(given):
+    if not is_torch_size(given) and (not is_sympy(given) or given.is_number):
         return operator.index(given)
-    from shapeutils.symbolic.parsing import parse_dim  # it builds on this module
+    from shapeutils.symbolic.sympy_bridge import from_sympy  # it builds on this module
 
     try:
-        return parse_dim(str(given))
+        return from_sympy(given)
     except ShapeError:
+        if is_sympy(given):
+            raise
         return symbol(str(given))
+
+
+def is_sympy(given: object) -> bool:
+    return isinstance(given, getattr(sys.modules.get("sympy"), "Expr", ()))
 
 
 def is_torch_size(given: object) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from math import gcd
 
 from shapeutils.symbolic.dim import (
     Dim,
     Monomial,
     Size,
+    atom_of,
     from_terms,
     intern,
     isolate,
@@ -74,6 +76,15 @@ def exact_quotient(n: Size, d: Size) -> Size | None:
         step = from_terms([(rest, k // lead_k)])
         quotient, n = quotient + step, n - step * d
     return None if n else quotient
+
+
+def solved_name(formula: Dim, known: Container[str]) -> str | None:
+    """The one name that is not known, if the formula's value tells it: that is `k*name + rest` for a number k."""
+    name, *others = [name for name in formula.names if name not in known] or [""]
+    if not name or others:
+        return None
+    factor, rest = isolate(formula, atom_of(name))
+    return name if isinstance(factor, int) and not (isinstance(rest, Dim) and name in rest.names) else None
 
 
 def common_factor(*sizes: Size) -> Size:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf, prod
 from numbers import Real
 from typing import Any, SupportsIndex, TypeAlias
 
+from shapeutils.algebra import as_dim
 from shapeutils.context import PartialShape, Shape, unknown_element
 from shapeutils.engine.custom.session import tool
-from shapeutils.engine.inputs import to_dim
-from shapeutils.symbolic import Condition, Dim, Size, to_size
-from shapeutils.types import DType
+from shapeutils.symbolic import Condition, Dim, Size, is_sympy, to_size
+from shapeutils.types import DType, optional_dtype
 from shapeutils.values import model
 from shapeutils.values.arithmetic import INT_RANGES
 from shapeutils.values.contents import small
@@ -36,7 +35,7 @@ class Tensor:
     _value: model.Tensor
     _is_input: bool
 
-    def __init__(self, dtype: int, shape: Dims | None, contents: Iterable[GivenElement] | None = None) -> None:
+    def __init__(self, dtype: object, shape: Dims | None, contents: Iterable[GivenElement] | None = None) -> None:
         """`contents` are flat and row-major, with None for an unknown element."""
         dims = None if shape is None else read_dims(shape)
         elements = None if contents is None else tuple(map(_read_element, contents))
@@ -130,22 +129,22 @@ def as_output(tensor: Tensor) -> model.Tensor:
     return model.Tensor(value.dtype, value.dims) if tensor._is_input else value
 
 
-def read_dtype(dtype: Any) -> int:
-    if isinstance(dtype, bool | type) or not hasattr(dtype, "__index__") or operator.index(dtype) < 0:
-        raise TypeError(f"a dtype is a DType or ONNX's number for it, not {dtype!r}")
-    return operator.index(dtype)
+def read_dtype(dtype: object) -> int:
+    if (number := optional_dtype(dtype)) < 0:
+        raise TypeError(f"{dtype!r} is no ONNX element type")
+    return number
 
 
 def read_dims(shape: Any) -> PartialShape:
     if isinstance(shape, str | bytes | dict | set) or not isinstance(shape, Iterable):
         raise TypeError(f"a shape is a tuple of sizes, not {shape!r}")
-    return tuple([to_dim(dim if dim is None or isinstance(dim, str) else read_size(dim)) for dim in shape])
+    return tuple([as_dim(dim if dim is None or isinstance(dim, str) else read_size(dim)) for dim in shape])
 
 
 def read_size(size: Any) -> Size:
     if isinstance(size, Dim):
         return size
-    if isinstance(size, bool) or not hasattr(size, "__index__"):
+    if isinstance(size, bool) or not (hasattr(size, "__index__") or is_sympy(size)):
         raise TypeError(f"a size is an integer or a Dim, not {size!r}")
     return to_size(size)
 

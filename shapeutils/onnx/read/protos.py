@@ -10,7 +10,7 @@ from pathlib import Path
 
 from onnx import SparseTensorProto, TensorProto, TensorShapeProto, TypeProto
 
-from shapeutils.engine.inputs import to_dim
+from shapeutils.algebra import as_dim
 from shapeutils.errors import ModelError
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.onnx.io.external import read_external
@@ -123,7 +123,7 @@ def _read_dim(dim: TensorShapeProto.Dimension) -> Size | None:
     return 0 if dim.HasField("dim_value") and not dim.dim_value else None
 
 
-_named = lru_cache(maxsize=256)(to_dim)
+_named = lru_cache(maxsize=256)(as_dim)
 
 
 def text(field: str | bytes) -> str:

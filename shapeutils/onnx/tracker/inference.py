@@ -10,6 +10,7 @@ from math import inf
 from onnx import ModelProto, ValueInfoProto
 
 from shapeutils.analysis.result import Result
+from shapeutils.context import PartialShape
 from shapeutils.engine.collector import collector_paused
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Operator
@@ -146,11 +147,11 @@ class Inference:
         self._start = None
         self.start()
 
-    def set_input(self, info: ValueInfoProto) -> None:
+    def set_input(self, info: ValueInfoProto, shape: PartialShape | None = None) -> None:
         is_new = info.name not in self._main.inputs
         if not is_new:
             drop_outdated_shapes(self.model, self.journal, info, self._resting_on_the_file())
-        self.journal.undo += [partial(setattr, self, "_start", None), self.inputs.declare(info)]
+        self.journal.undo += [partial(setattr, self, "_start", None), self.inputs.declare(info, shape)]
         self.journal.set_item(self._main, "input", info.name, info)
         engine = self._tracking.engine if self._tracking else None
         if is_new and engine and self._start and engine.start is self._start[0]:

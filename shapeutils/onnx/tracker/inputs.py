@@ -8,16 +8,19 @@ from typing import Any
 
 from onnx import ModelProto, ValueInfoProto
 
+from shapeutils.algebra import as_shape
+from shapeutils.context import PartialShape
 from shapeutils.engine.inputs import Start, with_shape
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_onnx_dtype
 from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.inference import read_inputs
+from shapeutils.onnx.read.declared import innermost_tensor
 from shapeutils.onnx.read.protos import read_type, write_type
 from shapeutils.options import Options
-from shapeutils.symbolic import parse_conditions
+from shapeutils.symbolic import Dim, parse_conditions
 from shapeutils.types import ValueType
-from shapeutils.values.model import UNKNOWN, Tensor, from_type, sizes_in, to_type
+from shapeutils.values.model import UNKNOWN, Tensor, from_type, map_sizes, sizes_in, to_type
 
 
 @dataclass
@@ -35,8 +38,31 @@ class Inputs:
             options["assume"] = [options["assume"]] if isinstance(options["assume"], str) else [*options["assume"]]
         return cls({info.name: copied(info) for info in model.graph.input}, options, is_growing)
 
-    def declare(self, info: ValueInfoProto) -> Callable[[], None]:
-        """A new declaration ends an override that `inputs=` made of the old one. Returns what undoes it."""
+    def declaration(
+        self, name: str, shape: Any, dtype: Any, *, is_new: bool
+    ) -> tuple[ValueInfoProto, PartialShape | None]:
+        """An input's entry in the file, and its shape with any formulas. `shape` may be a whole type."""
+        old = None if is_new else self.declared.get(name)
+        info, value = (copied(old), read_type(old.type)) if old else (ValueInfoProto(name=name), UNKNOWN)
+        if isinstance(shape, ValueType):
+            value = with_shape(name, from_type(shape), shape.shape) if hasattr(shape, "shape") else from_type(shape)
+        elif shape is not None or dtype is None:
+            value = with_shape(name, value, shape)
+        elif override := as_shape((self.options.get("inputs") or {}).get(name)):
+            formulas = {str(dim): dim for dim in override if isinstance(dim, Dim) and not dim.name}
+            value = map_sizes(value, lambda dim: formulas.get(dim.name or "", dim))
+        if dtype is not None and isinstance(value, Tensor):
+            value = value._replace(dtype=to_onnx_dtype(dtype))
+        info.ClearField("type")
+        if not write_type(to_type(value), info.type, lambda dim: dim.name or str(dim)):
+            raise ModelError(f"the new input {name!r} needs a dtype")
+        return info, innermost_tensor(value).dims
+
+    def declare(self, info: ValueInfoProto, shape: PartialShape | None = None) -> Callable[[], None]:
+        """A new declaration ends an override that `inputs=` made of the old one. Returns what undoes it.
+
+        `info` holds a formula only as a name, so a `shape` that has one is kept as an override.
+        """
         name, old, options = info.name, self.declared.get(info.name), self.options
 
         def undo() -> None:
@@ -47,6 +73,8 @@ class Inputs:
         self.declared[name] = info
         if old and name in (overrides := options.get("inputs") or {}):
             self.options = {**options, "inputs": {key: shape for key, shape in overrides.items() if key != name}}
+        if shape and any(isinstance(dim, Dim) and not dim.name for dim in shape):
+            self.options = {**self.options, "inputs": {**(self.options.get("inputs") or {}), name: shape}}
         return undo
 
     def as_declared(self, infos: Iterable[ValueInfoProto]) -> list[ValueInfoProto]:
@@ -92,19 +120,3 @@ class Inputs:
 def _only(option: Any, names: Container[str]) -> Any:
     """What is no dict stays, for `read_inputs` to refuse."""
     return {name: option[name] for name in option if name in names} if isinstance(option, Mapping) else option
-
-
-def declaration(name: str, old: ValueInfoProto | None, shape: Any, dtype: Any) -> ValueInfoProto:
-    """`shape` may be a whole type."""
-    info = copied(old) if old else ValueInfoProto(name=name)
-    if isinstance(shape, ValueType):
-        value = with_shape(name, from_type(shape), shape.shape) if hasattr(shape, "shape") else from_type(shape)
-    else:
-        value = read_type(old.type) if old else UNKNOWN
-        value = value if shape is None and dtype is not None else with_shape(name, value, shape)
-    if dtype is not None and isinstance(value, Tensor):
-        value = value._replace(dtype=to_onnx_dtype(dtype))
-    info.ClearField("type")
-    if not write_type(to_type(value), info.type, lambda dim: dim.name or str(dim)):
-        raise ModelError(f"the new input {name!r} needs a dtype")
-    return info

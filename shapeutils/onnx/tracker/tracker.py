@@ -21,7 +21,7 @@ from shapeutils.onnx.read.protos import text, write_type
 from shapeutils.onnx.read.signatures import known_operators
 from shapeutils.onnx.tracker.control import ControlFlow
 from shapeutils.onnx.tracker.inference import Inference
-from shapeutils.onnx.tracker.inputs import Inputs, declaration
+from shapeutils.onnx.tracker.inputs import Inputs
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
 from shapeutils.options import Options
 
@@ -158,13 +158,13 @@ class ShapeTracker(Editor, Analysis):
         """Adds a graph input or changes its type: a `ValueInfoProto`, or a name with a type or a shape and a dtype."""
         inference, main = self._inference, self._lookup.main
         if isinstance(name, ValueInfoProto):
-            info = copied(name)
+            info, dims = copied(name), None
         else:
-            info = declaration(name, inference.inputs.declared.get(name) if name in main.inputs else None, shape, dtype)
+            info, dims = inference.inputs.declaration(name, shape, dtype, is_new=name not in main.inputs)
         if not text(info.name) or (main.defines(info.name) and info.name not in inference.start().inputs):
             raise ModelError(f"an input cannot be named {info.name!r}: the name is empty, or another value's")
         with self.batch():
-            inference.set_input(info)
+            inference.set_input(info, dims)
 
     def annotate(self, model: ModelProto | None = None) -> None:
         """Writes the types into the model. Edits leave its annotations alone, so call this before saving it."""

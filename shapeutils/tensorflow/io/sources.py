@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shapeutils.engine.inputs import to_dim
+from shapeutils.algebra import as_dim
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.extras import import_extra
 from shapeutils.file_kinds import kind_of, saved_model_file
@@ -191,6 +191,6 @@ def _traced(model: Any, inputs: InputShapes | None) -> Any:
 def _traced_shape(declared: Any, override: Any) -> Any:
     """Tracing bakes constant dims into the graph, so it must see the overrides. `start` refuses a malformed one."""
     try:
-        return constant_dims(map(to_dim, override))
+        return constant_dims(map(as_dim, override))
     except TypeError:
         return declared

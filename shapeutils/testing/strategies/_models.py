@@ -9,7 +9,6 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-import numpy as np
 import onnx
 from hypothesis import strategies as st
 
@@ -28,6 +27,7 @@ from shapeutils.testing.strategies._recipes import (
     steps_named,
     wanted_steps,
 )
+from shapeutils.types import dtype_name, dtype_number
 
 _MAX_RANK = 5
 _DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()  # noqa: SIM905
@@ -73,10 +73,7 @@ def models(
 def _dtype_name(dtype: Any) -> str | None:
     if dtype is None:
         return None
-    try:
-        name = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(dtype) if isinstance(dtype, int) else dtype).name
-    except (TypeError, KeyError, ValueError):
-        name = ""
+    name = dtype_name(dtype_number(dtype) or 0)
     if name not in _DTYPES or (isinstance(dtype, str) and dtype == "float"):  # 32 bits to ONNX, and 64 to numpy
         raise ShapeError(f"models() cannot draw the dtype {dtype!r}; it draws {', '.join(_DTYPES)}")
     return name
