@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import warnings
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -30,18 +32,33 @@ def _run(source: object, original: Loaded, rewrite: Any, warn: bool) -> Any:
     copy.CopyFrom(original[0])
     if original[1] is not None:  # the copy has no folder in which the pass could find the constants that shapes need
         load_small_tensors(copy, original[1])
-    given = sys.modules["onnx_ir"].from_proto(copy) if is_ir_model(source) else copy
+    given = sys.modules["onnx_ir"].from_proto(copy) if is_ir_model(source) or _takes_ir(rewrite) else copy
     untouched = _bytes(given)
     result = rewrite(given)
-    if result is not None and not isinstance(result, Integral):
+    is_returned = result is not None and not isinstance(result, Integral)
+    if is_returned and (given is copy or _model_in(result) is not given):
         return _model_in(result)
-    if _bytes(given) == untouched:
+    if _bytes(given) != untouched:
+        return given
+    if not is_returned:
         if result:
             raise AssertionError(f"the pass returned {result!r}, but left its argument as it was: return the new model")
         if warn:
             message = "the pass returned no model and left its argument as it was, so nothing was tested"
             warnings.warn(message, stacklevel=4)
-    return given
+    return given if is_ir_model(source) else copy  # what the round trip through onnx-ir changes is not the pass's work
+
+
+def _takes_ir(rewrite: Any) -> bool:
+    """Whether it is a pass of onnx-ir, or its first parameter is annotated as an `onnx_ir.Model`."""
+    if (ir := sys.modules.get("onnx_ir")) is None:
+        return False
+    if isinstance(rewrite, ir.passes.PassBase):
+        return True
+    with suppress(Exception):  # it may have no signature, and an annotation may be any expression
+        first, *_ = inspect.signature(rewrite, eval_str=True).parameters.values()
+        return first.annotation is ir.Model
+    return False
 
 
 def _bytes(model: Any) -> bytes:
