@@ -34,7 +34,7 @@ def outline(model: ir.Model) -> Outline:
     values = [_by_unique_name(graphs) for graphs in groups]
     names = {value: name for named in values for name, value in named.items() if value.name != name}
     version = max(model.ir_version, _FUNCTIONS_HAVE_TYPES) if model.functions else model.ir_version
-    proto = Serializer(weights=False, names=names, tensor_of=_for_inference).model(model, version)
+    proto = Serializer(weights=False, names=names, tensor_of=tensor_for_inference).model(model, version)
     for function in proto.functions:  # an input gets a type only if it has an entry
         declared = {info.name for info in function.value_info}
         function.value_info.extend([ValueInfoProto(name=name) for name in function.input if name not in declared])
@@ -63,7 +63,7 @@ def _by_unique_name(graphs: list[ir.Graph]) -> dict[str, ir.Value]:
     return named
 
 
-def _for_inference(value: ir.Value) -> ir.TensorProtocol | None:
+def tensor_for_inference(value: ir.Value) -> ir.TensorProtocol | None:
     """An initializer's tensor in memory, or None if inference is to get only its type."""
     tensor = value.const_value
     if tensor is None or type(tensor) in (ir.Tensor, ir.serde.TensorProtoTensor):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
 from shapeutils.errors import ModelError
 from shapeutils.values.model import MAX_CONTENT
@@ -65,8 +65,19 @@ class Serializer:
     folders: set[str] = field(default_factory=set, init=False)
     """The folders of the external tensors so far."""
 
-    def model(self, model: Any, ir_version: int) -> ModelProto:
+    def __post_init__(self) -> None:
         self._ir = sys.modules["onnx_ir"]
+
+    def tensor(self, tensor: Any) -> TensorProto:
+        proto: TensorProto = self._ir.serde.serialize_tensor(self._tensor(tensor))
+        return proto
+
+    def initializer(self, value: Any) -> TensorProto | None:
+        """None if the value has neither a tensor nor the type of one."""
+        tensor = self._initializer(value)
+        return None if tensor is None else self._ir.serde.serialize_tensor(tensor)
+
+    def model(self, model: Any, ir_version: int) -> ModelProto:
         try:
             functions = {key: self._graph(function, {}) for key, function in model.functions.items()}
             graph = self._graph(model.graph, model.graph.initializers)
