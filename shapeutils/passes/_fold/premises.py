@@ -7,7 +7,7 @@ from itertools import product
 from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, Options, Size, TensorType, analyze
-from shapeutils.passes._fold.dim_names import DimNames, input_sizes
+from shapeutils.passes._fold.dim_names import DimNames, input_sizes, inputs_alone
 
 
 class Premises:
@@ -58,7 +58,11 @@ class Premises:
         if not any(node.op_type in ("Shape", "Size", "Expand", "If", "Loop", "Scan", "SequenceMap") for node in nodes):
             return None
         spared = {name for fact in self._original.given for name in fact.names}
-        return self.analyze(model) if self._names.pin(last, spared) else None
+        if not self._names.pin(last, spared):
+            return None
+        left = input_sizes(analyze(inputs_alone(model)))
+        self._options["assume"] = [str(fact) for fact in last.given if fact.names <= left]
+        return self.analyze(model)
 
     def fragile_nodes(self, editor: Editor) -> set[str]:
         """Those that the runtime treats by what it knows of them in the model as it was declared."""
