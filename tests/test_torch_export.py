@@ -97,5 +97,4 @@ def test_each_size_is_proved_to_be_pytorchs(kind):
 def test_it_leaves_no_more_size_nodes_than_pytorchs_export_after_folding(kind):
     _, program, model = exported(kind)
     theirs = fold_sizes(torch.onnx.export(program, verbose=False).model_proto)
-    print(size_nodes(model.graph), size_nodes(theirs.graph))
     assert 0 < size_nodes(model.graph) <= size_nodes(theirs.graph)

@@ -200,8 +200,11 @@ class Checker:
         """
         for position, actual, *_ in run.findings:
             stated = innermost(self._claims[position].type).shape or ()
-            shape = actual.shapes[0] if len(actual.shapes) == 1 else ()
-            empty = next((dim for dim, size in zip(stated, shape) if size == 0), None)
+            shape = next((shape for shape in actual.shapes if 0 in shape), ())
+            empty = next((dim for dim, size in zip(stated, shape) if size == 0), 0)
+            # The items of a sequence show no symbol for a size that differs among them.
+            if empty is None and (unseen := self._unseen_trips(run)):
+                return unseen
             if not isinstance(empty, Dim):
                 continue
             if broken := self._broken_assumption(dict.fromkeys(empty.names, 0) | dict(sizes)):

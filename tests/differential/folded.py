@@ -195,6 +195,7 @@ def _plain(model, sets):
             results.append(run(session, deepcopy(feeds)))
         except Rejected as error:
             results.append(error)
+            session = load(model)  # a run that fails may or may not have drawn from a seeded generator
     return results
 
 

@@ -218,7 +218,7 @@ class Journal:
 
     def _may_be_unused(self, graph: EditedGraph, names: Iterable[str]) -> None:
         if self.maybe_unused is not None:
-            self.maybe_unused += [(graph, name) for name in names]
+            self.maybe_unused += [(graph.find(name) or graph, name) for name in names]
 
     def _splice_item(self, graph: EditedGraph, field: str, position: int, replaces: bool, name: str, item: Any) -> None:
         if field != "value_info":

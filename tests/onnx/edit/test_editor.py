@@ -66,3 +66,12 @@ def test_constants_in_old_and_new_files(ir_version, inputs):
     assert [info.name for info in proto.graph.input] == inputs and list(analyze(proto).inputs) == ["x"]
     with pytest.raises(ModelError, match="no input of the model that has a default"):
         editor.fix_input("x")
+
+
+def test_what_only_a_subgraph_read_goes_after_the_subgraph_does():
+    branches = "then_branch = a () => (p) { p = Add(x, w) }, else_branch = b () => (q) { q = Neg(x) }"
+    editor = Editor(model(f"(float[2] x, bool c) => (y) <float[2] w = {{1, 2}}> {{ y = If(c) <{branches}> }}"))
+    assert editor.remove_unused() == 0
+    editor.replace_input("p", 1, "x")
+    editor.replace_node("y", helper.make_node("Relu", ["x"], ["y"]))
+    assert editor.remove_unused() == 1 and not editor.model.graph.initializer
