@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping, Set
 from enum import Enum
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Final, Protocol, SupportsIndex, TypeAlias
 
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size, is_placeholder, symbol, to_size
@@ -46,6 +46,7 @@ PartialDim: TypeAlias = int | str | Dim | None
 ShapeLike: TypeAlias = Iterable[SupportsIndex | str | Dim | _IrDim | _DimProto | None] | _ShapeProto | None
 
 UNKNOWN = -1
+_AS_GIVEN: Final = Nameless.AS_GIVEN  # quicker to read than an enum's member
 _PLAIN = frozenset({int, str, Dim, type(None)})
 
 
@@ -77,7 +78,7 @@ def merge_shapes(
     An integer beats a name, and a name a nameless dim; on a tie, `b` stands. A nameless dim stays as it was given,
     unless `unknown` says what stands for it.
     """
-    if type(unknown) is not Nameless:
+    if unknown is not _AS_GIVEN:
         dims = merge_shapes(a, b)
         return dims and [unknown if _key(dim) == UNKNOWN else dim for dim in dims]
     if a is None:

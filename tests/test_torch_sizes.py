@@ -1,5 +1,6 @@
 """A `torch.SymInt` is a named unknown wherever a size is taken, and its program gets no guard."""
 
+import itertools
 import operator
 
 import pytest
@@ -114,3 +115,34 @@ def test_what_needs_a_number_refuses(shape):
     ]:
         with pytest.raises(ShapeError):
             call()
+
+
+def test_pytorch_s_functions_keep_their_values():
+    sympy, f = pytest.importorskip("sympy"), pytest.importorskip("torch.utils._sympy.functions")
+    a, b = sympy.symbols("a b", integer=True)
+    p = sympy.Symbol("p", integer=True, positive=True)
+    roundings = f.FloorToInt, f.CeilToInt, f.TruncToInt
+    expressions = [
+        *[call(a - 3, d) for call in (f.FloorDiv, f.PythonMod, f.CeilDiv, f.Max, f.Min) for d in (b, 4)],
+        *[call(f.IntTrueDiv(a, d)) for call in roundings for d in (b, 3)],
+        *[call(1.5 * f.ToFloat(x)) for call in roundings for x in (a, p, p - 4)],
+        f.Mod(p + 1, 3),
+        f.ModularIndexing(p, 2, 3),
+        f.PowByNatural(p, 2),
+    ]
+    for expr in expressions:
+        size = shapeutils.from_sympy(expr)
+        for x, y in itertools.product(range(-7, 8), (-3, 2)):
+            sizes = {a: x, b: y, p: abs(x) + 1}
+            expected = expr.xreplace({name: sympy.Integer(number) for name, number in sizes.items()})
+            assert size.evaluate({name.name: number for name, number in sizes.items()}) == expected, expr
+    scale = sympy.Symbol("scale", real=True)
+    for inexact in 0.1 * f.ToFloat(p), scale * f.ToFloat(p), 49.0 * f.IntTrueDiv(p, 49):
+        with pytest.raises(ShapeError, match="no formula says"):
+            shapeutils.from_sympy(f.TruncToInt(inexact))
+
+
+def test_dtypes():
+    assert [*map(shapeutils.to_onnx_dtype, (torch.float, torch.long, torch.bool, torch.float8_e4m3fn))] == [1, 7, 9, 17]
+    with pytest.raises(ShapeError, match="no ONNX element type"):
+        shapeutils.to_onnx_dtype(torch.qint8)

@@ -15,6 +15,7 @@ from shapeutils.checking.observed import (
     bind_symbols,
     broken_bound,
     contradiction,
+    implied_sizes,
     input_sizes,
     is_broken,
     names_in,
@@ -128,7 +129,7 @@ class Checker:
 
     def report(self) -> CheckReport:
         report = self._report
-        known = set(names_in(*self._inputs.values()))
+        known = set(names_in(*self._inputs.values())).union(*[fact.names for fact in self._given])
         report.wrong = [self._wrong[key] for key in sorted(self._wrong)]
         report.vague = [
             Vague(claim.value, claim.node, claim.op, claim.type)
@@ -140,7 +141,8 @@ class Checker:
         return report
 
     def _input_sizes(self, inputs: Mapping[str, Observed]) -> dict[str, int]:
-        return input_sizes(self._inputs, {name: inputs[name] for name in self._inputs if name in inputs})
+        sizes = input_sizes(self._inputs, {name: inputs[name] for name in self._inputs if name in inputs})
+        return sizes | implied_sizes(self._given, sizes)
 
     def _visit(self, execution: Execution, sizes: dict[str, int], open_: dict[Dim, float], run: _Run) -> None:
         run.executions.append((execution.path, sizes))

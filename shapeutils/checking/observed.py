@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from shapeutils.engine.findings import Constraint, Unknown
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Dim, Size
+from shapeutils.symbolic.division import solved_name
 from shapeutils.types import (
     MapType,
     OptionalType,
@@ -129,6 +130,25 @@ def input_sizes(stated: Mapping[str, ValueType], inputs: Mapping[str, Observed])
     for name, actual in inputs.items():
         bind_symbols(stated[name], actual, sizes)
     return sizes
+
+
+def implied_sizes(given: Sequence[Constraint], sizes: Mapping[str, int]) -> dict[str, int]:
+    """The sizes that no input has alone, but that a given equation tells: `k` from a dim `2*k`.
+
+    Where no size fits, the one that is returned breaks the equation.
+    """
+    known = dict(sizes)
+    equations = [c.size for fact in given if len(fact._options) == 1 for c in fact._options if c.relation == "=="]
+    for _ in equations:  # one may need the name that a later one tells
+        count = len(known)
+        for size in equations:
+            if isinstance(size, Dim) and (name := solved_name(size, known)):
+                at_zero, at_one = (size.evaluate(known | {name: n}) for n in (0, 1))
+                if isinstance(solution := -at_zero // (at_one - at_zero), int):
+                    known[name] = max(solution, 0)
+        if len(known) == count:
+            break
+    return {name: size for name, size in known.items() if name not in sizes}
 
 
 def evaluate(size: Size, sizes: Mapping[str, int]) -> Size:

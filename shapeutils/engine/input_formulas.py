@@ -6,11 +6,11 @@ name equals, just as `assume=` would: `'2*n' == 2*n`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim, Size, equal, symbol
+from shapeutils.symbolic import Dim, Size, equal, parse_conditions, symbol
 from shapeutils.symbolic.division import solved_name
 from shapeutils.values.model import Value, map_sizes, sizes_in
 
@@ -25,12 +25,23 @@ def name_formulas(inputs: dict[str, Value], names: Iterable[str]) -> dict[str, D
     return formulas
 
 
+def stated_formulas(facts: Iterable[str], names: Collection[str]) -> dict[str, Dim]:
+    """The dims of a file that the facts equate with their own text, as `'2*n' == 2*n` does."""
+    formulas = {}
+    for condition in [condition for fact in facts for condition in parse_conditions(fact)]:
+        for name in sorted(condition.names.intersection(names)) if condition.relation == "==" else ():
+            for formula in symbol(name) - condition.size, symbol(name) + condition.size:
+                if isinstance(formula, Dim) and not formula.name and str(formula) == name:
+                    formulas[name] = formula
+    return formulas
+
+
 def determined(formulas: Mapping[str, Dim], names: Iterable[str]) -> tuple[dict[str, Dim], list[str]]:
     """The formulas whose names all follow from the inputs' shapes, and the names that follow only from a formula.
 
     `2*k` tells `k`. But `(k + 1)//2` does not, so unless another dim does, it stays a name of its own.
     """
-    known, solved = {*names} - formulas.keys(), []
+    known, solved = {*names} - formulas.keys(), list[str]()
     count = -1
     while count < len(solved):
         count = len(solved)

@@ -11,7 +11,7 @@ from shapeutils.algebra import as_shape
 from shapeutils.context import Assumption, Context
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.fixed_inputs import by_name, fixed_size, with_contents
-from shapeutils.engine.input_formulas import determined, equations, following, name_formulas, renamed
+from shapeutils.engine.input_formulas import determined, equations, following, name_formulas, renamed, stated_formulas
 from shapeutils.errors import ShapeError, nearest
 from shapeutils.geometry.axes import MAX_RANK
 from shapeutils.options import Options, Unpack
@@ -50,7 +50,7 @@ class Start:
         context = Context(may_assume=self.may_assume)
         context.symbols.taken.update(self.names)
         for name in self.names:
-            context.facts.declare(name)
+            context.facts.declare(name, tier=int(name in self.formulas))  # so that its formula replaces it
         for position, fact in enumerate(self.given):
             try:
                 context.facts.learn(*fact._options)
@@ -74,7 +74,9 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
     taken = {*names}
     inputs = {name: _named(name, value, taken) for name, value in inputs.items()}
     names = _names_in(inputs.values()) if len(taken) > len(names) else names
-    formulas, solved = determined(formulas, names)
+    assume = options.get("assume", ())
+    facts = [assume] if isinstance(assume, str) else [*assume]
+    formulas, solved = determined(formulas | stated_formulas(facts, names), names)
     fixed = by_name("sizes", options.get("sizes"), "input dim", [*names, *solved])
     sizes = {name: fixed_size(name, size) for name, size in fixed.items()}
     sizes |= following(formulas, sizes)
@@ -89,13 +91,11 @@ def start(declared: Mapping[str, Value], **options: Unpack[Options]) -> Start:
     replaced = filled | {old: _evaluated(size, filled) for old, size in sizes.items()}
     linked, formulas = equations(formulas, replaced), renamed(formulas, replaced)
     if linked:
-        # Of two sizes that prove equal the earlier is kept, so the names of formulas come last.
-        every = dict.fromkeys([*names, *[name for fact in linked for name in sorted(fact.names)]])
-        names = sorted(every, key=formulas.__contains__)
+        names = [*dict.fromkeys([*names, *[name for fact in linked for name in sorted(fact.names)]])]
     return Start(
         inputs,
         names,
-        [*linked, *[fact for fact in _given(options.get("assume", ()), names, gone) if fact not in linked]],
+        [*linked, *[fact for fact in _given(facts, names, gone) if fact not in linked]],
         frozenset(Assumption if options.get("assume_nonempty", True) else [Assumption.SMALL]),
         frozenset([name for name in inputs if inputs[name] is declared[name]]),
         options.get("trust_annotations", False),
@@ -111,9 +111,9 @@ def _with_sizes(inputs: dict[str, Value], sizes: Mapping[str, Size]) -> dict[str
     return {name: map_sizes(x, lambda dim: dim.evaluate(sizes)) for name, x in inputs.items()} if sizes else inputs
 
 
-def _given(assume: Iterable[str] | str, names: Sequence[str], fixed: Mapping[str, Size]) -> list[Constraint]:
+def _given(facts: Iterable[str], names: Sequence[str], fixed: Mapping[str, Size]) -> list[Constraint]:
     given = []
-    for text in [assume] if isinstance(assume, str) else assume:
+    for text in facts:
         for written in parse_conditions(text):
             condition = written._replace(size=_evaluated(written.size, fixed))
             if unknown := sorted(condition.names.difference(names)):

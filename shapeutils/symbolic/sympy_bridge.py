@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 from shapeutils.extras import import_extra
@@ -32,16 +33,20 @@ def _truncated(a: Size, b: Size) -> Size:
     return apply("max", [_floor(a, b), 0]) + apply("min", [_ceiling(a, b), 0])
 
 
-_ON_INTEGERS: dict[str, Callable[..., Size]] = {
-    "FloorDiv": _floor,
-    "CleanDiv": _floor,
-    "Mod": lambda a, b: apply("%", [a, b]),
-    "PythonMod": lambda a, b: apply("%", [a, b]),
-    "Max": lambda *sizes: apply("max", [*sizes]),
-    "Min": lambda *sizes: apply("min", [*sizes]),
-    "Abs": lambda a: apply("max", [a, -a]),
-    "Identity": lambda a: a,
-    "KroneckerDelta": lambda a, b: 1 - apply("min", [apply("max", [a - b, b - a]), 1]),
+def _magnitude(a: Size) -> Size:
+    return apply("max", [a, -a])
+
+
+_ON_INTEGERS: dict[str, Callable[[list[Size]], Size]] = {
+    "FloorDiv": partial(apply, "//"),
+    "CleanDiv": partial(apply, "//"),
+    "Mod": partial(apply, "%"),
+    "PythonMod": partial(apply, "%"),
+    "Max": partial(apply, "max"),
+    "Min": partial(apply, "min"),
+    "Abs": lambda args: _magnitude(args[0]),
+    "Identity": lambda args: args[0],
+    "KroneckerDelta": lambda args: 1 - apply("min", [_magnitude(args[0] - args[1]), 1]),
 }
 _FLOAT_ROUNDINGS = {"FloorToInt": _floor, "CeilToInt": _ceiling, "TruncToInt": _truncated}
 
@@ -110,7 +115,7 @@ def _quotient(expr: Any, *, in_floats: bool = False) -> _Quotient:
 def _call(kind: str, expr: Any) -> Size:
     args = expr.args
     if kind in _ON_INTEGERS:
-        return _ON_INTEGERS[kind](*map(_integer, args))
+        return _ON_INTEGERS[kind]([*map(_integer, args)])
     if kind in ("floor", "ceiling"):
         return (_floor if kind == "floor" else _ceiling)(*_quotient(args[0]))
     if kind in _FLOAT_ROUNDINGS:

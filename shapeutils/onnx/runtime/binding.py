@@ -198,6 +198,7 @@ def _check_given(model: _Model, feeds: Mapping[str, Any], fitter: Fitter) -> Non
     fixed = fixed_contents(model.analysis)
     if fixed and (reason := broken_value(fixed, observe_inputs(model.proto, model.analysis.inputs, feeds, fixed))):
         raise BindingShapeError(reason)
+    fitter.solve(model.analysis.given)
     for fact in model.analysis.given:
         if is_broken(fact, fitter.sizes):
             raise BindingShapeError(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from shapeutils.checking.inputs import Array
-from shapeutils.checking.observed import Observed, bind_symbols, evaluate, names_in, paired_sizes
+from shapeutils.checking.observed import Observed, bind_symbols, evaluate, implied_sizes, names_in, paired_sizes
+from shapeutils.engine.findings import Constraint
 from shapeutils.errors import BindingShapeError, ShapeError
 from shapeutils.onnx.runtime.values import observe
 from shapeutils.symbolic import Dim
@@ -40,6 +41,12 @@ class Fitter:
                 wanted = f"{dim} = {expected}" if isinstance(dim, Dim) else dim
                 origins = f"; {self.origins(dim.names)}" if isinstance(dim, Dim) else ""
                 raise BindingShapeError(f"{where}, {place}: expected {wanted}, got {size} in {actual}{origins}")
+
+    def solve(self, given: Sequence[Constraint]) -> None:
+        """Takes the sizes that follow from the others by the given equations."""
+        implied = implied_sizes(given, self.sizes)
+        self.sizes |= implied
+        self._origins |= dict.fromkeys(implied, "the given facts")
 
     def origins(self, names: Iterable[str]) -> str:
         known = [name for name in self.sizes if name in names]
