@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from benchmarks import edits, new_process, probes, single_nodes, stress
+from benchmarks import edits, new_process, oracle, probes, single_nodes, stress
 from benchmarks.measure import MB, Failed, isolated, positive, print_header, print_rows
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -131,6 +131,14 @@ def tracker(settings: Settings) -> Iterator[Figure]:
     yield Figure("a `ShapeTracker` edit that keeps types against `analyze`", 100 * edit / full, 1, "%", detail)
 
 
+def questions(settings: Settings) -> Iterator[Figure]:
+    question, full = settings.best(
+        oracle.after_rewrites, settings.model, settings.size(100), settings.size(oracle.LAYERS)
+    )
+    detail = f"{1000 * question:.3f} against {1000 * full:.1f} ms"
+    yield Figure("a question to an `Oracle` after a rewrite against `analyze`", 100 * question / full, 1, "%", detail)
+
+
 def retargeting(settings: Settings) -> Iterator[Figure]:
     for batched, what, limit in (False, "one at a time", 10), (True, "in a `batch()`", 3):
         cost, full = settings.best(edits.constant_targets, settings.model, batched, settings.size(72))
@@ -165,6 +173,7 @@ ROWS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "new-process": whole_process,
     "many-calls": many_calls,
     "tracker": tracker,
+    "oracle": questions,
     "targets": retargeting,
     "tracker-ifs": partial(linear_edits, edits.chained_ifs, 200, "chained Ifs in a `ShapeTracker`"),
     "building": partial(linear_edits, edits.building, 1000, "nodes added to `ShapeTracker.empty`"),
@@ -181,7 +190,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--model",
         type=Path,
         metavar="PATH",
-        help="for infer-node, new-process, tracker and targets (default: a generated model)",
+        help="for infer-node, new-process, tracker, oracle and targets (default: a generated model)",
     )
     parser.add_argument("--repeat", type=positive, default=3, metavar="N", help="take the best of N (default: 3)")
     parser.add_argument("--shrink", type=positive, default=1, metavar="N", help="divide every size by N, for a trial")

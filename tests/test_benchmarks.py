@@ -169,6 +169,7 @@ def test_generated_models_run(make):
 
 
 def test_every_scaling_row_gives_figures(monkeypatch, capsys):
+    pytest.importorskip("onnx_ir")
     pytest.importorskip("tf2onnx")
     monkeypatch.setattr(scaling, "isolated", lambda probe, *args: probe(*args))  # sixty interpreters take a minute
     status = scaling.main(["--shrink", "500", "--repeat", "1"])
