@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from copy import deepcopy
+from pathlib import Path
 from typing import TypeAlias
 
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, helper
 
 from shapeutils.onnx.io.external import load_small_tensors
 from shapeutils.onnx.io.files import load_model
@@ -14,11 +16,17 @@ ModelSource: TypeAlias = ModelProto | bytes | str | os.PathLike[str]
 
 
 def editable_copy(source: ModelSource) -> ModelProto:
-    """A copy has no folder in which to find external data, so the tensors that inference may read move into it."""
+    return editable_copy_and_folder(source)[0]
+
+
+def editable_copy_and_folder(source: ModelSource) -> tuple[ModelProto, Path | None]:
+    """A copy does not know the folder of its external data, so the tensors that inference may read move into it."""
     model, folder = load_model(source)
-    if model is source:
-        model = ModelProto()
-        model.CopyFrom(source)
+    model = deepcopy(model) if model is source else model
     if folder:
         load_small_tensors(model, folder)
-    return model
+    return model, folder
+
+
+def inputs_alone(model: ModelProto) -> ModelProto:
+    return helper.make_model(GraphProto(input=model.graph.input))

@@ -221,7 +221,7 @@ def test_the_height_and_width_of_an_image():
         ("y = Gather <axis = 1> (x, ends)", [1, "seq", 2], "indices were made for 'seq' of 6"),
         ("y = Concat <axis = 1> (x, z)", ["batch", 6, 2], "give that input the new dim too"),
         ("y = Relu (x)", [1, 6, 2], "must give a name"),
-        ("y = Relu (x)", ["batch", 7, 2], "axis 1 of 'x' is 6"),
+        ("y = Relu (x)", ["batch", 0, 2], "axis 1 of 'x' is 6"),
         ("y = Relu (x)", ["batch", 6], "cannot become"),
         ("y = Relu (x)", ["n", "n", 2], "cannot stand for both 1 and 6"),
     ],

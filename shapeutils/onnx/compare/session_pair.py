@@ -26,12 +26,12 @@ _ROUNDINGS = 4  # how far a nudge moves a float input, in steps of its dtype
 class RunSettings(NamedTuple):
     """The arguments of `compare_runs`, which describes them."""
 
-    feeds: object
-    runs: int | None
-    seed: int
-    rtol: float | None
-    atol: float | None
-    session_options: Any
+    feeds: object = None
+    runs: int | None = None
+    seed: int = 0
+    rtol: float | None = None
+    atol: float | None = None
+    session_options: Any = None
 
 
 class Difference(NamedTuple):

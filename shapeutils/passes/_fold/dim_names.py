@@ -11,9 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from onnx import GraphProto, ModelProto, TensorShapeProto, TypeProto, helper
+from onnx import ModelProto, TensorShapeProto, TypeProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, ShapeError, analyze
+from shapeutils.passes._models import inputs_alone
 
 
 def input_sizes(analysis: Analysis) -> set[str]:
@@ -111,10 +112,6 @@ class DimNames:
 def _renamed(inputs: ModelProto, fact: Constraint, names: Mapping[str, str]) -> list[Constraint]:
     given = analyze(inputs, sizes=names, assume=[str(fact)]).given
     return [replace(each, node=fact.node, op=fact.op) for each in given]
-
-
-def inputs_alone(model: ModelProto) -> ModelProto:
-    return helper.make_model(GraphProto(input=model.graph.input))
 
 
 def _copy(type_: TypeProto) -> TypeProto:

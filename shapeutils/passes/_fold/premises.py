@@ -7,7 +7,8 @@ from itertools import product
 from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, Options, Size, TensorType, analyze
-from shapeutils.passes._fold.dim_names import DimNames, input_sizes, inputs_alone
+from shapeutils.passes._fold.dim_names import DimNames, input_sizes
+from shapeutils.passes._models import inputs_alone
 
 
 class Premises:

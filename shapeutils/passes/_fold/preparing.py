@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from onnx import TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, Options, ShapeError, analyze
-from shapeutils.passes._fold.dim_names import input_sizes, inputs_alone
+from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.knowledge import Known
+from shapeutils.passes._models import inputs_alone
 
 
 def apply_options(editor: Editor, options: Options) -> Options:

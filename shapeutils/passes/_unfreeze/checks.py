@@ -7,14 +7,16 @@ from math import prod
 from typing import NoReturn
 
 from shapeutils import Analysis, Dim, ShapeError, TensorType, ValueType
-from shapeutils.passes._unfreeze.rebuilder import Change, NewDims
+from shapeutils.passes._unfreeze.changes import Change
+from shapeutils.passes._unfreeze.readings import Doubt, Undecided
+from shapeutils.passes._unfreeze.rebuilder import NewDims
 
 _ORDINARY = 64
 _INDEXING = ("Gather", "GatherElements", "GatherND", "ReverseSequence", "ScatterElements", "ScatterND")
 
 
-def check(before: Analysis, after: Analysis, new_dims: NewDims) -> None:
-    """Raises a `ShapeError` that names the first node at fault."""
+def check(before: Analysis, after: Analysis, new_dims: NewDims, guards: Mapping[str, Doubt]) -> None:
+    """Raises a `ShapeError` that names the first node at fault. `guards` are as in `Readings`."""
     known = {(problem.kind, problem.op) for problem in before.problems}
     for problem in after.problems:
         if problem.kind != "stale" and (problem.kind, problem.op) not in known:
@@ -30,7 +32,7 @@ def check(before: Analysis, after: Analysis, new_dims: NewDims) -> None:
     for requirement in after.broken({**(others if len(others) == len(renames) else {}), **new_dims.old}):
         _refuse((requirement.node, requirement.op), f"it would require {requirement}, which the old sizes break")
     for names in [*[[name] for name in new_dims.old], *[list(new_dims.old)] * (len(new_dims.old) > 1)]:
-        _check_free(after, {name: new_dims.old[name] for name in names}, others)
+        _check_free(after, {name: new_dims.old[name] for name in names}, others, guards)
     for name, old in new_dims.old.items():
         _check_indices(after, name, old)
     made_up = {unknown.name for analysis in (before, after) for unknown in analysis.unknowns}
@@ -45,7 +47,7 @@ def _refuse(node: tuple[str, str] | None, reason: str) -> NoReturn:
     raise ShapeError(f"cannot unfreeze {Change(*node, reason) if node else reason}")
 
 
-def _check_free(after: Analysis, old: Mapping[str, int], others: dict[str, int]) -> None:
+def _check_free(after: Analysis, old: Mapping[str, int], others: dict[str, int], guards: Mapping[str, Doubt]) -> None:
     """Some larger sizes must work, or else some smaller ones other than the 1 that broadcasts with anything."""
     larger = {name: 4 * size for name, size in old.items()}
     smaller = {name: max(3 * size // 4, 1) for name, size in old.items()}
@@ -55,6 +57,8 @@ def _check_free(after: Analysis, old: Mapping[str, int], others: dict[str, int])
         if count > 1 and sign * (count - prod(old.values())) > 0:
             return _check_branches(after, old, found)
     first = next(iter(after.broken(larger) or after.broken(others | larger)), None)
+    for doubt in [guards[each.node] for each in after.broken(larger) if each.node in guards]:
+        raise Undecided(doubt)
     pinned = ", ".join(f"{name!r} to {size}" for name, size in old.items())
     _refuse((first.node, first.op) if first else None, f"it requires {first or 'too much'}, which pins {pinned}")
 

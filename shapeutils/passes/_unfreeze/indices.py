@@ -5,11 +5,14 @@ from __future__ import annotations
 from onnx import NodeProto
 
 from shapeutils import Dim, Size
-from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute, refuse
+from shapeutils.passes._unfreeze.changes import refuse
+from shapeutils.passes._unfreeze.menders import mender
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import batch_in, vector
 from shapeutils.passes._unfreeze.stretching import counted_up, stretched
 
 
+@mender("Gather")
 def mend_gather(graph: Rebuilder, node: NodeProto) -> None:
     dims, indices, source = graph.shape(node.input[0]), graph.shape(node.input[1]), graph.source(node.input[1])
     size = dims[attribute(node, "axis", 0)] if dims else 0
@@ -25,6 +28,7 @@ def mend_gather(graph: Rebuilder, node: NodeProto) -> None:
         _number_rows(graph, node, batch, [size // batch])
 
 
+@mender("GatherND", "ScatterND")
 def mend_by_coordinates(graph: Rebuilder, node: NodeProto) -> None:
     """GatherND and ScatterND, whose first coordinate may be the row."""
     dims, indices = graph.shape(node.input[0]), graph.shape(node.input[1])

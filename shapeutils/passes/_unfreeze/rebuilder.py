@@ -5,40 +5,22 @@ The frozen graph itself cannot tell them: its first baked constant proves `batch
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from math import prod
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from shapeutils import Dim, Editor, Options, ShapeError, ShapeTracker, Size, TensorType
+from shapeutils import Dim, Editor, Options, ShapeTracker, Size, TensorType
+from shapeutils.passes._unfreeze.changes import Change
+from shapeutils.passes._unfreeze.readings import Readings
 
 _SMALL = 256
 """Inference reads no larger constant, so of those the copy that it works on needs only the type."""
-
-
-@dataclass(frozen=True)
-class Change:
-    """What `unfreeze` did at a node."""
-
-    node: str
-    op: str
-    description: str
-
-    @classmethod
-    def at(cls, node: NodeProto, description: str) -> Change:
-        return cls(node.name or next(iter(node.output), ""), node.op_type, description)
-
-    def __str__(self) -> str:
-        return f"node {self.node!r} ({self.op if self.op.isprintable() else repr(self.op)}): {self.description}"
-
-
-def refuse(node: NodeProto, reason: str) -> NoReturn:
-    raise ShapeError(f"cannot unfreeze {Change.at(node, reason)}")
 
 
 @dataclass(frozen=True)
@@ -48,9 +30,7 @@ class NewDims:
     old: Mapping[str, int]
     """The size that each had."""
     batches: frozenset[str]
-    """Those that lead an input. Their rows are taken to be independent, so a constant may be repeated for each."""
-    moves_batch: bool = True
-    """Whether a Reshape from [1, 7, 5] to [7, 1, 5] is read as a Transpose, or else as merging the batch into the 7."""
+    """Those whose rows are independent, so that a constant may be repeated for each."""
 
     def names_in(self, size: object) -> frozenset[str]:
         return size.names.intersection(self.old) if isinstance(size, Dim) else frozenset()
@@ -76,7 +56,10 @@ class Rebuilder:
     new_dims: NewDims
     tracker: ShapeTracker
     """Has the nodes so far in one graph, those of the subgraphs that are being rebuilt too."""
+    readings: Readings
     changes: list[Change]
+    kept: set[str] = field(default_factory=set)
+    """The outputs of the nodes that only check a size."""
     constants: dict[str, TensorProto] = field(default_factory=dict)
     """The new initializers."""
     declared: set[str] = field(default_factory=set)
@@ -93,7 +76,9 @@ class Rebuilder:
     """The new dims that the innermost loop's counter walks along."""
 
     @classmethod
-    def start(cls, frozen: Editor, inputs: Container[str], new_dims: NewDims, options: Options) -> Rebuilder:
+    def start(
+        cls, frozen: Editor, inputs: Container[str], new_dims: NewDims, readings: Readings, options: Options
+    ) -> Rebuilder:
         model = frozen.model
         tracker = ShapeTracker.empty({entry.domain: entry.version for entry in model.opset_import}, **options)
         for graph in frozen.graph.walk():  # so that no new node takes a name of these
@@ -101,7 +86,7 @@ class Rebuilder:
                 tracker.fresh_name(name)
         for node in frozen.graph.nodes():
             tracker.fresh_name(node.label)
-        rebuilder = cls(new_dims, tracker, [])
+        rebuilder = cls(new_dims, tracker, readings, [])
         with tracker.batch():
             for info in [info for info in model.graph.input if info.name in inputs]:
                 tracker.set_input(info)
@@ -184,7 +169,3 @@ class Rebuilder:
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
-
-
-def text(sizes: Sequence[object]) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"

@@ -16,13 +16,17 @@ from math import prod
 from onnx import NodeProto, helper
 
 from shapeutils import Dim, Size
-from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute, refuse, text
+from shapeutils.passes._unfreeze.changes import refuse, text
+from shapeutils.passes._unfreeze.doubts import guess
+from shapeutils.passes._unfreeze.menders import mender
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import batch_in
 
 _STAND_IN = 64 * 1009
 """Dims that were dynamic already need some size too: multiples of this, which no constant is likely to match."""
 
 
+@mender("Reshape")
 def mend_reshape(graph: Rebuilder, node: NodeProto) -> None:
     dims = graph.shape(node.input[0])
     contents = graph.tracker.contents(node.input[1]) if len(node.input) > 1 else None
@@ -38,7 +42,7 @@ def mend_reshape(graph: Rebuilder, node: NodeProto) -> None:
     if new_dims.names_in(prod(dims)) <= supplied or target.count(-1) > 1 or 0 in (*dims, *target[len(dims) * copies :]):
         return
     old = _resolved([new_dims.before(dim) for dim in dims], [new_dims.before(size) for size in target])
-    layout = _Layout(graph, dims, old)
+    layout = _Layout(graph, node, dims, old)
     if not layout.is_consistent:
         return
     new = layout.placed()
@@ -81,8 +85,8 @@ def _resolved(dims: Sequence[Size], target: Sequence[Size]) -> list[Size]:
 
 
 class _Layout:
-    def __init__(self, graph: Rebuilder, dims: Sequence[Size], old: Sequence[Size]) -> None:
-        self._graph, self._dims, self._new = graph, dims, list(old)
+    def __init__(self, graph: Rebuilder, node: NodeProto, dims: Sequence[Size], old: Sequence[Size]) -> None:
+        self._graph, self._node, self._dims, self._new = graph, node, dims, list(old)
         names = sorted({name for size in (*dims, *old) if isinstance(size, Dim) for name in size.names})
         self._sizes = dict(zip(names, count(_STAND_IN, 4 * _STAND_IN))) | dict(graph.new_dims.old)
         self._ins, self._outs = [*map(self._number, dims)], [*map(self._number, old)]
@@ -128,9 +132,11 @@ class _Layout:
         """Where the output has no 1 at the batch's point, one elsewhere that the input has not."""
         had = Counter(start for size, start in zip(self._ins, self._in_starts) if size == 1)
         has = Counter(start for size, start in zip(self._outs, self._starts) if size == 1)
-        if point in has or self.move or not self._graph.new_dims.moves_batch:
+        place = next((i for i, size in enumerate(self._outs) if size == 1 and self._starts[i] in has - had), None)
+        if point in has or self.move or place is None:
             return None
-        return next((i for i, size in enumerate(self._outs) if size == 1 and self._starts[i] in has - had), None)
+        readings = "moves the batch past other dims", "merges the batch into the next dim"
+        return None if guess(self._graph, self._node, "moved batch", "the target", readings) else place
 
     def _axis_at(self, point: int, axis: int) -> int:
         """The output axis for a size that was 1. Of several 1s at its point, it keeps its place among them."""

@@ -8,7 +8,8 @@ import numpy as np
 from onnx import NodeProto, TensorProto, numpy_helper
 
 from shapeutils import Dim, Size, to_numpy_dtype
-from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, refuse
+from shapeutils.passes._unfreeze.changes import refuse
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder
 from shapeutils.passes._unfreeze.sizes import batch_in, positions, vector
 
 

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from onnx import NodeProto
 
 from shapeutils import Dim, Size
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, attribute, text
+from shapeutils.passes._unfreeze.changes import text
+from shapeutils.passes._unfreeze.menders import mender
+from shapeutils.passes._unfreeze.rebuilder import Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import vector
 
 _TO_THE_END = 2**31 - 1
@@ -38,6 +40,7 @@ def _replace(graph: Rebuilder, node: NodeProto, position: int, noun: str, new: M
     )
 
 
+@mender("Expand")
 def mend_expand(graph: Rebuilder, node: NodeProto) -> None:
     """Where the input has the new dim already, the target need not repeat it."""
     dims, count = graph.shape(node.input[0]) or (), len(graph.tracker.contents(node.input[1]) or ())
@@ -58,6 +61,7 @@ def _twin(graph: Rebuilder, dim: Dim, size: int) -> Dim | None:
     return next((other for other in (dim, *graph.axes) if other.names == dim.names and _was(graph, other, size)), None)
 
 
+@mender("Resize")
 def mend_resize(graph: Rebuilder, node: NodeProto) -> None:
     """A size becomes that of another tensor which had it, or keeps a whole ratio to the input's, or else stays."""
     dims, new_dims, new = graph.shape(node.input[0]) or (), graph.new_dims, {}
@@ -73,6 +77,7 @@ def mend_resize(graph: Rebuilder, node: NodeProto) -> None:
     _replace(graph, node, 3, "sizes", new)
 
 
+@mender("AffineGrid")
 def mend_affine_grid(graph: Rebuilder, node: NodeProto) -> None:
     """The size is the shape of some tensor that had it, or else just gets the batch."""
     size = _constants(graph, node, 1)
@@ -82,6 +87,7 @@ def mend_affine_grid(graph: Rebuilder, node: NodeProto) -> None:
     _replace(graph, node, 1, "size", {i: dim for i, dim in enumerate(dims) if i in size and _was(graph, dim, size[i])})
 
 
+@mender("Slice")
 def mend_slice(graph: Rebuilder, node: NodeProto) -> None:
     """An end that was the end of a new dim stays so. One that cropped a little off, to match a tensor, follows that."""
     dims, ends = graph.shape(node.input[0]), _constants(graph, node, 2)

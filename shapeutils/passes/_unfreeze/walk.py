@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 
 from onnx import GraphProto, NodeProto
 
 from shapeutils import Dim, DType, ShapeError, Size
-from shapeutils.passes._unfreeze.indices import mend_by_coordinates, mend_gather
+from shapeutils.passes._unfreeze import indices, reshapes, targets  # noqa: F401  (they register menders)
+from shapeutils.passes._unfreeze.menders import MENDERS
 from shapeutils.passes._unfreeze.operands import mend_operands
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
-from shapeutils.passes._unfreeze.reshapes import mend_reshape
 from shapeutils.passes._unfreeze.stretching import stretched
-from shapeutils.passes._unfreeze.targets import mend_affine_grid, mend_expand, mend_resize, mend_slice
 
 Shapes = list[tuple[Size, ...] | None]
 
 _MAX_ROUNDS = 8
-_MENDERS: dict[str, Callable[[Rebuilder, NodeProto], None]] = {
-    "AffineGrid": mend_affine_grid,
-    "Expand": mend_expand,
-    "Gather": mend_gather,
-    "GatherND": mend_by_coordinates,
-    "Reshape": mend_reshape,
-    "Resize": mend_resize,
-    "ScatterND": mend_by_coordinates,
-    "Slice": mend_slice,
-}
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal")
 
 
@@ -41,9 +30,10 @@ def rebuild(proto: GraphProto, graph: Rebuilder, bounds: Sequence[Dim] = ()) -> 
             if op in _CONTROL:
                 _CONTROL[op](graph, node)
         else:
-            if op in _MENDERS:
-                _MENDERS[op](graph, node)
-            elif op in _COMPARISONS:
+            for mend in MENDERS.get(op, ()):
+                if node.op_type == op:
+                    mend(graph, node)
+            if op in _COMPARISONS:
                 _mend_bound(graph, node, bounds)
             mend_operands(graph, node)
             source = Origin.POSITIONS if _gives_positions(graph, node) else source
