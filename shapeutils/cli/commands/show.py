@@ -13,7 +13,7 @@ from shapeutils.analysis.contents import Contents, contents, contents_text
 from shapeutils.checking.elements import fixed_contents
 from shapeutils.checking.observed import names_in
 from shapeutils.cli.options.arguments import TENSORFLOW_FILES, add_json, add_model
-from shapeutils.cli.options.subject import Subject, open_subject
+from shapeutils.cli.options.subject import OnnxSubject, Subject, open_subject
 from shapeutils.cli.output.cases import cases_as_json, cases_of, print_cases
 from shapeutils.cli.output.describe import as_json, in_words, meanings
 from shapeutils.cli.output.findings import (
@@ -27,13 +27,14 @@ from shapeutils.cli.output.findings import (
     print_types,
 )
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
-from shapeutils.cli.output.requirements import requirement_rows, sizes_as_json
+from shapeutils.cli.output.requirements import pin_rows, requirement_rows, sizes_as_json
 from shapeutils.cli.output.terminal import Output, Status
 from shapeutils.engine.scope import GraphPath, Scope
 from shapeutils.onnx.runtime.graphs import walk
 from shapeutils.symbolic import Dim
 from shapeutils.types import ValueType
 
+_LAYERS = ("Conv", "Gemm", "MatMul", "Normalization")
 _CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime differ", "gap": "could not be inferred"}
 
 
@@ -74,6 +75,8 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     outputs = [row(name, type_, None, unverified.get(name, "")) for name, type_ in analysis.outputs.items()]
     print_types("Outputs", outputs, out, everything, None)
     print_conditions("Requires", requirement_rows(analysis), out, limit)
+    if isinstance(subject, OnnxSubject) and not any(map(subject.options.get, ("inputs", "sizes", "assume"))):
+        out.messages("Hint", _hints_on_pins(analysis))
     print_conditions("Requires in some runs", map(constraint_row, analysis.branch_requirements), out, limit)
     print_conditions("Assumes", map(constraint_row, analysis.assumptions), out, limit)
     for path, values in _computed_by_graph(analysis, subject.model).items() if everything else ():
@@ -85,6 +88,16 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     out.table("Unknown sizes", rows, ("cyan", "", "dim"), limit)
     print_cases(cases_of(subject, analysis, {item.name for item in unknowns}, analysis.outputs), out, limit)
     print_problems(analysis.problems, out, limit)
+
+
+def _hints_on_pins(analysis: Analysis) -> list[str]:
+    """A dim that a layer's weights pin was never dynamic."""
+    pins = {name: allowed.pinned_by for name, allowed in result_of(analysis).allowed.items()}
+    baked = [name for name, pin in pins.items() if pin and not any(layer in pin.op for layer in _LAYERS)]
+    dims = " and ".join(repr(name) for name in baked if pin_rows(analysis, [name]))
+    return [f"the graph leaves {dims} one size. If the export baked that in, `shapeutils unfreeze` can free it"] * bool(
+        dims
+    )
 
 
 def _with_contents(type_: ValueType, contents: Contents | None) -> str:
