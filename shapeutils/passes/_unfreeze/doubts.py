@@ -27,6 +27,7 @@ def read(
     *,
     excess: Size | None = None,
     is_table: bool = False,
+    needs_reference: bool = False,
 ) -> int:
     """The reading that evidence has chosen for a `Doubt`, by its position. The caller mends the node unless that is 0.
 
@@ -36,7 +37,7 @@ def read(
     """
     if excess is not None and graph.tracker.proves(excess, "==", 0):
         return 0
-    doubt, state = Doubt(kind, Change.at(node, subject), readings, is_table), graph.readings
+    doubt, state = Doubt(kind, Change.at(node, subject), readings, is_table, needs_reference), graph.readings
     if (choice := state.chosen.get(kind)) is None:
         state.open.setdefault(kind, doubt)
     elif choice.covers(excess):

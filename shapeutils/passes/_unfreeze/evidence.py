@@ -140,7 +140,15 @@ class FromPadding(_Samples):
 
     def speaks_for(self, doubt: Doubt) -> bool:
         """A model that treats each position alone ignores padding too, and yet may divide by its length."""
+        if doubt.needs_reference or (doubt.is_table and self._has_an_image):
+            return False
         return bool(self.samples) and (doubt.is_table or self._has_a_mask or self._wish.has_attention)
+
+    @property
+    def _has_an_image(self) -> bool:
+        """The position table of an image model is interpolated to a new size, and never cut."""
+        holders = [name for name, axes in self._wish.axes.items() if self._length in axes.values()]
+        return all(len(dims_of(self._wish.before.inputs[name]) or ()) > 3 for name in holders)
 
     @property
     def _length(self) -> str | None:

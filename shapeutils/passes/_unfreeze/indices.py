@@ -8,8 +8,8 @@ from shapeutils import Dim, Size
 from shapeutils.passes._unfreeze.changes import refuse
 from shapeutils.passes._unfreeze.menders import mender
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
-from shapeutils.passes._unfreeze.sizes import batch_in, vector
-from shapeutils.passes._unfreeze.stretching import counted_up, stretched
+from shapeutils.passes._unfreeze.sizes import batch_in, counted_up, vector
+from shapeutils.passes._unfreeze.stretching import stretched
 
 
 @mender("Gather")

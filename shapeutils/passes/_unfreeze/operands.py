@@ -8,17 +8,13 @@ from typing import TypeAlias
 from onnx import NodeProto
 
 from shapeutils import Dim
+from shapeutils.passes._unfreeze.producers import BROADCASTING, axis_of
 from shapeutils.passes._unfreeze.rebuilder import Rebuilder, attribute
 from shapeutils.passes._unfreeze.stretching import stretched
 
 Group: TypeAlias = dict[int, int]
 """Axes that must have one size: for the position of an input, its axis."""
 
-_BROADCASTING = {
-    *("Add", "Div", "Max", "Mean", "Min", "Mod", "Mul", "Pow", "PRelu", "Sub", "Sum", "Where"),
-    *("And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Or", "Xor"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-}
 _SHARE_A_BATCH: dict[str, Sequence[int]] = {
     "DeformConv": (0, 2, 4),
     "EmbedLayerNormalization": (0, 1, 7),
@@ -51,7 +47,7 @@ def _groups(node: NodeProto, ranks: dict[int, int]) -> Iterator[tuple[Group, boo
     def aligned(inputs: Sequence[int], axes: Sequence[int], broadcasts: bool) -> Iterator[tuple[Group, bool]]:
         return ((dict.fromkeys(inputs, axis), broadcasts) for axis in axes)
 
-    if op in _BROADCASTING or op == "MatMul":
+    if op in BROADCASTING or op == "MatMul":
         yield from aligned([*ranks], range(-rank, -2 if op == "MatMul" else 0), True)
     elif op == "Gemm":
         yield {0: attribute(node, "transA", 0), 2: -2}, True
@@ -83,11 +79,6 @@ def _groups(node: NodeProto, ranks: dict[int, int]) -> Iterator[tuple[Group, boo
     elif op == "Einsum":
         terms = attribute(node, "equation", b"").decode(errors="replace").replace(" ", "").partition("->")[0].split(",")
         for label in sorted(set("".join(terms)) - {"."}):
-            yield {i: _axis_of(label, term) for i, term in enumerate(terms) if label in term}, True
+            yield {i: axis_of(label, term) for i, term in enumerate(terms) if label in term}, True
     elif op in _SHARE_A_BATCH:
         yield from aligned(_SHARE_A_BATCH[op], [0], False)
-
-
-def _axis_of(label: str, term: str) -> int:
-    place = term.index(label)
-    return place - len(term) if "..." in term[:place] else place

@@ -21,6 +21,8 @@ class Doubt(NamedTuple):
     """Each completes a sentence about the subject. The first leaves the node as it is: "is fixed"."""
     is_table: bool = False
     """Whether the second reading only cuts a table short, for which any model that ignores padding is evidence."""
+    needs_reference: bool = False
+    """Whether a padded run would confirm a reading even if it were wrong, as it does for a grid from 0 to 1."""
 
     def __str__(self) -> str:
         return f"{self.subject} either {' or '.join(self.readings)}"

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,12 @@ class Rebuilder:
     """For a dim that merges the batch with others, the product of those before it: 7 if `7*batch` was [7, batch]."""
     counted: list[Dim] = field(default_factory=list)
     """The new dims that the innermost loop's counter walks along."""
+    stretches: dict[tuple[str, int, Dim], str] = field(default_factory=dict)
+    """For a value, an axis and a new size, the value that has it."""
+    body_inputs: set[str] = field(default_factory=set)
+    """The inputs of loop bodies. What defines them in the tracker holds for the first trip alone."""
+    folder: Path | None = None
+    """Where the external weights are."""
 
     @classmethod
     def start(
@@ -97,7 +104,9 @@ class Rebuilder:
     @contextmanager
     def inside(self) -> Iterator[Rebuilder]:
         """One for a subgraph. What it adds to the tracker is taken out again, but for the constants that it stores."""
-        tables: dict[str, Any] = {name: dict(getattr(self, name)) for name in ("sources", "stored", "axes")}
+        tables: dict[str, Any] = {
+            name: dict(getattr(self, name)) for name in ("sources", "stored", "axes", "stretches")
+        }
         with self.tracker.batch() as batch:
             yield replace(self, first=len(self.tracker.model.graph.node), changes=[], **tables)
             batch.undo()

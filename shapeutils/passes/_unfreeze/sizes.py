@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from shapeutils import Dim, Size
+import numpy as np
+
+from shapeutils import Dim, ShapeError, Size
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder
 
 
@@ -17,10 +19,46 @@ def vector(graph: Rebuilder, elements: Sequence[Any]) -> str:
     return pieces[0] if len(pieces) == 1 else graph.emit("Concat", *pieces, axis=0)
 
 
+def numbers(graph: Rebuilder, start: Size, count: Size) -> str:
+    """The vector `start`, `start + 1` and so on."""
+    source = Origin.POSITIONS if graph.new_dims.names_in(count) & graph.new_dims.batches else Origin.CONSTANTS
+    if graph.tracker.opset >= 11:
+        return graph.emit("Range", start, start + count, 1, source=source)
+    if graph.tracker.opset < 9:
+        raise ShapeError(f"cannot unfreeze: counting up to {count} needs opset 9, not {graph.tracker.opset}")
+    places = graph.emit("NonZero", graph.emit("Tile", np.ones(1, np.float32), [count]), source=source)
+    counted = graph.emit("Reshape", places, [count])
+    return counted if start == 0 else graph.emit("Add", counted, graph.tracker.emit_size(start))
+
+
 def positions(graph: Rebuilder, size: Size, axis: int, rank: int) -> str:
     """0, 1, 2 and so on along one axis of a tensor whose other dims are 1."""
-    numbers = graph.emit("Range", 0, size, 1, source=Origin.POSITIONS)
-    return graph.emit("Reshape", numbers, [-1 if i == axis else 1 for i in range(rank)])
+    return graph.emit("Reshape", numbers(graph, 0, size), [-1 if i == axis else 1 for i in range(rank)])
+
+
+def counted_up(graph: Rebuilder, first: str, axis: int, size: Size, step: str) -> str:
+    """`first + step*k` for each position k along an axis."""
+    dtype = graph.tracker.dtype(first)
+    counted = graph.cast(positions(graph, size, axis, len(graph.shape(first) or ())), dtype)
+    return graph.emit("Add", first, graph.emit("Mul", counted, graph.cast(step, dtype)))
+
+
+def repeated(graph: Rebuilder, name: str, axis: int, times: Size) -> str:
+    dims = graph.shape(name) or ()
+    op = "Expand" if dims[axis] == 1 and graph.tracker.opset >= 8 else "Tile"
+    return graph.emit(op, name, vector(graph, [times if i == axis else 1 for i in range(len(dims))]))
+
+
+def reshaped(graph: Rebuilder, name: str, sizes: Sequence[Size]) -> str:
+    targets = graph.tracker.reshape_targets(name, sizes, assume_nonempty=True)
+    return graph.emit("Reshape", name, graph.tracker.emit_sizes(*targets or [tuple(sizes)]))
+
+
+def row_count(graph: Rebuilder, size: Dim) -> Dim | None:
+    """The batch, if each of its rows has a block of fixed length in that size, as with heads or windows."""
+    batch = batch_in(graph, size)
+    is_blocks = batch and not graph.new_dims.names_in(size // batch)
+    return batch if is_blocks and graph.groups_before_batch.get(size, 1) == 1 else None
 
 
 def batch_in(graph: Rebuilder, size: Size) -> Dim | None:

@@ -164,6 +164,7 @@ def _enter(graph: Rebuilder, node: NodeProto, body: GraphProto, states: range) -
             is_counter = tracker.dtype(given) in (DType.INT32, DType.INT64) and len(tracker.contents(given) or ()) == 1
             source = Origin.COUNTER if is_counter else graph.source(given)
         graph.note(info.name, source)
+        graph.body_inputs.add(info.name)
     graph.first = len(tracker.model.graph.node)
 
 

@@ -1,0 +1,92 @@
+"""How a constant goes on along an axis: it repeats, it is a grid, or it is the first rows of a table."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+from onnx.checker import ValidationError
+
+from shapeutils import to_numpy_dtype
+from shapeutils.passes._unfreeze.grids import Array, extended, size_formula
+from shapeutils.passes._unfreeze.layouts import Layout, layout_of
+from shapeutils.passes._unfreeze.needs import Need
+from shapeutils.passes._unfreeze.rebuilder import Rebuilder
+from shapeutils.passes._unfreeze.sizes import batch_in, numbers, repeated, reshaped, row_count
+
+
+def continued(need: Need) -> str:
+    graph, axis = need.graph, need.axis
+    array = array_of(graph, need.name)
+    if array is None or not array.size:
+        producer = None if need.name in graph.stored else graph.tracker.node(need.name)
+        need.refuse(f"it comes from a {producer.op_type}" if producer else "its entries cannot be read")
+    first = np.take(array, [0], axis)
+    if (array == first).all():
+        if _holds_the_size(need, first):
+            need.ask("fill", ["is filled with a number that only happens to fit it"], needs_reference=True)
+        return repeated(graph, graph.constant(first), axis, need.size)
+    if (rows := row_count(graph, need.size)) and isinstance(count := graph.new_dims.before(rows), int):
+        blocks = np.split(array, count, axis)
+        if all(np.array_equal(block, blocks[0]) for block in blocks):
+            return repeated(graph, graph.constant(blocks[0]), axis, rows)
+    if not rows and (layout := layout_of(graph, need.size)):
+        return _in_parts(need, array, layout)
+    return extended(need, array) or _cut(need, array)
+
+
+def array_of(graph: Rebuilder, name: str) -> Array | None:
+    if (tensor := graph.stored.get(name)) is not None:
+        return _read(graph, tensor)
+    contents, dims = graph.tracker.contents(name), graph.shape(name) or ()
+    if contents is None or not all(isinstance(element, int | float) for element in contents):
+        return None
+    return np.array(contents, to_numpy_dtype(graph.tracker.dtype(name))).reshape(dims)
+
+
+def _read(graph: Rebuilder, tensor: TensorProto) -> Array | None:
+    if tensor.data_location != TensorProto.EXTERNAL:
+        return numpy_helper.to_array(tensor)
+    try:
+        return numpy_helper.to_array(deepcopy(tensor), str(graph.folder)) if graph.folder else None
+    except (OSError, ValueError, ValidationError):
+        return None
+
+
+def _holds_the_size(need: Need, first: Array) -> bool:
+    """Such as the weights `1/n` of a mean. The steps of a grid that we took apart have been judged already."""
+    graph, value = need.graph, first.flat[0]
+    is_ours = need.name not in graph.declared and graph.tracker.node(need.name) is None
+    if is_ours or batch_in(graph, need.size) or first.dtype.kind not in "if" or (first != value).any():
+        return False
+    return size_formula(need, float(value)) is not None
+
+
+def _in_parts(need: Need, array: Array, layout: Layout) -> str:
+    """A flattened grid goes on along each of its axes, and the levels of a detector each on their own."""
+    graph, axis = need.graph, need.axis
+    olds: list[Any] = [graph.new_dims.before(part) for part in layout.parts]
+    if layout.is_product:
+        name = graph.constant(array.reshape(*array.shape[:axis], *olds, *array.shape[axis + 1 :]))
+        for place, part in enumerate(layout.parts, axis):
+            name = need.of(name, place, part)
+        return reshaped(graph, name, need.new_shape)
+    pieces = map(graph.constant, np.split(array, np.cumsum(olds)[:-1], axis))
+    return graph.emit("Concat", *[need.of(name, axis, part) for name, part in zip(pieces, layout.parts)], axis=axis)
+
+
+def _cut(need: Need, array: Array) -> str:
+    """A Gather fails beyond the last row, where a Slice would stop quietly."""
+    graph, rows = need.graph, np.moveaxis(array, need.axis, 0)
+    if graph.new_dims.names_in(need.size) & graph.new_dims.batches:
+        need.refuse("its entries differ along it")
+    # What reads the same backwards, as a Hann window does, was made for its length.
+    is_window = array.dtype.kind == "f" and any(
+        len(part) > 2 and np.ptp(part, axis=0).any() and np.allclose(part, part[::-1], atol=1e-6)
+        for part in (rows, rows[1:])
+        if np.isfinite(part).all()
+    )
+    need.ask("window" if is_window else "table", ["holds the first rows of a table"], needs_reference=is_window)
+    return graph.emit("Gather", need.name, numbers(graph, 0, need.size), axis=need.axis)
