@@ -7,9 +7,9 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TypeAlias
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
-from shapeutils.onnx.io.external import load_small_tensors
+from shapeutils.onnx.io.external import load_small_tensors, read_external
 from shapeutils.onnx.io.files import load_model
 
 ModelSource: TypeAlias = ModelProto | bytes | str | os.PathLike[str]
@@ -26,6 +26,14 @@ def editable_copy_and_folder(source: ModelSource) -> tuple[ModelProto, Path | No
     if folder:
         load_small_tensors(model, folder)
     return model, folder
+
+
+def with_data(tensor: TensorProto, folder: Path | None) -> TensorProto | None:
+    """None if its data are external and cannot be read."""
+    if tensor.data_location != TensorProto.EXTERNAL:
+        return tensor
+    raw = read_external(tensor, folder) if folder else None
+    return None if raw is None else TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw)
 
 
 def inputs_alone(model: ModelProto) -> ModelProto:

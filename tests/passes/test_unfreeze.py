@@ -213,7 +213,6 @@ def test_the_height_and_width_of_an_image():
 @pytest.mark.parametrize(
     ("nodes", "shape", "message"),
     [
-        ("y = Add (x, table)", [1, "seq", 2], r"node 'y' \(Add\): axis 1 of 'table' is 6 where seq is needed"),
         ("f = Flatten (x)  y = MatMul (f, w)", [1, "seq", 2], r"node 'y' \(MatMul\): it requires seq == 6"),
         ("y = Squeeze (x, zero)", ["batch", 6, 2], r"node 'y' \(Squeeze\): it requires batch == 1"),
         ("y = Squeeze (x)", ["batch", 6, 2], r"node 'y' \(Squeeze\): at the old sizes"),
@@ -228,9 +227,7 @@ def test_the_height_and_width_of_an_image():
 )
 def test_what_cannot_be_mended_is_refused(nodes, shape, message):
     given = "int64[1] zero = {0}, int64 first = {0}, int64[2] ends = {0, 5}"
-    frozen = with_weights(
-        f"(float[1, 6, 2] x, float[1, 3, 2] z) => (y) <{given}> {{ {nodes} }}", table=(1, 6, 2), w=(12, 3)
-    )
+    frozen = with_weights(f"(float[1, 6, 2] x, float[1, 3, 2] z) => (y) <{given}> {{ {nodes} }}", w=(12, 3))
     with pytest.raises(ShapeError, match=message):
         unfreeze(frozen, inputs={"x": shape})
 

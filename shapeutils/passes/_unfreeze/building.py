@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import deepcopy
 from importlib.util import find_spec
+from pathlib import Path
 
 from onnx import ModelProto
 
@@ -22,9 +23,10 @@ def prepare(model: ModelProto, options: Options) -> list[Change]:
     return _inline_functions(model)
 
 
-def build(wish: Wish, readings: Readings) -> Mended:
+def build(wish: Wish, folder: Path | None, readings: Readings) -> Mended:
     model, new_dims = deepcopy(wish.frozen), NewDims(wish.old, wish.batches)
     rebuilder = Rebuilder.start(Editor(model), wish.before.inputs, new_dims, readings, wish.options)
+    rebuilder.folder = folder
     rebuild(model.graph, rebuilder)
     if rebuilder.changes:
         model.graph.initializer.extend(rebuilder.constants.values())

@@ -79,7 +79,7 @@ def _granted(
             raise ShapeError(f"a reference is of use only in runs, but the model is {why_not}")
         refusals = []
         for each in wish.with_batches(batch, can_run=runner is not None):
-            search = Search(partial(build, each), [], None)
+            search = Search(partial(build, each, folder), [], None)
             if runner:
                 true = None if reference is None else FromReference(each, runner, reference)
                 evidence: list[Evidence] = [true] if true and true.samples else []

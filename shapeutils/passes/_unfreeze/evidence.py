@@ -17,6 +17,9 @@ from shapeutils.passes._unfreeze.wishes import Wish, dims_of
 
 Reference: TypeAlias = Callable[[dict[str, Any]], Any] | Mapping[str, Any]
 
+_MOST_PADDINGS = 16
+"""How many are drawn in search of three that differ."""
+
 
 class _Sample(NamedTuple):
     sizes: dict[str, int]
@@ -177,12 +180,18 @@ class FromPadding(_Samples):
         short, runs = self._feeds(sizes), []
         if mask:
             short[mask] = np.full_like(short[mask], 1 - fill)
-        for _ in range(3):
+        paddings: set[bytes] = set()
+        for _ in range(_MOST_PADDINGS):
             padded = self._feeds(self._wish.old)
             for name in [name for name in self._wish.axes if name in short]:
                 padded[name] = np.full_like(padded[name], fill) if name == mask else padded[name]
                 padded[name][tuple(map(slice, short[name].shape))] = short[name]
-            runs.append(self._runner.frozen(padded, self._wish.old))
+            padding = b"".join(padded[name].tobytes() for name in self._wish.axes if name in short)
+            if padding not in paddings and len(runs) < 3:
+                paddings.add(padding)
+                runs.append(self._runner.frozen(padded, self._wish.old))
+        if len(runs) < 2:
+            raise ShapeError("no input varies in its padding, so nothing shows that it is ignored")
         starts = [{name: _start(x, self._wish.old[length], sizes[length]) for name, x in run.items()} for run in runs]
         steady = [name for name in runs[0] if not any(difference(start[name], starts[0][name]) for start in starts)]
         if runs[0].keys() - steady - self._runner.varying:

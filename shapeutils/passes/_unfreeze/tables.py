@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
-from onnx.checker import ValidationError
+from onnx import numpy_helper
 
 from shapeutils import to_numpy_dtype
+from shapeutils.passes._models import with_data
 from shapeutils.passes._unfreeze.grids import Array, extended, size_formula
 from shapeutils.passes._unfreeze.layouts import Layout, layout_of
 from shapeutils.passes._unfreeze.needs import Need
@@ -39,20 +38,12 @@ def continued(need: Need) -> str:
 
 def array_of(graph: Rebuilder, name: str) -> Array | None:
     if (tensor := graph.stored.get(name)) is not None:
-        return _read(graph, tensor)
+        loaded = with_data(tensor, graph.folder)
+        return None if loaded is None else numpy_helper.to_array(loaded)
     contents, dims = graph.tracker.contents(name), graph.shape(name) or ()
     if contents is None or not all(isinstance(element, int | float) for element in contents):
         return None
     return np.array(contents, to_numpy_dtype(graph.tracker.dtype(name))).reshape(dims)
-
-
-def _read(graph: Rebuilder, tensor: TensorProto) -> Array | None:
-    if tensor.data_location != TensorProto.EXTERNAL:
-        return numpy_helper.to_array(tensor)
-    try:
-        return numpy_helper.to_array(deepcopy(tensor), str(graph.folder)) if graph.folder else None
-    except (OSError, ValueError, ValidationError):
-        return None
 
 
 def _holds_the_size(need: Need, first: Array) -> bool:
