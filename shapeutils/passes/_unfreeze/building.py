@@ -25,7 +25,7 @@ def prepare(model: ModelProto, options: Options) -> list[Change]:
 
 def build(wish: Wish, folder: Path | None, readings: Readings) -> Mended:
     model, new_dims = deepcopy(wish.frozen), NewDims(wish.old, wish.batches)
-    rebuilder = Rebuilder.start(Editor(model), wish.before.inputs, new_dims, readings, wish.options)
+    rebuilder = Rebuilder.start(Editor(model), wish.before, new_dims, readings, wish.options)
     rebuilder.folder = folder
     rebuild(model.graph, rebuilder)
     if rebuilder.changes:

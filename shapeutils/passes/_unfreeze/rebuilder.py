@@ -5,7 +5,7 @@ The frozen graph itself cannot tell them: its first baked constant proves `batch
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from shapeutils import Dim, Editor, Options, ShapeTracker, Size, TensorType
+from shapeutils import Analysis, Dim, Editor, Options, ShapeTracker, Size, TensorType
 from shapeutils.passes._unfreeze.changes import Change
+from shapeutils.passes._unfreeze.frozen import Frozen
 from shapeutils.passes._unfreeze.readings import Readings
 
 _SMALL = 256
@@ -59,6 +60,7 @@ class Rebuilder:
     """Has the nodes so far in one graph, those of the subgraphs that are being rebuilt too."""
     readings: Readings
     changes: list[Change]
+    frozen: Frozen
     kept: set[str] = field(default_factory=set)
     """The outputs of the nodes that only check a size."""
     constants: dict[str, TensorProto] = field(default_factory=dict)
@@ -84,7 +86,7 @@ class Rebuilder:
 
     @classmethod
     def start(
-        cls, frozen: Editor, inputs: Container[str], new_dims: NewDims, readings: Readings, options: Options
+        cls, frozen: Editor, before: Analysis, new_dims: NewDims, readings: Readings, options: Options
     ) -> Rebuilder:
         model = frozen.model
         tracker = ShapeTracker.empty({entry.domain: entry.version for entry in model.opset_import}, **options)
@@ -93,9 +95,9 @@ class Rebuilder:
                 tracker.fresh_name(name)
         for node in frozen.graph.nodes():
             tracker.fresh_name(node.label)
-        rebuilder = cls(new_dims, tracker, readings, [])
+        rebuilder = cls(new_dims, tracker, readings, [], Frozen(frozen, before))
         with tracker.batch():
-            for info in [info for info in model.graph.input if info.name in inputs]:
+            for info in [info for info in model.graph.input if info.name in before.inputs]:
                 tracker.set_input(info)
         for name in tracker.inputs:
             rebuilder.note(name, Origin.INPUTS)

@@ -8,7 +8,7 @@ from copy import deepcopy
 from onnx import GraphProto, NodeProto
 
 from shapeutils import Dim, DType, ShapeError, Size
-from shapeutils.passes._unfreeze import indices, lookups, reshapes, targets  # noqa: F401  (they register menders)
+from shapeutils.passes._unfreeze import cuts, indices, lookups, reshapes, resizing, scalars, targets, windows  # noqa: F401  (they register menders)
 from shapeutils.passes._unfreeze.menders import MENDERS
 from shapeutils.passes._unfreeze.operands import mend_operands
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
