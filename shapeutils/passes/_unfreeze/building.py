@@ -14,6 +14,7 @@ from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.checks import check
 from shapeutils.passes._unfreeze.readings import Readings
 from shapeutils.passes._unfreeze.rebuilder import NewDims, Rebuilder
+from shapeutils.passes._unfreeze.stretching import check_old_readers
 from shapeutils.passes._unfreeze.walk import rebuild
 from shapeutils.passes._unfreeze.wishes import Wish
 
@@ -34,6 +35,7 @@ def build(wish: Wish, folder: Path | None, readings: Readings) -> Mended:
         for tensor in rebuilder.constants.values():  # an old file must list it as an input too
             editor.set_initializer(tensor)
         editor.remove_unused(keep=rebuilder.kept)
+        check_old_readers(model.graph, rebuilder, wish.before)
     analysis = analyze(model, **wish.options)
     check(wish.before, analysis, new_dims, readings.guards)
     analysis.annotate(model)

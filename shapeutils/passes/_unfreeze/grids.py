@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapeutils import DType
+from shapeutils import DType, to_numpy_dtype
 from shapeutils.passes._unfreeze.needs import Need
 from shapeutils.passes._unfreeze.sizes import counted_up, positions
 
@@ -64,7 +64,7 @@ def _reading(need: Need, first: Array, step: Array, *, is_whole: bool) -> int:
     is_anchored = any(
         (np.abs(np.abs(offsets[~is_near]) - place) <= 1).any() for place in (count - 0.5, (count - 1) / 2)
     )
-    if is_anchored or (_is_row_length(need, steps) if is_whole else _is_normalised(steps, count)):
+    if is_anchored or (_may_follow_the_size(need, steps) if is_whole else _is_normalised(steps, count)):
         return need.ask("fitted grid", _READINGS, needs_reference=True)
     return 0 if is_whole and is_near.all() else need.ask("grid", _READINGS[:1], needs_reference=False)
 
@@ -74,12 +74,18 @@ def _count(need: Need) -> int:
     return need.old
 
 
-def _is_row_length(need: Need, steps: Array) -> bool:
-    """Whether a step may be a new dim, as in `i*width + j`. One that turns cells into pixels is a stride."""
-    new_dims = need.graph.new_dims
+def _may_follow_the_size(need: Need, steps: Array) -> bool:
+    """Whole steps may be a new dim, as in `i*width + j`, or a share of a range, as in `linspace(0, 100, 11)`.
+
+    One that turns cells into pixels is a stride.
+    """
+    new_dims, count = need.graph.new_dims, _count(need)
+    pixels = [new_dims.old[name] for name in new_dims.names_in(need.size)]
+    others = [step for step in steps.tolist() if step != 1 and all(abs(step * count - n) >= step for n in pixels)]
+    if to_numpy_dtype(need.graph.tracker.dtype(need.name)).kind == "f":
+        return bool(others) or count < 3
     lengths = {new_dims.before(dim) for dim in need.graph.axes if new_dims.names_in(dim) - new_dims.batches}
-    pixels = {new_dims.old[name] for name in new_dims.names_in(need.size)}
-    return any(step != 1 and step in lengths and step * _count(need) not in pixels for step in steps.tolist())
+    return not lengths.isdisjoint(others)
 
 
 def _is_normalised(steps: Array, count: int) -> bool:

@@ -47,6 +47,8 @@ class Need:
         axis %= len(dims)
         if not isinstance(size, Dim) or dims[axis] == size:
             return name
+        if dims[axis] != self.graph.new_dims.before(size):
+            self.refuse(f"it is computed from an axis of {dims[axis]}")
         is_known = name in self.graph.declared or name in self.graph.tracker.inputs
         subject = f"axis {axis} of {name!r}" if is_known else self.subject
         return self.meet(replace(self, name=name, axis=axis, size=size, subject=subject, depth=self.depth + 1))

@@ -11,16 +11,16 @@ from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, numpy_helper
 
-from shapeutils import DType, Size
+from shapeutils import Size
 from shapeutils.passes._unfreeze.doubts import read
 from shapeutils.passes._unfreeze.grids import size_formula
 from shapeutils.passes._unfreeze.layouts import layout_of
 from shapeutils.passes._unfreeze.needs import Need
 from shapeutils.passes._unfreeze.rebuilder import attribute
-from shapeutils.passes._unfreeze.sizes import batch_in, numbers, reshaped, vector
-from shapeutils.passes._unfreeze.tables import array_of
+from shapeutils.passes._unfreeze.sizes import batch_in, reshaped, rows_of, vector
+from shapeutils.passes._unfreeze.tables import array_of, check_fill
 
 Rule: TypeAlias = Callable[[Need, NodeProto], str | None]
 _RULES: dict[str, Rule] = {}
@@ -165,6 +165,8 @@ def _reshape(need: Need, node: NodeProto) -> str | None:
 def _expand(need: Need, node: NodeProto) -> str:
     axis = need.axis - len(need.dims)
     inputs, (count, *_) = _through(need, node, {0: axis}), need.graph.shape(node.input[1]) or (0,)
+    if not inputs:
+        check_fill(need, array_of(need.graph, node.input[0]))
     if not isinstance(count, int) or count >= -axis:
         inputs[1] = _with_entry(need, node.input[1], axis, 1 if inputs else need.size)
     return _copy(need, node, inputs)
@@ -172,6 +174,8 @@ def _expand(need: Need, node: NodeProto) -> str:
 
 @_rule("ConstantOfShape")
 def _constant_of_shape(need: Need, node: NodeProto) -> str:
+    if fill := attribute(node, "value"):
+        check_fill(need, numpy_helper.to_array(fill))
     return _copy(need, node, {0: _with_entry(need, node.input[0], need.axis, need.size)})
 
 
@@ -250,7 +254,7 @@ def _split(need: Need, node: NodeProto) -> str | None:
 
 @_rule("Slice")
 def _slice(need: Need, node: NodeProto) -> str | None:
-    """The first rows of a buffer become as many as are needed. A Gather fails where the buffer has too few."""
+    """The first rows of a buffer become as many as are needed."""
     graph, x, size, old = need.graph, node.input[0], need.size, need.old
     count = (graph.shape(node.input[1]) or (0,))[0] if len(node.input) > 1 else len(attribute(node, "starts"))
     listed = _integers(need, node, 3, "axes") or range(count if isinstance(count, int) else 0)
@@ -271,16 +275,10 @@ def _slice(need: Need, node: NodeProto) -> str | None:
     elif not 0 <= start <= _SMALL_START or start + old == length:
         readings = "keeps its start", "keeps its end", "keeps its middle"
         shift = (0, old - size, (old - size) // 2)[need.ask("slice of a table", readings, needs_reference=True)]
-        rows = numbers(graph, start + length * (start < 0) + shift, size)
-        return _rest_of_slice(need, node, axes, graph.emit("Gather", x, _never_negative(need, rows), axis=need.axis))
-    return _rest_of_slice(need, node, axes, graph.emit("Gather", x, numbers(graph, start, size), axis=need.axis))
-
-
-def _never_negative(need: Need, rows: str) -> str:
-    """A negative index would wrap around, so it is moved far beyond the end."""
-    graph = need.graph
-    is_negative = graph.cast(graph.emit("Less", graph.cast(rows, DType.FLOAT32), np.float32(0)), DType.INT64)
-    return graph.emit("Add", rows, graph.emit("Mul", is_negative, 2**40))
+        start += length * (start < 0) + shift
+        if shift != 0:  # counted from the end, an index before the first row fails and does not wrap around
+            start -= length
+    return _rest_of_slice(need, node, axes, rows_of(graph, x, need.axis, start, size))
 
 
 def _rest_of_slice(need: Need, node: NodeProto, axes: list[int], x: str) -> str:

@@ -36,6 +36,14 @@ def positions(graph: Rebuilder, size: Size, axis: int, rank: int) -> str:
     return graph.emit("Reshape", numbers(graph, 0, size), [-1 if i == axis else 1 for i in range(rank)])
 
 
+def rows_of(graph: Rebuilder, name: str, axis: int, start: Size, count: Size) -> str:
+    """As a Slice, but the run fails where the rows are not there.
+
+    ONNX Runtime turns a Gather by a Range into a Slice, which stops quietly at the end, so a Sub stands between them.
+    """
+    return graph.emit("Gather", name, graph.emit("Sub", numbers(graph, start + 1, count), 1), axis=axis)
+
+
 def counted_up(graph: Rebuilder, first: str, axis: int, size: Size, step: str) -> str:
     """`first + step*k` for each position k along an axis."""
     dtype = graph.tracker.dtype(first)

@@ -13,7 +13,7 @@ from shapeutils.passes._unfreeze.grids import Array, extended, size_formula
 from shapeutils.passes._unfreeze.layouts import Layout, layout_of
 from shapeutils.passes._unfreeze.needs import Need
 from shapeutils.passes._unfreeze.rebuilder import Rebuilder
-from shapeutils.passes._unfreeze.sizes import batch_in, numbers, repeated, reshaped, row_count
+from shapeutils.passes._unfreeze.sizes import batch_in, repeated, reshaped, row_count, rows_of
 
 
 def continued(need: Need) -> str:
@@ -24,8 +24,8 @@ def continued(need: Need) -> str:
         need.refuse(f"it comes from a {producer.op_type}" if producer else "its entries cannot be read")
     first = np.take(array, [0], axis)
     if (array == first).all():
-        if _holds_the_size(need, first):
-            need.ask("fill", ["is filled with a number that only happens to fit it"], needs_reference=True)
+        if need.name in graph.declared or graph.tracker.node(need.name):  # and not the steps of a grid that we made
+            check_fill(need, first)
         return repeated(graph, graph.constant(first), axis, need.size)
     if (rows := row_count(graph, need.size)) and isinstance(count := graph.new_dims.before(rows), int):
         blocks = np.split(array, count, axis)
@@ -46,13 +46,12 @@ def array_of(graph: Rebuilder, name: str) -> Array | None:
     return np.array(contents, to_numpy_dtype(graph.tracker.dtype(name))).reshape(dims)
 
 
-def _holds_the_size(need: Need, first: Array) -> bool:
-    """Such as the weights `1/n` of a mean. The steps of a grid that we took apart have been judged already."""
-    graph, value = need.graph, first.flat[0]
-    is_ours = need.name not in graph.declared and graph.tracker.node(need.name) is None
-    if is_ours or batch_in(graph, need.size) or first.dtype.kind not in "if" or (first != value).any():
-        return False
-    return size_formula(need, float(value)) is not None
+def check_fill(need: Need, fill: Array | None) -> None:
+    """A number that the old size explains, such as the weight `1/n` of a mean, is not simply repeated."""
+    if fill is None or not fill.size or fill.dtype.kind not in "if" or batch_in(need.graph, need.size):
+        return
+    if (fill == fill.flat[0]).all() and size_formula(need, float(fill.flat[0])):
+        need.ask("fill", ["is filled with a number that only happens to fit it"], needs_reference=True)
 
 
 def _in_parts(need: Need, array: Array, layout: Layout) -> str:
@@ -69,7 +68,6 @@ def _in_parts(need: Need, array: Array, layout: Layout) -> str:
 
 
 def _cut(need: Need, array: Array) -> str:
-    """A Gather fails beyond the last row, where a Slice would stop quietly."""
     graph, rows = need.graph, np.moveaxis(array, need.axis, 0)
     if graph.new_dims.names_in(need.size) & graph.new_dims.batches:
         need.refuse("its entries differ along it")
@@ -80,4 +78,4 @@ def _cut(need: Need, array: Array) -> str:
         if np.isfinite(part).all()
     )
     need.ask("window" if is_window else "table", ["holds the first rows of a table"], needs_reference=is_window)
-    return graph.emit("Gather", need.name, numbers(graph, 0, need.size), axis=need.axis)
+    return rows_of(graph, need.name, need.axis, 0, need.size)
