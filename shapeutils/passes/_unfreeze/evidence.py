@@ -177,7 +177,7 @@ class FromPadding(_Samples):
 
     def _padded(self, sizes: dict[str, int], length: str, mask: str, fill: int) -> _Sample:
         """Raises `ShapeError` if the padding shows in the outputs."""
-        short, runs = self._feeds(sizes), []
+        short, runs = self._feeds(sizes), list[Feeds]()
         if mask:
             short[mask] = np.full_like(short[mask], 1 - fill)
         paddings: set[bytes] = set()

@@ -293,7 +293,7 @@ def _rest_of_slice(need: Need, node: NodeProto, axes: list[int], x: str) -> str:
     kept = [axes[place] for place in others]
     if need.graph.tracker.opset < 10:
         return need.graph.emit("Slice", x, starts=starts, ends=ends, axes=kept)
-    return need.graph.emit("Slice", x, *map(np.int64, (starts, ends, kept, steps)))
+    return need.graph.emit("Slice", x, *np.array([starts, ends, kept, steps], np.int64))
 
 
 @_rule("MatMul")
