@@ -200,9 +200,9 @@ def test_the_height_and_width_of_an_image():
             int64[4] full = {{1, 2, {h}, {w}}}> {{
             small = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
             tokens = Reshape (small, flat)  mixed = Softmax (tokens)  grid = Reshape (mixed, back)
-            cut = Reshape (grid, windows)  local = Softmax (cut)  whole = Reshape (local, back)
+            cut = Reshape (grid, windows)  local = MatMul (cut, mix)  whole = Reshape (local, back)
             large = Resize (whole, "", "", full)  y = Add (large, x) }}"""
-        return with_weights(text)
+        return with_weights(text, mix=(2, 2))
 
     thawed, other = unfreeze(image(12, 20), inputs={"x": [1, 2, "h", "w"]}), image(16, 8)
     feeds = make_inputs(other)

@@ -40,7 +40,7 @@ def test_which_dim_is_the_batch(text, shape, options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "row 0 of 'y' differs from a run of its own"),
+        ({}, "with the batch on axis 0, which it works along"),
         ({"batch": "rows"}, "none of the new dims, which are 'batch'"),
         ({"batch": 0}, "the name of a new dim, or False"),
         ({"reference": 3}, "a function or a dict of arrays"),

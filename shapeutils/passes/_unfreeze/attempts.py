@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 from onnx import ModelProto
@@ -48,15 +47,22 @@ class Search:
         """The first guesses that pass. Without runs they must be the only ones, as far as single changes show."""
         pending: list[dict[str, int]] = [{}]
         refusal: ShapeError | None = None
-        for guessed in islice(pending, _MOST_GUESSES):
-            seen = Readings(guessed=guessed)
+        tried: list[dict[str, int]] = []
+        furthest, tries_left = 0, _MOST_GUESSES
+        while pending and tries_left:
+            tried.append(guessed := pending.pop(0))
+            seen, tries_left = Readings(guessed=guessed), tries_left - 1
             try:
                 mended = self._settled(seen)
                 if self.check:
                     return mended, self.check(mended)
             except ShapeError as error:
                 refusal = refusal or error
-                pending += [other for _, other in _alternatives(seen) if other not in pending]
+                others = [other for _, other in _alternatives(seen) if other not in pending + tried]
+                if len(seen.guesses) > furthest:  # it got past an earlier fault, so the search goes on from here
+                    furthest, tries_left, pending = len(seen.guesses), _MOST_GUESSES, others + pending
+                else:
+                    pending += others
             else:
                 self._refuse_rivals(seen, mended)
                 return mended, []
@@ -64,7 +70,7 @@ class Search:
         raise refusal
 
     def _refuse_rivals(self, seen: Readings, mended: Mended) -> None:
-        for doubt, guessed in _alternatives(seen):
+        for doubt, guessed in [pair for pair in _alternatives(seen) if not pair[0].is_checked]:
             rival = None
             with suppress(ShapeError):
                 rival = self.build(Readings(guessed=guessed))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,37 +10,89 @@ from pathlib import Path
 from onnx import ModelProto
 
 from shapeutils import Editor, Options, ShapeError, analyze
+from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._unfreeze.attempts import Mended
 from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.checks import check
-from shapeutils.passes._unfreeze.readings import Readings
-from shapeutils.passes._unfreeze.rebuilder import NewDims, Rebuilder
 from shapeutils.passes._unfreeze.stretching import check_old_readers
+from shapeutils.passes._unfreeze.defaults import fix_mended_defaults, fix_size_defaults, unnamed_defaults
+from shapeutils.passes._unfreeze.readings import Readings, Undecided
+from shapeutils.passes._unfreeze.rebuilder import NewDims, Placements, Rebuilder
+from shapeutils.passes._unfreeze.rows import check_output
 from shapeutils.passes._unfreeze.walk import rebuild
 from shapeutils.passes._unfreeze.wishes import Wish
 
 
 def prepare(model: ModelProto, options: Options) -> list[Change]:
     """Brings a model into the form that `build` takes, in place and once for all attempts."""
-    return _inline_functions(model)
+    changes = _inline_functions(model)
+    editor = Editor(model)
+    editor.sort_nodes()
+    editor.make_names_unique()
+    return changes + fix_size_defaults(editor, options)
 
 
 def build(wish: Wish, folder: Path | None, readings: Readings) -> Mended:
-    model, new_dims = deepcopy(wish.frozen), NewDims(wish.old, wish.batches)
-    rebuilder = Rebuilder.start(Editor(model), wish.before, new_dims, readings, wish.options)
-    rebuilder.folder = folder
+    """A dim that is no batch takes the placement that its types allow. Where they allow two, it is a doubt."""
+    first = Placements()
+    try:
+        mended, taken = _build(wish, folder, readings, first), dict[str, int]()
+    except Undecided:
+        raise
+    except ShapeError:
+        if (found := next(_fitting(wish, folder, readings, {}, first.met), None)) is None:
+            raise
+        taken = dict([found])
+        mended = _build(wish, folder, readings, first := Placements(taken))
+    doubted = {kind for kind, _ in _fitting(wish, folder, readings, taken, first.met)}
+    doubted |= first.met.keys() & readings.chosen.keys()
+    return _build(wish, folder, readings, Placements(taken, doubted)) if doubted else mended
+
+
+def _fitting(
+    wish: Wish, folder: Path | None, readings: Readings, taken: Mapping[str, int], met: Mapping[str, int]
+) -> Iterator[tuple[str, int]]:
+    """The other placements under which the model builds with no further doubt, each changed alone."""
+    others = [(kind, way) for kind in met for way in range(met[kind]) if way != taken.get(kind, 0)]
+    for kind, way in others:
+        own = Readings(readings.chosen, readings.guessed)
+        try:
+            _build(wish, folder, own, Placements({**taken, kind: way}))
+        except ShapeError:
+            continue
+        if own.open.keys() <= readings.open.keys():
+            yield kind, way
+
+
+def _build(wish: Wish, folder: Path | None, readings: Readings, placements: Placements) -> Mended:
+    model, new_dims, frozen = deepcopy(wish.frozen), NewDims(wish.old, wish.batches), Editor(wish.frozen)
+    defaults = unnamed_defaults(wish.before, wish.options)
+    rebuilder = Rebuilder.start(frozen, wish.before, new_dims, readings, wish.options)
+    rebuilder.folder, rebuilder.placements = folder, placements
     rebuild(model.graph, rebuilder)
     if rebuilder.changes:
         model.graph.initializer.extend(rebuilder.constants.values())
         editor = Editor(model)
         for tensor in rebuilder.constants.values():  # an old file must list it as an input too
             editor.set_initializer(tensor)
-        editor.remove_unused(keep=rebuilder.kept)
+        rebuilder.changes += fix_mended_defaults(frozen, editor, defaults)
+        editor.remove_unused(keep=rebuilder.kept | _unread(frozen))
         check_old_readers(model.graph, rebuilder, wish.before)
     analysis = analyze(model, **wish.options)
-    check(wish.before, analysis, new_dims, readings.guards)
+    check(wish.before, analysis, rebuilder)
+    for info in model.graph.output:
+        check_output(rebuilder, info.name)
     analysis.annotate(model)
+    if rejection(model) and not rejection(wish.frozen) and (reason := withhold_shapes(model)):
+        raise ShapeError(f"cannot unfreeze: onnx rejects the result, and so a runtime may not load it: {reason}")
     return Mended(model, analysis, rebuilder.changes)
+
+
+def _unread(frozen: Editor) -> set[str]:
+    """What nothing read in the frozen model stays, since its node may be there to refuse some sizes."""
+    nodes = [*frozen.graph.nodes()]
+    read = {name for node in nodes for name in node.inputs}
+    return {node.key for node in nodes if read.isdisjoint(filter(None, node.outputs))}
 
 
 def _inline_functions(model: ModelProto) -> list[Change]:

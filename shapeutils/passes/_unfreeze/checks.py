@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NoReturn
 
 from shapeutils import Analysis, Dim, ShapeError, TensorType, ValueType
 from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.readings import Doubt, Undecided
-from shapeutils.passes._unfreeze.rebuilder import NewDims
+from shapeutils.passes._unfreeze.rebuilder import NewDims, Rebuilder
 
 _ORDINARY = 64
 _INDEXING = ("Gather", "GatherElements", "GatherND", "ReverseSequence", "ScatterElements", "ScatterND")
 
 
-def check(before: Analysis, after: Analysis, new_dims: NewDims, guards: Mapping[str, Doubt]) -> None:
-    """Raises a `ShapeError` that names the first node at fault. `guards` are as in `Readings`."""
+class _Fault(Exception):
+    """Its arguments are the label and operator of a node, which may be one of ours, and the reason."""
+
+
+def check(before: Analysis, after: Analysis, graph: Rebuilder) -> None:
+    """Raises a `ShapeError` that names the first node at fault, or the node of the frozen model that it serves."""
+    try:
+        _check(before, after, graph.new_dims, graph.readings.guards)
+    except _Fault as fault:
+        node, reason = fault.args
+        subject = (
+            replace(graph.origins.get(node[0]) or Change(node[0], node[1], ""), description=reason) if node else reason
+        )
+        raise ShapeError(f"cannot unfreeze {subject}") from None
+
+
+def _check(before: Analysis, after: Analysis, new_dims: NewDims, guards: Mapping[str, Doubt]) -> None:
     known = {(problem.kind, problem.op) for problem in before.problems}
     for problem in after.problems:
         if problem.kind != "stale" and (problem.kind, problem.op) not in known:
             _refuse((problem.node, problem.op), problem.message)
     renames = {
-        n: size for name, type_ in before.inputs.items() for n, size in _renames(type_, after.inputs[name]).items()
+        n: size for name, type_ in before.inputs.items() for n, size in _renames(type_, after.get(name, type_)).items()
     }
     # Sizes at which the frozen model runs, for the dims that were dynamic already.
     usual = before.nearest_sizes(dict.fromkeys(renames, _ORDINARY)) or {}
@@ -44,7 +60,7 @@ def check(before: Analysis, after: Analysis, new_dims: NewDims, guards: Mapping[
 
 
 def _refuse(node: tuple[str, str] | None, reason: str) -> NoReturn:
-    raise ShapeError(f"cannot unfreeze {Change(*node, reason) if node else reason}")
+    raise _Fault(node, reason)
 
 
 def _check_free(after: Analysis, old: Mapping[str, int], others: dict[str, int], guards: Mapping[str, Doubt]) -> None:

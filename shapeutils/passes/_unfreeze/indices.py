@@ -23,9 +23,35 @@ def mend_gather(graph: Rebuilder, node: NodeProto) -> None:
     elif (batch := batch_in(graph, size)) and Origin.POSITIONS not in source:
         if size == batch and Origin.INPUTS in source:
             return  # the caller picks rows, as a beam search does
-        if not _leads(graph, indices, batch) or graph.groups_before_batch.get(size, 1) != 1:
+        axis = next((axis for axis, dim in enumerate(indices) if batch_in(graph, dim) == batch), None)
+        is_flat = (
+            axis is not None and graph.new_dims.before(batch) == graph.groups_in(node.input[1], indices[axis]) == 1
+        )
+        if not (is_flat or _leads(graph, indices, batch)) or graph.groups_in(node.input[0], size) != 1:
             refuse(node, f"its indices pick from {size} entries, and do not say from which row")
-        _number_rows(graph, node, batch, [size // batch])
+        if graph.new_dims.before(batch) == 1:
+            node.input[1] = _from_the_start(graph, node.input[1], size // batch)
+        if axis is not None and is_flat and indices[0] != batch:
+            _number_merged_rows(graph, node, axis, batch, size // batch)
+        else:
+            _number_rows(graph, node, batch, [size // batch])
+
+
+def _from_the_start(graph: Rebuilder, name: str, length: Size) -> str:
+    """A negative index counts from the end of its own row, and not of the last one."""
+    contents = graph.tracker.contents(name)
+    if graph.opset < 11 or (contents and all(isinstance(index, int) and index >= 0 for index in contents)):
+        return name
+    return graph.emit("Mod", name, graph.cast(graph.tracker.emit_size(length), graph.tracker.dtype(name)))
+
+
+def _number_merged_rows(graph: Rebuilder, node: NodeProto, axis: int, batch: Dim, step: Size) -> None:
+    """For indices that have a block for each row along an axis."""
+    name, dims = node.input[1], graph.shape(node.input[1]) or ()
+    apart = graph.emit("Reshape", name, [*dims[:axis], batch, -1])
+    node.input[1] = graph.emit("Reshape", counted_up(graph, apart, axis, batch, vector(graph, [step])), [*dims])
+    graph.merges.inherit(node.input[1], dims, [name])
+    graph.report(node, "its indices count the rows now")
 
 
 @mender("GatherND", "ScatterND")

@@ -19,6 +19,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 from shapeutils import Analysis, Dim, Editor, Options, ShapeTracker, Size, TensorType
 from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.frozen import Frozen
+from shapeutils.passes._unfreeze.merges import Merges
 from shapeutils.passes._unfreeze.readings import Readings
 
 _SMALL = 256
@@ -54,6 +55,18 @@ class Origin(Flag):
 
 
 @dataclass
+class Placements:
+    """Where the new dims that are no batch go in a Reshape's target, by the kind of choice."""
+
+    taken: Mapping[str, int] = field(default_factory=dict)
+    """Other than the first."""
+    doubted: Container[str] = ()
+    """The types allow several, so these are put to evidence."""
+    met: dict[str, int] = field(default_factory=dict)
+    """The number of ways, for each choice that was come across."""
+
+
+@dataclass
 class Rebuilder:
     new_dims: NewDims
     tracker: ShapeTracker
@@ -61,6 +74,9 @@ class Rebuilder:
     readings: Readings
     changes: list[Change]
     frozen: Frozen
+    placements: Placements = field(default_factory=Placements)
+    origins: dict[str, Change] = field(default_factory=dict)
+    """By the label of each new node, the node of the frozen model that it serves."""
     kept: set[str] = field(default_factory=set)
     """The outputs of the nodes that only check a size."""
     constants: dict[str, TensorProto] = field(default_factory=dict)
@@ -73,8 +89,9 @@ class Rebuilder:
     stored: dict[str, TensorProto] = field(default_factory=dict)
     axes: dict[Dim, tuple[str, int]] = field(default_factory=dict)
     """For each symbolic dim so far, the first tensor and axis that have it."""
+    merges: Merges = field(default_factory=Merges)
     groups_before_batch: dict[Dim, Size] = field(default_factory=dict)
-    """For a dim that merges the batch with others, the product of those before it: 7 if `7*batch` was [7, batch]."""
+    """`groups_in` for the dims of the node that is being mended."""
     counted: list[Dim] = field(default_factory=list)
     """The new dims that the innermost loop's counter walks along."""
     stretches: dict[tuple[str, int, Dim], str] = field(default_factory=dict)
@@ -140,6 +157,21 @@ class Rebuilder:
         """None for an absent input, for what is no tensor, and for an unknown rank."""
         return self.tracker.shape(name) if isinstance(self.tracker.get(name), TensorType) else None
 
+    @property
+    def opset(self) -> int:
+        return next(entry.version for entry in self.tracker.model.opset_import if entry.domain in ("", "ai.onnx"))
+
+    def groups_in(self, name: str, dim: Size) -> Size:
+        """For a dim that merges the batch with others, the product of those before it: 7 for [7, batch] merged."""
+        factors = self.merges.factors(name, dim)
+        batches = [i for i, size in enumerate(factors) if self.new_dims.names_in(size) & self.new_dims.batches]
+        return prod(factors[: batches[0]]) if batches else 1
+
+    def turn_to(self, node: NodeProto) -> None:
+        """Call it before a node is mended."""
+        for name in node.input:
+            self.groups_before_batch |= {dim: self.groups_in(name, dim) for dim in self.merges.of(name)}
+
     def source(self, name: str) -> Origin:
         return self.sources.get(name, Origin.CONSTANTS)
 
@@ -158,6 +190,9 @@ class Rebuilder:
             source |= self.source(name)
         for name in filter(None, node.output):
             self.note(name, source)
+            # What a Gather picks is in the order of its indices.
+            order = node.input[::-1] if node.op_type.startswith("Gather") else node.input
+            self.merges.inherit(name, self.shape(name) or (), order)
         if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
             self.stored[node.output[0]] = node.attribute[0].t
 

@@ -9,9 +9,11 @@ from onnx import GraphProto, NodeProto
 
 from shapeutils import Dim, DType, ShapeError, Size
 from shapeutils.passes._unfreeze import cuts, indices, lookups, reshapes, resizing, scalars, targets, windows  # noqa: F401  (they register menders)
+from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.menders import MENDERS
 from shapeutils.passes._unfreeze.operands import mend_operands
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
+from shapeutils.passes._unfreeze.rows import check_rows
 from shapeutils.passes._unfreeze.stretching import stretched
 
 Shapes = list[tuple[Size, ...] | None]
@@ -25,6 +27,8 @@ def rebuild(proto: GraphProto, graph: Rebuilder, bounds: Sequence[Dim] = ()) -> 
     graph.declare(proto)
     for node in map(deepcopy, proto.node):
         source, op = Origin.CONSTANTS, node.op_type
+        origin, start = Change.at(node, ""), len(graph.tracker.model.graph.node)
+        graph.turn_to(node)
         if any(inner.HasField("g") for inner in node.attribute):
             source = Origin.INPUTS | Origin.POSITIONS
             if op in _CONTROL:
@@ -38,6 +42,8 @@ def rebuild(proto: GraphProto, graph: Rebuilder, bounds: Sequence[Dim] = ()) -> 
             mend_operands(graph, node)
             source = Origin.POSITIONS if _gives_positions(graph, node) else source
         graph.add(node, source)
+        graph.origins |= {Change.at(new, "").node: origin for new in graph.tracker.model.graph.node[start:]}
+        check_rows(graph, node)
     graph.store(proto)
 
 

@@ -32,8 +32,8 @@ def test_it_lists_each_change_and_what_it_checked(cli, write):
 @pytest.mark.parametrize(
     ("node", "reason"),
     [
-        ("Softmax <axis = 0> (t)", "at batch=3, row 0 of 'y' differs from a run of its own"),
-        ("ReduceMax <axes = [0]> (t)", "differs from a run of its own"),
+        ('Einsum <equation = "ij,kj->ij"> (t, t)', "at batch=3, row 0 of 'y' differs from a run of its own"),
+        ("ReduceMax <axes = [0]> (t)", "with the batch on axis 0"),
     ],
 )
 def test_a_failed_check_writes_nothing(cli, write, node, reason):
