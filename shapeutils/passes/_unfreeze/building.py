@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,11 +16,11 @@ from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._unfreeze.attempts import Mended
 from shapeutils.passes._unfreeze.changes import Change
 from shapeutils.passes._unfreeze.checks import check
-from shapeutils.passes._unfreeze.stretching import check_old_readers
 from shapeutils.passes._unfreeze.defaults import fix_mended_defaults, fix_size_defaults, unnamed_defaults
 from shapeutils.passes._unfreeze.readings import Readings, Undecided
 from shapeutils.passes._unfreeze.rebuilder import NewDims, Placements, Rebuilder
 from shapeutils.passes._unfreeze.rows import check_output
+from shapeutils.passes._unfreeze.stretching import check_old_readers
 from shapeutils.passes._unfreeze.walk import rebuild
 from shapeutils.passes._unfreeze.wishes import Wish
 
@@ -34,34 +36,40 @@ def prepare(model: ModelProto, options: Options) -> list[Change]:
 
 def build(wish: Wish, folder: Path | None, readings: Readings) -> Mended:
     """A dim that is no batch takes the placement that its types allow. Where they allow two, it is a doubt."""
-    first = Placements()
+    attempt, first = partial(_build, wish, folder), Placements()
     try:
-        mended, taken = _build(wish, folder, readings, first), dict[str, int]()
+        mended = attempt(readings, first)
     except Undecided:
         raise
     except ShapeError:
-        if (found := next(_fitting(wish, folder, readings, {}, first.met), None)) is None:
+        if not (rivals := _rivals(attempt, readings, first)):
             raise
-        taken = dict([found])
-        mended = _build(wish, folder, readings, first := Placements(taken))
-    doubted = {kind for kind, _ in _fitting(wish, folder, readings, taken, first.met)}
-    doubted |= first.met.keys() & readings.chosen.keys()
-    return _build(wish, folder, readings, Placements(taken, doubted)) if doubted else mended
+        mended = attempt(readings, first := rivals[0][1])
+    rivals = _rivals(attempt, readings, first)
+    # A weight that fixes n//10 still leaves n ten sizes, but shows as well as a pin that n is not on that axis.
+    doubled = {name: 2 * size for name, size in wish.old.items()}
+    growing = [rival for rival in rivals if not rival[2].analysis.broken(doubled)]
+    if not mended.analysis.broken(doubled):
+        rivals = growing
+    elif len(growing) == 1:
+        return attempt(readings, growing[0][1])
+    doubted = {kind for kind, _, _ in rivals} | (first.met.keys() & readings.chosen.keys())
+    return attempt(readings, Placements(first.taken, doubted)) if doubted else mended
 
 
-def _fitting(
-    wish: Wish, folder: Path | None, readings: Readings, taken: Mapping[str, int], met: Mapping[str, int]
-) -> Iterator[tuple[str, int]]:
-    """The other placements under which the model builds with no further doubt, each changed alone."""
-    others = [(kind, way) for kind in met for way in range(met[kind]) if way != taken.get(kind, 0)]
-    for kind, way in others:
-        own = Readings(readings.chosen, readings.guessed)
-        try:
-            _build(wish, folder, own, Placements({**taken, kind: way}))
-        except ShapeError:
-            continue
-        if own.open.keys() <= readings.open.keys():
-            yield kind, way
+def _rivals(
+    attempt: Callable[[Readings, Placements], Mended], readings: Readings, start: Placements
+) -> list[tuple[str, Placements, Mended]]:
+    """The placements that differ in one kind of choice, and under which the model builds with no further doubt."""
+    rivals = []
+    for kind, count in start.met.items():
+        for way in [way for way in range(count) if way != start.taken.get(kind, 0)]:
+            own, placements = Readings(readings.chosen, readings.guessed), Placements({**start.taken, kind: way})
+            with suppress(ShapeError):
+                mended = attempt(own, placements)
+                if own.open.keys() <= readings.open.keys():
+                    rivals.append((kind, placements, mended))
+    return rivals
 
 
 def _build(wish: Wish, folder: Path | None, readings: Readings, placements: Placements) -> Mended:

@@ -40,7 +40,7 @@ def mend_gather(graph: Rebuilder, node: NodeProto) -> None:
 def _from_the_start(graph: Rebuilder, name: str, length: Size) -> str:
     """A negative index counts from the end of its own row, and not of the last one."""
     contents = graph.tracker.contents(name)
-    if graph.opset < 11 or (contents and all(isinstance(index, int) and index >= 0 for index in contents)):
+    if graph.tracker.opset < 11 or (contents and all(isinstance(index, int) and index >= 0 for index in contents)):
         return name
     return graph.emit("Mod", name, graph.cast(graph.tracker.emit_size(length), graph.tracker.dtype(name)))
 

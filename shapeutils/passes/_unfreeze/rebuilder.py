@@ -5,7 +5,7 @@ The frozen graph itself cannot tell them: its first baked constant proves `batch
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
@@ -18,6 +18,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from shapeutils import Analysis, Dim, Editor, Options, ShapeTracker, Size, TensorType
 from shapeutils.passes._unfreeze.changes import Change
+from shapeutils.passes._unfreeze.defaults import unnamed_defaults
 from shapeutils.passes._unfreeze.frozen import Frozen
 from shapeutils.passes._unfreeze.merges import Merges
 from shapeutils.passes._unfreeze.readings import Readings
@@ -113,8 +114,9 @@ class Rebuilder:
         for node in frozen.graph.nodes():
             tracker.fresh_name(node.label)
         rebuilder = cls(new_dims, tracker, readings, [], Frozen(frozen, before))
+        fed = before.inputs.keys() - unnamed_defaults(before, options)
         with tracker.batch():
-            for info in [info for info in model.graph.input if info.name in before.inputs]:
+            for info in [info for info in model.graph.input if info.name in fed]:
                 tracker.set_input(info)
         for name in tracker.inputs:
             rebuilder.note(name, Origin.INPUTS)
@@ -156,10 +158,6 @@ class Rebuilder:
     def shape(self, name: str) -> tuple[Size, ...] | None:
         """None for an absent input, for what is no tensor, and for an unknown rank."""
         return self.tracker.shape(name) if isinstance(self.tracker.get(name), TensorType) else None
-
-    @property
-    def opset(self) -> int:
-        return next(entry.version for entry in self.tracker.model.opset_import if entry.domain in ("", "ai.onnx"))
 
     def groups_in(self, name: str, dim: Size) -> Size:
         """For a dim that merges the batch with others, the product of those before it: 7 for [7, batch] merged."""

@@ -73,7 +73,7 @@ def _working_axes(graph: Rebuilder, node: NodeProto, rank: int) -> Iterable[int]
     op = node.op_type
     if op in _RECURRENT:
         return [attribute(node, "layout", 0)]
-    if op in _SOFTMAXES and graph.opset < 13:
+    if op in _SOFTMAXES and graph.tracker.opset < 13:
         return range(attribute(node, "axis", 1) % rank, rank)
     if op in _SOFTMAXES or op in _ALONG_ONE_AXIS:
         return [attribute(node, "axis", _ALONG_ONE_AXIS.get(op, -1))]
@@ -87,8 +87,7 @@ def _working_axes(graph: Rebuilder, node: NodeProto, rank: int) -> Iterable[int]
         return [0 if attribute(node, "transA", 0) else -1]
     if op.startswith("Reduce") or op == "CumSum":
         axes = graph.tracker.contents(node.input[1]) if any(node.input[1:]) else attribute(node, "axes", ())
-        if axes is not None and not axes and not attribute(node, "noop_with_empty_axes", 0):
-            return range(rank)
+        # One over all axes takes in the batch wherever that is, so it says nothing against a guess.
         return [axis for axis in axes or () if isinstance(axis, int)]
     return ()
 
