@@ -82,6 +82,13 @@ DOUBTS = {
     "all": lambda n: sliced(n, 1, n),
     "all but the last": lambda n: sliced(n, 0, n - 1),
     "last two": lambda n: sliced(n, n - 2, n),
+    "centre": lambda n: sliced(n, (n - 4) // 2, (n - 4) // 2 + 4),
+    "margins": lambda n: sliced(n, 2, n - 2),
+    "normalised positions": lambda n: signal(
+        n,
+        "r = Range (a, c, b)  d = Div (r, c)  y = Add (x, d)",
+        f"float a = {{0}}, float b = {{1}}, float c = {{{n}}}",
+    ),
     "first half": lambda n: sliced(n, 0, n // 2),
     "all but the first": lambda n: sliced(n, 1 - n, 1000),
     "old slice": lambda n: signal(n, f"y = Slice <starts = [0], ends = [{n - 1}], axes = [2]> (x)", opset=9),
@@ -212,8 +219,9 @@ def test_a_reference_overrules_the_size_of_the_input():
     [
         lambda h, w: f"<float c = {{{h * w}}}, {ints(axes=[1, 2])}> {{ s = ReduceSum (x, axes)  y = Div (s, c) }}",
         lambda h, w: f"<float[4] c = {{{w}, {h}, {w}, {h}}}> {{ s = ReduceMax <axes = [1, 2]> (x)  y = Mul (s, c) }}",
+        lambda h, w: f"<float[4] c = {{{str([(w - 1) / 2, (h - 1) / 2] * 2)[1:-1]}}}> {{ y = Div (x, c) }}",
     ],
-    ids=["area", "boxes"],
+    ids=["area", "boxes", "grid"],
 )
 def test_a_reference_tells_height_from_width(text):
     def true(feeds):

@@ -54,6 +54,8 @@ def mend_slice(graph: Rebuilder, node: NodeProto) -> None:
         elif demanded is not None and start is not None and new_starts[place] == start >= 0:
             # A crop that starts further in may be centred, and that is known only where it keeps both margins.
             new_ends[place] = end - old if end < old and (start or demanded == dim + end - old) else start + demanded
+        elif start and step == 1 and 0 < start < end < old and abs(start + end - old) <= 1:
+            new_starts[place], new_ends[place] = _centred(graph, node, start, end, dim)
         else:
             new_ends[place] = _place(graph, node, "end", end, dim)
     for position, name, olds, new in (1, "starts", starts, new_starts), (2, "ends", ends, new_ends):
@@ -64,6 +66,15 @@ def mend_slice(graph: Rebuilder, node: NodeProto) -> None:
                 need_opset(graph, node, 10, f"its {name}")
             set_attributes(node, **{name: values})
             graph.report(node, f"the {name} {text([*olds.values()])} became {text(values)}")
+
+
+def _centred(graph: Rebuilder, node: NodeProto, start: int, end: int, dim: Dim) -> Sequence[Size]:
+    old, length = old_size(graph, dim), end - start
+    readings: dict[str, Sequence[Size]] = {FIXED: (start, end), "keeps its margins": (start, end + dim - old)}
+    for first in (dim - length) // 2, dim // 2 - length // 2:
+        if old_size(graph, first) == start:
+            readings[f"starts at {first}"] = first, first + length
+    return readings[choose(graph, node, "crop", f"the crop from {start} to {end}", readings)]
 
 
 def _place(graph: Rebuilder, node: NodeProto, noun: str, place: int, dim: Dim) -> Size:

@@ -22,7 +22,7 @@ from shapeutils.passes._unfreeze.explanations import (
     twins,
 )
 from shapeutils.passes._unfreeze.menders import mender
-from shapeutils.passes._unfreeze.rebuilder import Rebuilder, attribute
+from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import vector
 from shapeutils.passes._unfreeze.targets import replace_sizes
 
@@ -111,6 +111,8 @@ def _targets(
     """What the old sizes of some axes of the output become."""
     settled: dict[int, Size] = {}
     doubtful: dict[int, int] = {}
+    # A table is interpolated anew where it is joined with a new dim.
+    is_data = Origin.INPUTS in graph.source(node.input[0])
     for axis, size in sizes.items():
         dim = dims[axis]
         is_authors = by_scale and is_length(graph, dim) and _is_round(graph, dim, size)
@@ -122,7 +124,7 @@ def _targets(
             settled[axis] = _scaled(graph, dim, size) if is_authors else demanded
         elif is_authors and not _restores(graph, dim, size):
             settled[axis] = _scaled(graph, dim, size)
-        elif is_length(graph, dim) or twins(graph, size):
+        elif is_length(graph, dim) or (twins(graph, size) and (is_data or fate(graph, node, axis).shows)):
             doubtful[axis] = size
     return settled | (dict(zip(doubtful, _weighed(graph, node, dims, doubtful, by_scale))) if doubtful else {})
 

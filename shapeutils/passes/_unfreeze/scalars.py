@@ -44,6 +44,8 @@ _ROOT = _Form("sqrt({})", sqrt, ("Sqrt",))
 _INVERSE_ROOT = _Form("1/sqrt({})", lambda n: 1 / sqrt(n), ("Sqrt", "Reciprocal"))
 _NEGATIVE, _LOG = _Form("-({})", lambda n: -n, ("Neg",)), _Form("log({})", log, ("Log",))
 _UNBIASED = _Form("n/(n - 1) for n = {}", lambda n: n / max(n - 1, 1), ("Unbiased",))
+_HALF = _Form("({})/2", lambda n: n / 2, ("Half",))
+_INVERSE_HALF = _Form("2/({})", lambda n: 2 / n, ("Half", "Reciprocal"))
 _FACTORS = (_ITSELF, _INVERSE, _ROOT, _INVERSE_ROOT, _UNBIASED)
 
 
@@ -120,6 +122,8 @@ def _explained(
         # Boxes and points are scaled to the image, whose dims they do not have.
         sides = [dim for dim in graph.axes if dim.name and is_length(graph, dim)]
         options += [(form, side) for side in sides for form in forms if form in (_ITSELF, _INVERSE)]
+        if len(values) == 2 or _is_coordinate(graph, node, x):
+            options += [(form, size) for size in (*dims, *sides) for form in (_HALF, _INVERSE_HALF)]
     elif _is_attention_scale(graph, x, values[0], tolerance):
         return None
     options += [(form, size - 1) for form, size in options if form is not _UNBIASED]
@@ -147,6 +151,12 @@ def _explained(
     return [None, *readings.values()][choice]
 
 
+def _is_coordinate(graph: Rebuilder, node: NodeProto, x: str) -> bool:
+    """Coordinates are moved to the middle of a map, or scaled to reach from -1 to 1."""
+    later = _after(graph, node.output[0], _NEAR)
+    return Origin.POSITIONS in graph.source(x) or any(other.op_type == "GridSample" for other in later)
+
+
 def _has_another_cause(graph: Rebuilder, node: NodeProto, x: str, value: float, tolerance: float) -> bool:
     """Whether ordinary nets have this number here at any size."""
     frozen = graph.frozen
@@ -172,12 +182,7 @@ def _has_another_cause(graph: Rebuilder, node: NodeProto, x: str, value: float, 
 def _is_attention_scale(graph: Rebuilder, x: str, value: float, tolerance: float) -> bool:
     """The root of the fixed dim that a product sums over, on its result or on an operand, or the fourth on both."""
     frozen = graph.frozen
-    products = [other for other in _before(graph, x, 3) if other.op_type in _PRODUCTS]
-    later = [x]
-    for _ in range(4):
-        readers = [reader for name in later for reader in frozen.readers[name]]
-        products += [reader for reader in readers if reader.op_type in _PRODUCTS]
-        later = [reader.output[0] for reader in readers if reader.op_type not in _LAYERS]
+    products = [node for node in (*_before(graph, x, 3), *_after(graph, x, 4)) if node.op_type in _PRODUCTS]
     depths = {depth for node in products for depth in frozen.shape(node.input[0])[-1:] if isinstance(depth, int)}
     fixed = {
         dim for name in (x, *[name for node in products for name in node.input]) for dim in graph.shape(name) or ()
@@ -195,6 +200,17 @@ def _before(graph: Rebuilder, name: str, steps: int) -> list[NodeProto]:
         nodes = {name: node for name in names if name not in found and (node := graph.frozen.writers.get(name))}
         found |= nodes
         names = [name for node in nodes.values() if node.op_type not in _LAYERS for name in node.input]
+    return [*found.values()]
+
+
+def _after(graph: Rebuilder, name: str, steps: int) -> list[NodeProto]:
+    """The nodes that a value leads to, up to the next layer."""
+    found: dict[str, NodeProto] = {}
+    names = [name]
+    for _ in range(steps):
+        nodes = {node.output[0]: node for name in names for node in graph.frozen.readers[name] if node.output}
+        names = [name for name, node in nodes.items() if name not in found and node.op_type not in _LAYERS]
+        found |= nodes
     return [*found.values()]
 
 
@@ -224,7 +240,10 @@ def _computed(graph: Rebuilder, reading: _Reading, dtype: int, shape: Sequence[i
     vector = graph.tracker.emit_sizes(sizes * (shape[-1] // 2)) if len(sizes) > 1 else graph.tracker.emit_size(sizes[0])
     name = graph.cast(vector, working)
     for op in form.operators:
-        name = graph.emit("Div", name, graph.emit("Sub", name, 1)) if op == "Unbiased" else graph.emit(op, name)
+        if op in ("Half", "Unbiased"):
+            name = graph.emit("Div", name, 2 if op == "Half" else graph.emit("Sub", name, 1))
+        else:
+            name = graph.emit(op, name)
     name = graph.cast(name, dtype)
     if prod(shape) == 1 or len(sizes) > 1:
         return graph.emit("Reshape", name, [*shape]) if shape else name
