@@ -42,6 +42,12 @@ def resized(n, size, nodes="y = Resize (x, , , to)"):
     return signal(n, nodes, ints(to=[1, 2, size]))
 
 
+def by_tf2onnx(n, scale):
+    proto = signal(n, "y = Resize (x, , by)", f"float[3] by = {{1, 1, {scale}}}")
+    proto.producer_name = "tf2onnx"
+    return proto
+
+
 def pooled(n, op, kernel, stride, pads=(0, 0)):
     return signal(n, f"y = {op} <kernel_shape = [{kernel}], strides = [{stride}], pads = {[*pads]}> (x)")
 
@@ -100,6 +106,7 @@ DOUBTS = {
     "filled": lambda n: signal(n, "y = ConstantOfShape (to)", ints(to=[1, n])),
     "range": lambda n: signal(n, "y = Range (a, b, a)", f"int64 a = {{1}}, int64 b = {{{n + 1}}}"),
     "ratio": lambda n: resized(n, 2 * n),
+    "twice, by tf2onnx": lambda n: by_tf2onnx(n, 2),
     "output_shape": lambda n: signal(n, f"y = ConvTranspose <strides = [2], output_shape = [{2 * n}]> (x, w)"),
 }
 FIXED = {
@@ -107,6 +114,7 @@ FIXED = {
     "pads": lambda n: signal(n, "y = Conv <strides = [2], pads = [0, 1]> (x, w)"),
     "end": lambda n: sliced(n, 0, 11),
     "size": lambda n: resized(n, 6),
+    "size, by tf2onnx": lambda n: by_tf2onnx(n, 2) if n == 12 else resized(n, 24),
     "valid pool": lambda n: pooled(n, "MaxPool", 2, 2),
 }
 SETTLED = {

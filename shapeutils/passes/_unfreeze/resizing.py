@@ -122,11 +122,23 @@ def _targets(
             settled[axis] = _scaled(graph, dim, size)
         elif (demanded := fate(graph, node, axis).demanded) is not None:
             settled[axis] = _scaled(graph, dim, size) if is_authors else demanded
-        elif is_authors and not _restores(graph, dim, size):
+        elif is_authors and not _restores(graph, dim, size) and _stays_a_scale(graph, node, dim, size):
             settled[axis] = _scaled(graph, dim, size)
         elif is_length(graph, dim) or (twins(graph, size) and (is_data or fate(graph, node, axis).shows)):
             doubtful[axis] = size
     return settled | (dict(zip(doubtful, _weighed(graph, node, dims, doubtful, by_scale))) if doubtful else {})
+
+
+def _stays_a_scale(graph: Rebuilder, node: NodeProto, dim: Size, size: int) -> bool:
+    """tf2onnx writes every size as a scale. There a round one is believed only where it enlarges a layer's output."""
+    if graph.frozen.producer_name != "tf2onnx":
+        return True
+    source = graph.frozen.writers.get(node.output[0])
+    while source and source.input and not any(word in source.op_type for word in ("Conv", "Gemm", "MatMul", "Pool")):
+        source = graph.frozen.writers.get(source.input[0])
+    if not source or size < old_size(graph, dim):
+        return False
+    return not presume(graph, node, "round scale", "its scale", ["is the author's", "was worked out from a size"])
 
 
 def _weighed(

@@ -82,7 +82,9 @@ def _same_pads(
         if all(pair == w.same(old, lower=lower) for pair, w, old in zip(pads, windows, olds) if isinstance(old, int)):
             excess = sum(w.excess(dim, old_size(graph, dim)) for w, dim in zip(windows, dims) if is_length(graph, dim))
             habit = "uneven" if any(a != b for a, b in pads) else "even" if any(a for a, _ in pads) else "zero"
-            kind = f"{habit} pads of a {node.op_type}" + ", more in front" * lower
+            # Keras pads its depthwise layers by hand, and leaves the others to SAME.
+            layer = "grouped " * (attribute(node, "group", 1) > 1) + node.op_type
+            kind = f"{habit} pads of a {layer}" + ", more in front" * lower
             subject = f"the padding {text([pair[end] for end in (0, 1) for pair in pads])}"
             return lower if excess != 0 and read(graph, node, kind, subject, (FIXED, _SAME), excess=excess) else None
     return None
