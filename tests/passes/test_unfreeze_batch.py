@@ -72,6 +72,19 @@ def test_mixed_rows_are_refused_without_a_run(nodes, message):
         unfreeze(with_weights(text, w=(1, 6, 2), r=(1, 6, 2)), inputs={"x": ["batch", 3, 2]}, run=False)
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "heads = Reshape (x, to)  y = MatMul (x, heads)",
+        "heads = Reshape (x, to)  y = Sub (heads, x)",
+        "mean = ReduceMean <keepdims = 0> (x, one)  y = Sub (x, mean)",
+    ],
+)
+def test_a_reshape_that_broadcasting_made_needless_comes_back(nodes):
+    text = f"(float[1, 3, 2, 2] x) => (y) <int64[3] to = {{3, 2, 2}}, int64[1] one = {{1}}> {{ {nodes} }}"
+    check_rows(with_weights(text), {"x": ["batch", 3, 2, 2]})
+
+
 def test_a_flatten_before_the_batch():
     check_batch(with_weights("(float[1, 2, 2] x) => (y) { f = Flatten <axis = 0> (x)  y = Gemm (f, w) }", w=(4, 3)))
 

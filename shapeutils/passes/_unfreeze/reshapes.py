@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import permutations
 from math import prod
 
 from onnx import NodeProto, helper
@@ -12,6 +13,7 @@ from shapeutils.passes._unfreeze.changes import refuse, text
 from shapeutils.passes._unfreeze.doubts import guess
 from shapeutils.passes._unfreeze.menders import mender
 from shapeutils.passes._unfreeze.placing import Layout
+from shapeutils.passes._unfreeze.producers import BROADCASTING
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import batch_in
 
@@ -76,6 +78,27 @@ def note_stacked_batches(graph: Rebuilder, node: NodeProto) -> None:
     orders = {graph.merges.factors(name, dims[axis]) if dims else () for name, dims in zip(node.input, shapes)}
     if len(orders) == 1 and batch_in(graph, prod(order := orders.pop())):
         graph.merges.record(node.output[0], [len(shapes), *order])
+
+
+@mender("MatMul", *sorted(BROADCASTING))
+def align_batches(graph: Rebuilder, node: NodeProto) -> None:
+    """Optimisers drop a Reshape that only adds a batch of 1, so that [batch, 8, n] meets [8*batch, n] or [batch, n]."""
+    shapes = [graph.shape(name) or () for name in node.input]
+    for (position, own), (_, other) in permutations(enumerate(shapes), 2):
+        x, axis = node.input[position], next((i for i, dim in enumerate(own) if dim != 1), None)
+        if axis is None or not (batch := batch_in(graph, own[axis])) or batch not in other:
+            continue
+        tail, rest = own[axis + 1 :], own[axis] // batch
+        between = other[other.index(batch) + 1 : max(len(other) - len(tail), 0)]
+        is_outermost = graph.new_dims.before(batch) == graph.groups_in(x, own[axis]) == 1
+        is_in_matrix = node.op_type == "MatMul" and len(tail) < 2
+        # With only 1s between them, the batch may as well be on the wrong axis of the other, which a guess mends.
+        if is_outermost and between and prod(between) * rest != 1 and not is_in_matrix:
+            new = [batch, *[1] * (len(between) - 1), rest, *tail]
+            node.input[position] = graph.emit("Reshape", x, [-1, *new[1:]])
+            graph.merges.inherit(node.input[position], new, [x])
+            graph.report(node, f"{x!r} went from {text(own)} to {text(new)}, so that its rows meet their own")
+            return
 
 
 def _reshape_to(graph: Rebuilder, node: NodeProto, new: Sequence[Size]) -> None:

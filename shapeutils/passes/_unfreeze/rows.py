@@ -9,12 +9,12 @@ from onnx import NodeProto
 
 from shapeutils import Dim, DType
 from shapeutils.passes._unfreeze.changes import refuse, text
+from shapeutils.passes._unfreeze.producers import BROADCASTING
 from shapeutils.passes._unfreeze.rebuilder import Origin, Rebuilder, attribute
 from shapeutils.passes._unfreeze.sizes import batch_in
 
 _DATA = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
 """Integers and booleans may be bookkeeping, which rightly looks at all rows: the longest length, or "all are done"."""
-_BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where", "Expand")
 _RECURRENT = ("RNN", "GRU", "LSTM", "DynamicQuantizeLSTM")
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 _LAYER_NORMS = ("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
@@ -51,7 +51,7 @@ def _check_value(graph: Rebuilder, node: NodeProto, name: str) -> None:
     batches = [batch for dim in dims if (batch := batch_in(graph, dim))]
     if len(set(batches)) < len(batches):
         _refuse(node, f"{name!r} would be {text(dims)}, with the batch on two axes")
-    for x in node.input if node.op_type in _BROADCASTING else ():
+    for x in node.input if node.op_type in BROADCASTING else ():
         own = graph.shape(x) or ()
         if any(
             batch_in(graph, a) and isinstance(b, int) and b != graph.new_dims.before(a)
