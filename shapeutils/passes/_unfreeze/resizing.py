@@ -37,6 +37,8 @@ def mend_resize(graph: Rebuilder, node: NodeProto) -> None:
         return
     axes = [axis % len(dims) for axis in attribute(node, "axes") or range(len(dims))]
     if sizes := integers(graph, node, 3):
+        if Origin.INPUTS not in graph.source(node.input[0]) and not any(map(graph.new_dims.names_in, dims)):
+            return  # an interpolated table follows where it meets the new dim, which leaves no doubt
         new = _targets(graph, node, dims, {axes[place]: size for place, size in sizes.items()})
         replace_sizes(graph, node, 3, "sizes", {axes.index(axis): size for axis, size in new.items()})
     elif not any(node.input[3:]):
