@@ -1,5 +1,7 @@
 """Where the batch and the other new dims go, and files that are valid but not tidy."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnx
 import pytest
@@ -29,6 +31,7 @@ def check_rows(frozen, inputs, axis=0):
         ("y = Squeeze (step, zero)", 0),
         ("y = Softmax <axis = 0> (step)", 1),
         ("y = ReduceSum (step, zero)", 1),
+        ('y = Einsum <equation = "ijk->jk"> (step)', 0),
         ("all, y = GRU <hidden_size = 2> (step, w, r)", 1),
     ],
 )
@@ -83,6 +86,38 @@ def test_mixed_rows_are_refused_without_a_run(nodes, message):
 def test_a_reshape_that_broadcasting_made_needless_comes_back(nodes):
     text = f"(float[1, 3, 2, 2] x) => (y) <int64[3] to = {{3, 2, 2}}, int64[1] one = {{1}}> {{ {nodes} }}"
     check_rows(with_weights(text), {"x": ["batch", 3, 2, 2]})
+
+
+def random_chain(random):
+    """Reshapes around 1s and Transposes, with nodes between them that would show a row in the wrong place."""
+    dims, nodes, constants = [1, 2, 3, 2], [], {}
+    for i in range(6):
+        x, y, axis = f"x{i}", f"x{i + 1}", int(random.integers(len(dims)))
+        if i % 2 == 0:
+            dims = [n for n in dims if n != 1]
+            if len(dims) > 1 and random.random() < 0.4:
+                dims[:2] = [dims[0] * dims[1]]
+            for _ in range(random.integers(3)):
+                dims.insert(random.integers(len(dims) + 1), 1)
+            constants[f"t{i}"] = np.array(dims)
+            nodes.append(f"{y} = Reshape ({x}, t{i})")
+        elif random.random() < 0.5:
+            order = random.permutation(len(dims)).tolist()
+            dims = [dims[place] for place in order]
+            nodes.append(f"{y} = Transpose <perm = {order}> ({x})")
+        else:
+            nodes.append(f"s{i} = Softmax <axis = {axis}> ({x})  {y} = Add ({x}, s{i})")
+    text = f"(float[1, 2, 3, 2] x0) => (y) {{ {' '.join(nodes)}  y = Reshape (x6, flat) }}"
+    return with_weights(text, flat=np.array([1, 12]), **constants)
+
+
+def test_random_chains_are_right_or_refused_without_a_run():
+    random, right = np.random.default_rng(0), 0
+    for _ in range(40):
+        with suppress(ShapeError):
+            check_rows(random_chain(random), {"x0": ["batch", 2, 3, 2]})
+            right += 1
+    assert right > 20
 
 
 def test_a_flatten_before_the_batch():

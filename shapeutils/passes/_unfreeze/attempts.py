@@ -44,7 +44,7 @@ class Search:
     """It runs a model, and raises `ShapeError` or says what it found. None if nothing can be run."""
 
     def result(self) -> tuple[Mended, list[str]]:
-        """The first guesses that pass. Without runs they must be the only ones, as far as single changes show."""
+        """The first guesses that pass. Without runs, it is the types that show whether they keep the rows apart."""
         pending: list[dict[str, int]] = [{}]
         refusal: ShapeError | None = None
         tried: list[dict[str, int]] = []
@@ -54,30 +54,16 @@ class Search:
             seen, tries_left = Readings(guessed=guessed), tries_left - 1
             try:
                 mended = self._settled(seen)
-                if self.check:
-                    return mended, self.check(mended)
+                return mended, self.check(mended) if self.check else []
             except ShapeError as error:
                 refusal = refusal or error
-                others = [other for _, other in _alternatives(seen) if other not in pending + tried]
+                others = [other for other in _alternatives(seen) if other not in pending + tried]
                 if len(seen.guesses) > furthest:  # it got past an earlier fault, so the search goes on from here
                     furthest, tries_left, pending = len(seen.guesses), _MOST_GUESSES, others + pending
                 else:
                     pending += others
-            else:
-                self._refuse_rivals(seen, mended)
-                return mended, []
         assert refusal
         raise refusal
-
-    def _refuse_rivals(self, seen: Readings, mended: Mended) -> None:
-        for doubt, guessed in [pair for pair in _alternatives(seen) if not pair[0].is_checked]:
-            rival = None
-            with suppress(ShapeError):
-                rival = self.build(Readings(guessed=guessed))
-            if rival and rival.model != mended.model:
-                raise ShapeError(
-                    f"cannot unfreeze {doubt}, and only a run can tell. That needs onnxruntime and the model's weights"
-                )
 
     def _settled(self, seen: Readings) -> Mended:
         """Built with the readings that evidence settles. `seen` gathers the guesses that were met."""
@@ -122,9 +108,9 @@ class Search:
             yield from self._combinations(evidence, Readings(chosen, start.guessed, guesses=start.guesses))
 
 
-def _alternatives(seen: Readings) -> Iterator[tuple[Doubt, dict[str, int]]]:
+def _alternatives(seen: Readings) -> Iterator[dict[str, int]]:
     """The guesses with one of them changed, the last first, since a fault shows soon after its cause."""
     for kind, doubt in reversed(seen.guesses.items()):
         for reading in range(len(doubt.readings)):
             if reading != seen.guessed.get(kind, 0):
-                yield doubt, {**seen.guessed, kind: reading}
+                yield {**seen.guessed, kind: reading}

@@ -50,14 +50,12 @@ def read(
     return 0
 
 
-def guess(
-    graph: Rebuilder, node: NodeProto, kind: str, subject: str, readings: Sequence[str], *, is_checked: bool = False
-) -> int:
+def guess(graph: Rebuilder, node: NodeProto, kind: str, subject: str, readings: Sequence[str]) -> int:
     """As `read`, for where the batch goes. The likeliest comes first, and the next is tried if the checks fail.
 
     The frozen model is its own evidence here, since each row must equal a run of its own.
     """
-    graph.readings.guesses.setdefault(kind, Doubt(kind, Change.at(node, subject), readings, is_checked=is_checked))
+    graph.readings.guesses.setdefault(kind, Doubt(kind, Change.at(node, subject), readings))
     return graph.readings.guessed.get(kind, 0)
 
 

@@ -124,7 +124,7 @@ class Layout:
             axis = axes[0]
         elif batch_in(self._graph, size):
             kind = f"batch {index} of {text(self.factors)} in {text(self._old)}"
-            axis = axes[guess(self._graph, self._node, kind, self._subject, readings, is_checked=True)]
+            axis = axes[guess(self._graph, self._node, kind, self._subject, readings)]
         elif has[point] == had[point]:
             axis = axes[0]
         else:

@@ -23,8 +23,6 @@ class Doubt(NamedTuple):
     """Whether the second reading only cuts a table short, for which any model that ignores padding is evidence."""
     needs_reference: bool = False
     """Whether a padded run would confirm a reading even if it were wrong, as it does for a grid from 0 to 1."""
-    is_checked: bool = False
-    """For a guess: whether the types show when it mixes rows, so that the first to pass needs no run."""
 
     def __str__(self) -> str:
         return f"{self.subject} either {' or '.join(self.readings)}"

@@ -61,7 +61,7 @@ def mend_flatten(graph: Rebuilder, node: NodeProto) -> None:
     if (
         batch
         and graph.new_dims.before(batch) == graph.groups_in(x, dims[first]) == 1
-        and not guess(graph, node, "flattened batch", f"the axis {axis}", readings, is_checked=True)
+        and not guess(graph, node, "flattened batch", f"the axis {axis}", readings)
     ):
         new = [batch, prod(dims) // batch]
         _reshape_to(graph, node, new)

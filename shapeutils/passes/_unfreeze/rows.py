@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import prod
 from typing import NoReturn
 
 from onnx import NodeProto
@@ -27,7 +28,7 @@ def check_rows(graph: Rebuilder, node: NodeProto) -> None:
     if not graph.new_dims.batches or not node.input:
         return
     x, dims = node.input[0], graph.shape(node.input[0]) or ()
-    if dims and Origin.INPUTS in graph.source(x) and graph.tracker.dtype(x) in _DATA:
+    if dims and Origin.INPUTS in graph.source(x) and (graph.tracker.dtype(x) in _DATA or "Reduce" not in node.op_type):
         for axis in _working_axes(graph, node, len(dims)):
             if -len(dims) <= axis < len(dims) and batch_in(graph, dims[axis]):
                 role = "its time axis" if node.op_type in _RECURRENT else f"axis {axis}, which it works along"
@@ -51,6 +52,9 @@ def _check_value(graph: Rebuilder, node: NodeProto, name: str) -> None:
     batches = [batch for dim in dims if (batch := batch_in(graph, dim))]
     if len(set(batches)) < len(batches):
         _refuse(node, f"{name!r} would be {text(dims)}, with the batch on two axes")
+    if node.op_type == "Einsum" and not batches:
+        for x in [x for x in node.input if batch_in(graph, prod(graph.shape(x) or ()))]:
+            _refuse(node, f"it would sum over the batch of {x!r}")
     for x in node.input if node.op_type in BROADCASTING else ():
         own = graph.shape(x) or ()
         if any(
@@ -83,7 +87,9 @@ def _working_axes(graph: Rebuilder, node: NodeProto, rank: int) -> Iterable[int]
         return range(1 + op.endswith("Normalization"), rank)
     if op in ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"):
         return range(2, rank)
-    if op in ("MatMul", "Gemm"):
+    if op in ("LRN", "Trilu"):
+        return [1] if op == "LRN" else [-2, -1]
+    if op in ("MatMul", "MatMulInteger", "Gemm"):
         return [0 if attribute(node, "transA", 0) else -1]
     if op.startswith("Reduce") or op == "CumSum":
         axes = graph.tracker.contents(node.input[1]) if any(node.input[1:]) else attribute(node, "axes", ())
