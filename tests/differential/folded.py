@@ -146,7 +146,7 @@ def _follows_from_the_inputs(model, folded, feeds, got, run_all, tally):
     fixed = with_fixed_inputs(model, folded)
     (expected,) = run_all(fixed, [feeds])
     if isinstance(got, Exception):
-        is_alike = "InferenceError]" in str(got) and "InferenceError]" in str(expected)
+        is_alike = str(got) == str(expected) or all("InferenceError]" in str(error) for error in (got, expected))
     else:
         is_alike = _has_scans(model) and not _differences(got, expected)
     return fixed != model and is_alike and _FIXED.granted(tally)

@@ -91,7 +91,7 @@ def branches(model, random):
 def opset(model, random):
     shift = random.choice((-2, -1, 1, 2))
     for entry in [entry for owner in (model, *model.functions) for entry in owner.opset_import if not entry.domain]:
-        entry.version += shift
+        entry.version = max(entry.version + shift, 6)  # before that, the probes of a subgraph cannot be written
     return f"the opset is shifted by {shift}"
 
 

@@ -194,7 +194,8 @@ class Planner:
     def _floor_division(self, a: Sizes, b: Sizes) -> NewNode:
         """Div rounds towards zero, which is down only if the quotient is not negative."""
         node = self._node
-        if all(map(self._is_natural, (*a.elements, *b.elements))):
+        # ONNX Runtime's optimiser would take a Div of the constant 1 for a reciprocal, and merge it with a later Mul.
+        if a.elements != (1,) and all(map(self._is_natural, (*a.elements, *b.elements))):
             return node("Div", a, b)
         if self._opset >= 10:
             return node("Div", node("Sub", a, node("Mod", a, b)), b)

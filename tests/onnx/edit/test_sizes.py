@@ -221,3 +221,9 @@ def test_a_bad_node_is_refused_and_leaves_nothing(call, message):
     with pytest.raises(ShapeError, match=message), tracker.batch():
         call(tracker)
     assert tracker.model.SerializeToString() == before
+
+
+def test_a_quotient_of_one_survives_the_runtimes_optimiser():
+    tracker = started()
+    run = session(tracker, [tracker.emit_sizes([N * (1 // N)])]).run
+    assert [run(None, {"x": np.zeros((n, 1), np.float32)})[0].item() for n in (1, 8)] == [1, 0]
