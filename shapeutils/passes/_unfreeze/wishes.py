@@ -55,7 +55,7 @@ class Wish:
     def probes(self) -> list[dict[str, int]]:
         """New sizes with many remainders, smaller and larger, and with each dim moved alone."""
         moved = [name for name in self.old if name not in self.batches] or [*self.old]
-        steps = (1, 1), (1, 2), (1, 3), (1, -1), (0.75, 0), (0.5, 0), (1.5, 0), (2, 0)
+        steps = (1, 1), (1, 2), (1, 3), (1, 4), (1, 8), (1, 16), (1, -1), (0.75, 0), (0.5, 0), (1.5, 0), (2, 0)
         wanted = [{name: max(int(self.old[name] * times) + more, 1) for name in moved} for times, more in steps]
         wanted += [{name: 2 * self.old[name]} for name in moved] + [self.targets]
         found = [self._given.nearest_sizes(self.old | sizes) for sizes in wanted]
