@@ -17,7 +17,8 @@ from shapeutils.passes import fold_sizes
 
 # The share of size nodes that folding may leave, in %, by the scorer's flags.
 MOST_LEFT = {(): 15, ("--static",): 0.5}
-LEAST_UNFROZEN = 33
+LEAST_UNFROZEN = 36
+LEAST_BATCHES, LEAST_LENGTHS = 39, 33
 LEAST_FORESEEN = 95
 
 
@@ -55,6 +56,12 @@ def unfreezing(shared):
     right = figure(r"(\d+) right", run(shared / "score_unfreeze.py"))
     if right < LEAST_UNFROZEN:
         yield f"unfreeze gets {right:.0f} models right, below {LEAST_UNFROZEN}"
+    pairs = run(shared / "score_pairs.py")
+    if (batches := figure(r"^batch:.* (\d+) right", pairs)) < LEAST_BATCHES:
+        yield f"unfreeze gets {batches:.0f} batches right, below {LEAST_BATCHES}"
+    lengths = figure(r"^length.* (\d+) right", pairs) + figure(r"^length.* (\d+) narrow", pairs)
+    if lengths < LEAST_LENGTHS:
+        yield f"unfreeze gets {lengths:.0f} lengths and image sizes right or narrow, below {LEAST_LENGTHS}"
 
 
 def requirements(shared):

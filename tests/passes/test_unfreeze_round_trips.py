@@ -67,12 +67,14 @@ def loss(original, analysis, frozen, first):
         own = {
             dim for name in node.inputs if name in from_data for dim in getattr(analysis.get(name), "shape", 0) or ()
         }
+        if node.op == "Slice" and len(node.inputs) > 3 and (shape := analysis.shape(node.inputs[0])):
+            own = {shape[axis] for axis in analysis.contents(node.inputs[3]) or () if isinstance(axis, int)}
         for name in from_sizes.intersection(node.inputs):
             contents = analysis.contents(name)
             if contents is None or any(
                 size is None or (isinstance(size, Dim) and size not in own) for size in contents
             ):
-                return "an operand that is a formula, or a size of another tensor"
+                return "an operand that is a formula, or the size of another axis"
         # The first difference among the values that both models name may lie after one that only the original has.
         pending += [editor.writer(x) for x in node.reads if x not in kept and x not in from_sizes]
         pending += [inner for body in node.subgraphs for inner in body.nodes() if from_sizes.isdisjoint(inner.outputs)]
@@ -80,6 +82,6 @@ def loss(original, analysis, frozen, first):
 
 
 def test_round_trips():
-    tally = Counter(map(outcome, range(100)))
+    tally = Counter(map(outcome, range(200)))
     assert not [verdict for verdict in tally if verdict.startswith("WRONG")]
-    assert tally["right"] >= 30 and tally["right"] + tally["narrow"] + tally["refused"] + tally["skipped"] >= 75
+    assert tally["right"] >= 90 and tally["right"] + tally["narrow"] + tally["refused"] + tally["skipped"] >= 170

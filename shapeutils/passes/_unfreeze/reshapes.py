@@ -10,7 +10,8 @@ from onnx import NodeProto, helper
 
 from shapeutils import Dim, Size
 from shapeutils.passes._unfreeze.changes import refuse, text
-from shapeutils.passes._unfreeze.doubts import guess
+from shapeutils.passes._unfreeze.doubts import guess, read
+from shapeutils.passes._unfreeze.explanations import is_length
 from shapeutils.passes._unfreeze.menders import mender
 from shapeutils.passes._unfreeze.placing import Layout
 from shapeutils.passes._unfreeze.producers import BROADCASTING
@@ -47,8 +48,24 @@ def mend_reshape(graph: Rebuilder, node: NodeProto) -> None:
         _move(graph, node, layout.factors, new, *layout.move)
         graph.report(node, f"the target {text(contents)} moved a dim of 1, so it takes a Transpose to {text(new)} now")
     elif new != _resolved(dims, target):
-        _reshape_to(graph, node, new)
+        _reshape_to(graph, node, new := _with_one_group(graph, node, target, new))
         graph.report(node, f"the target {text(contents)} gives {text(new)} now")
+
+
+def _with_one_group(graph: Rebuilder, node: NodeProto, target: Sequence[Size], new: list[Size]) -> list[Size]:
+    """In `[-1, 8]` for a length of 8, the 8 may be the length, or the size of the groups that the -1 counts."""
+    axis = target.index(-1) if -1 in target[:-1] else None
+    if (
+        axis is None
+        or new[axis] != 1
+        or not is_length(graph, length := new[axis + 1])
+        or target[axis + 1] in (0, length)
+    ):
+        return new
+    readings = f"follows {length}", f"is fixed, with the -1 counting the groups in {length}"
+    if not read(graph, node, "one group", f"the {target[axis + 1]} in its target", readings):
+        return new
+    return [*new[:axis], length // target[axis + 1], target[axis + 1], *new[axis + 2 :]]
 
 
 @mender("Flatten")

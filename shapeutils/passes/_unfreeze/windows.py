@@ -196,10 +196,24 @@ def mend_pad(graph: Rebuilder, node: NodeProto) -> None:
     elif not any(_is_margin(pairs[axis], w) for axis, w in windows.items()):
         is_idle = not any(pads.values())
         filled = {a: pair for a, pair in pairs.items() if (any(pair) or is_idle) and not fate(graph, node, a).demanded}
-        new = _up_to_a_multiple(graph, node, dims, filled)
+        new = _up_to_a_multiple(graph, node, dims, filled) or _by_its_own_size(graph, node, dims, filled)
     if new:
         need_opset(graph, node, 11, "its padding")
         replace_sizes(graph, node, 1, "pads", {i: n for axis, pair in new.items() for i, n in zip(places[axis], pair)})
+
+
+def _by_its_own_size(
+    graph: Rebuilder, node: NodeProto, dims: Sequence[Size], pairs: dict[int, tuple[int, int]]
+) -> dict[int, tuple[Size, Size]]:
+    """Pads as long as the axis, as before a convolution by FFT."""
+    new: dict[int, tuple[Size, Size]] = {}
+    for axis, pair in pairs.items():
+        if (old := graph.new_dims.before(dims[axis])) in pair and max(pair) > 2:
+            begin, end = (dims[axis] if pad == old else pad for pad in pair)
+            readings = {FIXED: pair, f"follows {dims[axis]}": (begin, end)}
+            if choose(graph, node, "pad", f"the pad {old}", readings) != FIXED:
+                new[axis] = begin, end
+    return new
 
 
 def _is_margin(pair: tuple[int, int], window: _Window) -> bool:
