@@ -24,7 +24,7 @@ def script(page):
 def main(pages):
     with tempfile.TemporaryDirectory() as folder:
         files = [ROOT / ".ci" / "ordinary_use.py", *ROOT.glob("examples/*.py")]
-        for page in pages or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        for page in pages or [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
             files.append(Path(folder) / f"{page.stem.replace('-', '_')}_md.py")
             files[-1].write_text(script(page), "utf-8")
         # TensorFlow ships no types, so `tf.function` is an untyped decorator.

@@ -1,4 +1,4 @@
-"""The toolkit for writing shape rules, for ONNX and TensorFlow alike. docs/custom-rules.md is its manual.
+"""The toolkit for writing shape rules, for ONNX and TensorFlow alike. See docs/guides/custom-rule.md.
 
 The functions that reason about sizes work inside a rule, where they use all that is known at its node, and inside a
 `SizeContext`, where they use its facts.
