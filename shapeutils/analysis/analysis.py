@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Analysis(Mapping[str, ValueType]):
     """Maps the name of each value to its type. Values in subgraphs are included where their name is unique."""
 
-    def __init__(self, result: Result, write: Callable[[Result, Any], None]) -> None:
+    def __init__(self, result: Result, write: Callable[[Result, Any, bool], None]) -> None:
         self._result = result
         self._write = write
 
@@ -220,9 +220,12 @@ class Analysis(Mapping[str, ValueType]):
                 filled[type_] = map_dims(type_, fill)
         return {name: filled[type_] for name, type_ in self.items()}
 
-    def annotate(self, model: Any) -> None:
-        """Writes the types into the model that was analysed, or a copy of it, in place."""
-        self._write(self._result, model)
+    def annotate(self, model: Any, *, formulas: bool = True) -> None:
+        """Writes the types into the model that was analysed, or a copy of it, in place.
+
+        Without `formulas`, each dim is an integer, an input's dim, or a name such as `unk__3` that equal sizes share.
+        """
+        self._write(self._result, model, formulas)
 
 
 def _checked(sizes: Mapping[str, int], known: Iterable[str]) -> dict[str, int]:

@@ -144,16 +144,20 @@ def infer_shapes(
     check_type: bool = False,
     strict_mode: bool = False,
     data_prop: bool = True,
+    *,
+    formulas: bool = True,
     **options: Unpack[Options],
 ) -> ModelProto:
     """A copy of the model with a type on every value. It stands in for `onnx.shape_inference.infer_shapes`.
 
     `check_type` raises if a type breaks its operator's schema. `strict_mode` raises the first problem of a shape or an
     annotation. An error is both a `ShapeError` and of the class that onnx raises.
-    Values always propagate, whatever `data_prop` says. The options are those of `analyze`.
+    Values always propagate, whatever `data_prop` says. Without `formulas`, each dim is an integer, an input's dim, or a
+    name such as `unk__3` that equal sizes share, for tools that parse the names of dims.
+    The options are those of `analyze`.
     """
     with also_as_onnx_errors():
-        return _annotated(model, check_type, strict_mode, options)[0]
+        return _annotated(model, check_type, strict_mode, formulas, options)[0]
 
 
 def infer_shapes_path(
@@ -162,6 +166,8 @@ def infer_shapes_path(
     check_type: bool = False,
     strict_mode: bool = False,
     data_prop: bool = True,
+    *,
+    formulas: bool = True,
     **options: Unpack[Options],
 ) -> None:
     """`infer_shapes` from one file to another, or in place. External weights are not loaded."""
@@ -170,12 +176,12 @@ def infer_shapes_path(
     if not isinstance(output_path or "", str | os.PathLike):
         raise ModelTypeError(f"infer_shapes_path writes to a path, not to a {type(output_path).__name__}")
     with also_as_onnx_errors():
-        annotated, folder = _annotated(model_path, check_type, strict_mode, options)
+        annotated, folder = _annotated(model_path, check_type, strict_mode, formulas, options)
         save_model(annotated, output_path or model_path, folder, model_path)
 
 
 def _annotated(
-    source: ModelSource, check_type: bool, strict_mode: bool, options: Options
+    source: ModelSource, check_type: bool, strict_mode: bool, formulas: bool, options: Options
 ) -> tuple[ModelProto, Path | None]:
     model, folder = load_model(source)
     if model is source:
@@ -194,6 +200,6 @@ def _annotated(
             from shapeutils.onnx.annotations.strict import strict_problems
 
             raise_first(strict_problems(result, model))
-        annotate(result, model)
+        annotate(result, model, formulas)
         result.root.discard()
     return model, folder

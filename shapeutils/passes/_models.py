@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from onnx import GraphProto, ModelProto, TensorProto, helper
 
+from shapeutils.onnx.annotations.plain_names import replace_formulas
 from shapeutils.onnx.io.external import load_small_tensors, read_external
 from shapeutils.onnx.io.files import load_model
 
@@ -26,6 +27,13 @@ def editable_copy_and_folder(source: ModelSource) -> tuple[ModelProto, Path | No
     if folder:
         load_small_tensors(model, folder)
     return model, folder
+
+
+def spelled(model: ModelProto, *, formulas: bool) -> ModelProto:
+    """The last step of a pass, in place: without `formulas`, names such as `unk__3` stand for them."""
+    if not formulas:
+        replace_formulas(model)
+    return model
 
 
 def with_data(tensor: TensorProto, folder: Path | None) -> TensorProto | None:

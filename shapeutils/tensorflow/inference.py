@@ -172,8 +172,8 @@ def _stale(analysis: Analysis, ops: Sequence[Op]) -> Iterator[Problem]:
                 yield Problem("stale", op.name, op.type, message)
 
 
-def _annotate(result: Result, graph: Any) -> None:
-    """Refines the static shapes of a `tf.Graph`, or writes the `_output_shapes` of a GraphDef."""
+def _annotate(result: Result, graph: Any, _formulas: bool) -> None:
+    """Refines the static shapes of a `tf.Graph`, or writes the `_output_shapes` of a GraphDef: integers alone."""
     tf, analysis = import_extra("tensorflow"), Analysis(result, _annotate)
     if isinstance(graph, tf.Graph):
         for tensor in [tensor for op in graph.get_operations() for tensor in op.outputs]:

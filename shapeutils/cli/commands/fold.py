@@ -8,7 +8,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_model, add_output
+from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems
 from shapeutils.cli.output.refusal import refusal_of
@@ -21,6 +21,7 @@ from shapeutils.passes import fold_sizes_with_report
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_output(parser)
+    add_formulas(parser)
     parser.add_argument("--all", action="store_true", help="no list cut short")
 
 
@@ -29,7 +30,7 @@ def run(args: Namespace, out: Output) -> Status:
     analysis = subject.analyze()
     if refusal := refusal_of(subject):
         raise ShapeError(str(refusal))
-    folding = fold_sizes_with_report(subject.source, **subject.options)
+    folding = fold_sizes_with_report(subject.source, formulas=args.formulas, **subject.options)
     destination.write(folding.model, subject.folder)
     out, before, after = destination.out, folding.before, folding.after
     out.table("Removed", [(op, count, f"of {before[op]}") for op, count in (before - after).most_common()])

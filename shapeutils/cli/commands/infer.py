@@ -10,7 +10,7 @@ from onnx import GraphProto
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.observed import names_in
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_model, add_output
+from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems, print_types
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
@@ -22,6 +22,7 @@ from shapeutils.types import ValueType, innermost
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_output(parser)
+    add_formulas(parser)
     parser.add_argument("--all", action="store_true", help="no list cut short")
 
 
@@ -29,7 +30,7 @@ def run(args: Namespace, out: Output) -> Status:
     destination, subject = Destination(args, out), OnnxSubject(args)
     analysis, refusal = subject.analyze(), refusal_of(subject)
     if args.output is not None:
-        analysis.annotate(subject.model)
+        analysis.annotate(subject.model, formulas=args.formulas)
         destination.write(subject.model, subject.folder)
     out, limit = destination.out, None if args.all else LISTED
     print_types("Outputs", analysis.outputs.items(), out, args.all, limit)

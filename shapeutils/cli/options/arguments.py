@@ -52,6 +52,15 @@ def add_output(parser: ArgumentParser) -> None:
     )
 
 
+def add_formulas(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-formulas",
+        dest="formulas",
+        action="store_false",
+        help="write names such as unk__3 in place of formulas, for tools that parse the names of dims",
+    )
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

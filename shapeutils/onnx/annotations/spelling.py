@@ -9,12 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from onnx import TypeProto
 
 from shapeutils.analysis.result import Result
 from shapeutils.errors import ShapeError
-from shapeutils.symbolic import Dim, equal, parse_dim
+from shapeutils.symbolic import Dim, Size, equal, parse_dim
 from shapeutils.symbolic.names import is_plain
 
 _TOKEN = re.compile(r"\w+|//|\S")
@@ -31,6 +32,16 @@ def spellings_kept(output: TypeProto, result: Result) -> Iterator[None]:
         if isinstance(old, str) and old and dim.dim_param not in ("", old) and not is_plain(old):
             with suppress(ShapeError):
                 dim.dim_param = _respelled(dim.dim_param, old, result)
+
+
+@lru_cache(1024)
+def meaning(text: str) -> Size | str:
+    """The same for `height * 8` and `8*height`, and for `height / 8` and `height//8`. Other text stands for itself."""
+    quotient = _QUOTIENT.fullmatch(text)
+    try:
+        return parse_dim(f"{quotient[1]}//{quotient[2]}" if quotient else text)
+    except ShapeError:
+        return text
 
 
 def _respelled(new: str, old: str, result: Result) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
-from onnx import TypeProto
+from onnx import TensorShapeProto, TypeProto
 
 from shapeutils.onnx.read.protos import write_type
 from shapeutils.symbolic import Dim
@@ -45,6 +45,14 @@ def forget_type(proto: TypeProto) -> None:
         _update_tensor(tensor, _UNKNOWN, str, "keep denotations")
         if not tensor.HasField("shape"):
             proto.ClearField("value")
+
+
+def declared_dims(proto: TypeProto) -> Sequence[TensorShapeProto.Dimension]:
+    """Those of the innermost tensor, to be changed in place."""
+    field = proto.WhichOneof("value")
+    if field in _FIELDS.values():
+        return declared_dims(_element(proto))
+    return getattr(proto, field).shape.dim if field in ("tensor_type", "sparse_tensor_type") else ()
 
 
 def _element(proto: TypeProto) -> TypeProto:

@@ -12,6 +12,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.scope import Scope
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.annotations.places import Place, places
+from shapeutils.onnx.annotations.plain_names import replace_formulas
 from shapeutils.onnx.annotations.spelling import spellings_kept
 from shapeutils.onnx.annotations.stale import numbers_conflict
 from shapeutils.onnx.annotations.update import Unproved, forget_type, update_type
@@ -28,7 +29,7 @@ _DIFFERS = Tensor(-1, None)
 """Stands for a value in a function whose dtype or kind differs from call to call."""
 
 
-def annotate(result: Result, model: ModelProto) -> None:
+def annotate(result: Result, model: ModelProto, formulas: bool = True) -> None:
     if not isinstance(model, ModelProto):
         raise ModelError(f"annotate writes into a ModelProto, not a {type(model).__name__}")
     root = result.root
@@ -44,6 +45,8 @@ def annotate(result: Result, model: ModelProto) -> None:
     for info in model.graph.input:
         if info.name in changed:
             update_type(info.type, to_type(changed[info.name]), writer.encoder.spell, "drop")
+    if not formulas:
+        replace_formulas(model)
 
 
 def _final_inputs(result: Result) -> dict[str, Value]:

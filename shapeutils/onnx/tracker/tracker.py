@@ -166,15 +166,15 @@ class ShapeTracker(Editor, Analysis):
         with self.batch():
             inference.set_input(info, dims)
 
-    def annotate(self, model: ModelProto | None = None) -> None:
+    def annotate(self, model: ModelProto | None = None, *, formulas: bool = True) -> None:
         """Writes the types into the model. Edits leave its annotations alone, so call this before saving it."""
         self._inference.infer(thorough=True)
         if model is not None and model is not self.model:
-            annotate(self._result, model)
+            annotate(self._result, model, formulas)
             return
         result = self._result
         self._journal.before_annotating(self.model, undoable=self._depth > 0)
-        annotate(result, self.model)
+        annotate(result, self.model, formulas)
 
 
 def _is_in_onnx(op: str, opset: int) -> bool:

@@ -14,7 +14,7 @@ from shapeutils.passes._fold.premises import Premises
 from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, restore_types
 from shapeutils.passes._fold.rounds import one_round
 from shapeutils.passes._fold.training import weights_as_inputs
-from shapeutils.passes._models import ModelSource, editable_copy
+from shapeutils.passes._models import ModelSource, editable_copy, spelled
 
 _MAX_ROUNDS = 32
 """Nearly every model takes two or three."""
@@ -36,21 +36,23 @@ class Folding:
         return self.before - self.after
 
 
-def fold_sizes(model: ModelSource, **options: Unpack[Options]) -> ModelProto:
+def fold_sizes(model: ModelSource, *, formulas: bool = True, **options: Unpack[Options]) -> ModelProto:
     """An annotated copy of a model, without the size arithmetic that inference makes needless.
 
     The model is a `ModelProto`, its bytes or a path, and the options are those of `analyze`. Dynamic dims stay dynamic
-    unless `sizes`, `inputs` or the graph fix them, and an input that `values` fixes goes.
+    unless `sizes`, `inputs` or the graph fix them, and an input that `values` fixes goes. `formulas` is as in
+    `infer_shapes`.
     """
-    return fold_sizes_with_report(model, **options).model
+    return fold_sizes_with_report(model, formulas=formulas, **options).model
 
 
-def fold_sizes_with_report(model: ModelSource, **options: Unpack[Options]) -> Folding:
+def fold_sizes_with_report(model: ModelSource, *, formulas: bool = True, **options: Unpack[Options]) -> Folding:
     """`fold_sizes`, together with what went and what the result assumes."""
     options["assume"] = [facts] if isinstance(facts := options.get("assume", ()), str) else [*facts]
     # If the rewrites show onnx a node that it then rejects, the model is only annotated.
     for rounds in _MAX_ROUNDS, 0:
         folding, is_valid = _folded(editable_copy(model), options, rounds)
+        spelled(folding.model, formulas=formulas)
         # onnx's inference may crash on a node that is not valid.
         if not is_valid or not rejection(folding.model) or rejection(editable_copy(model)):
             return folding

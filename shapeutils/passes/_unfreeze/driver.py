@@ -13,7 +13,7 @@ from typing_extensions import Unpack
 
 from shapeutils import Options, ShapeError
 from shapeutils.passes._fold import fold_sizes
-from shapeutils.passes._models import ModelSource, editable_copy_and_folder
+from shapeutils.passes._models import ModelSource, editable_copy_and_folder, spelled
 from shapeutils.passes._runs import Runner, sizes_text
 from shapeutils.passes._unfreeze.attempts import Evidence, Mended, Search
 from shapeutils.passes._unfreeze.building import build, prepare
@@ -29,6 +29,7 @@ def unfreeze(
     batch: str | bool | None = None,
     reference: Reference | None = None,
     run: bool = True,
+    formulas: bool = True,
     on_change: Callable[[Change], object] | None = None,
     on_check: Callable[[str], object] | None = None,
     **options: Unpack[Options],
@@ -42,7 +43,7 @@ def unfreeze(
     `batch` names the dim whose rows are independent, and False says that there is none. `reference(feeds)` gives the
     true outputs at any size; a dict of one run's inputs and outputs does too. With `run`, the result is run and
     compared with the original, if onnxruntime and the weights are at hand. `on_change` is told of each change, and
-    `on_check` of each check. The other options are those of `analyze`.
+    `on_check` of each check. `formulas` is as in `infer_shapes`, and the other options are those of `analyze`.
     """
     options["assume"] = [facts] if isinstance(facts := options.get("assume", ()), str) else [*facts]
     proto, folder = editable_copy_and_folder(model)
@@ -56,7 +57,7 @@ def unfreeze(
             continue
         _tell(on_change, [*prepared, *mended.changes])
         _tell(on_check, checks)
-        return result
+        return spelled(result, formulas=formulas)
     raise refusals[0]
 
 
