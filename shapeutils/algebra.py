@@ -55,8 +55,28 @@ def as_shape(x: ShapeLike) -> list[Size | None] | None:
 
     A symbolic size stays symbolic. A string is a name, never a formula.
 
-    >>> as_shape(("batch", -1, 3))
-    [batch, None, 3]
+    Every pure function takes these same shapes, returns new lists, and loads neither onnx nor numpy.
+
+    A shape is `None` (unknown rank) or a sequence of dims: a list, a tuple, an integer ndarray, a `TensorShapeProto` or
+    its `dim`, a `tf.TensorShape`, a `torch.Size` or an onnx-ir `Shape`. A `tf.Dimension` and a dim of ONNX or onnx-ir
+    count as their number or their text. A `TensorShapeProto` with no dims is a scalar's, so test `HasField("shape")`
+    before you pass one.
+
+    - An integer of 0 or more is a known dim, and so is one of numpy's.
+    - A `Dim`, a `torch.SymInt`, a SymPy expression or a string such as `"batch"` is unknown, and has a name. `"N"` is
+      the same dim as `parse_dim("N")`, but `"N + 1"` is not `parse_dim("N + 1")`.
+    - None and a negative integer are unknown and nameless. So are the placeholders `""`, `"?"`, `"*"`, `"None"`,
+      `"unk"`, `"unknown"` and `"-1"`, in any letter case.
+    - Anything else, such as a float or a bool, raises `ShapeError`.
+
+    A `torch.SymInt` becomes a `Dim` with PyTorch's names, such as `2*s0 + 1`. One that no formula says, such as
+    `2**s0`, becomes one name. Its example value is never read, so your exported program gets no guard and stays
+    dynamic. The same holds in `set_input`, `inputs=`, `sizes=`, `TensorType`, `infer_node`, `evaluate`, a custom rule
+    and arithmetic on a `Dim`. A function that needs a number, such as `make_inputs`, raises `ShapeError` for it.
+
+    Examples:
+        >>> as_shape(("batch", -1, 3))
+        [batch, None, 3]
     """
     dims = read_shape(x)
     return None if dims is None else [*map(as_dim, dims)]
@@ -77,6 +97,14 @@ def merge_shapes(
 
     An integer beats a name, and a name a nameless dim; on a tie, `b` stands. A nameless dim stays as it was given,
     unless `unknown` says what stands for it.
+
+    Read a shape as the set of concrete shapes that it allows: merge is the intersection, and join is the least shape
+    that covers the union. Both are commutative, associative and idempotent, up to which name is kept. Each axis is
+    taken alone, so `["N", "N"]` merges with `[2, 3]`; `analyze` is what tracks names across axes.
+
+    Examples:
+        >>> merge_shapes([1, None, 3], (-1, 2, "unk"))
+        [1, 2, 3]
     """
     if unknown is not _AS_GIVEN:
         dims = merge_shapes(a, b)
@@ -106,7 +134,12 @@ def merge_shapes(
 
 
 def join_shapes(a: ShapeLike, b: ShapeLike, *, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
-    """What holds of a tensor that has one shape or the other: `unknown` where dims may differ, None if ranks may."""
+    """What holds of a tensor that has one shape or the other: `unknown` where dims may differ, None if ranks may.
+
+    Examples:
+        >>> join_shapes(["N", 2], ["N", 12]), join_shapes([8, 2], [8, 12], unknown=None)
+        (['N', -1], [8, None])
+    """
     first, second = read_shape(a), read_shape(b)
     if first is None or second is None or len(first) != len(second):
         return None
@@ -114,7 +147,12 @@ def join_shapes(a: ShapeLike, b: ShapeLike, *, unknown: PartialDim = UNKNOWN) ->
 
 
 def are_shapes_compatible(src: ShapeLike, dest: ShapeLike) -> bool:
-    """Whether the shapes can merge."""
+    """Whether the shapes can merge.
+
+    Examples:
+        >>> are_shapes_compatible([3, -1], [None, 4]), are_shapes_compatible([3], [4])
+        (True, False)
+    """
     first, second = read_shape(src), read_shape(dest)
     if first is None or second is None:
         return True
@@ -122,7 +160,12 @@ def are_shapes_compatible(src: ShapeLike, dest: ShapeLike) -> bool:
 
 
 def are_shapes_equal(src: ShapeLike, dest: ShapeLike) -> bool:
-    """Whether the shapes have the same rank and dims. All nameless unknown dims are equal."""
+    """Whether the shapes have the same rank and dims. All nameless unknown dims are equal.
+
+    Examples:
+        >>> are_shapes_equal([3, -1], [3, None]), are_shapes_equal(None, [])
+        (True, False)
+    """
     first, second = read_shape(src), read_shape(dest)
     if first is None or second is None:
         return first is second
@@ -130,13 +173,27 @@ def are_shapes_equal(src: ShapeLike, dest: ShapeLike) -> bool:
 
 
 def create_vague_shape_like(shape: ShapeLike, *, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
-    """A shape of the same rank with `unknown` for every dim."""
+    """A shape of the same rank with `unknown` for every dim.
+
+    An unknown rank stays None.
+
+    Examples:
+        >>> create_vague_shape_like([3, 4])
+        [-1, -1]
+    """
     dims = read_shape(shape)
     return None if dims is None else [unknown] * len(dims)
 
 
 def broadcast_shapes(*shapes: ShapeLike, unknown: PartialDim = UNKNOWN) -> list[PartialDim] | None:
-    """NumPy broadcasting over partly known shapes. Raises `ShapeError` if no sizes could make it succeed."""
+    """NumPy broadcasting over partly known shapes. Raises `ShapeError` if no sizes could make it succeed.
+
+    Two different unknown dims give a nameless one, since either may be 1.
+
+    Examples:
+        >>> broadcast_shapes(["N", 1, "A"], [3, "B"])
+        ['N', 3, -1]
+    """
     ranked = [dims for dims in map(read_shape, shapes) if dims is not None]
     result: list[PartialDim] = []
     for axis in range(-max(map(len, ranked), default=0), 0):

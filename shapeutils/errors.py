@@ -20,7 +20,10 @@ class BranchMismatchError(ShapeError, RuntimeError):
 
 
 class ModelError(ShapeError):
-    """A file is no model, or a model is too broken to reason about."""
+    """A file is no model, or a model is too broken to reason about.
+
+    A model that defines a value twice is one example.
+    """
 
 
 class BindingNameError(ShapeError):

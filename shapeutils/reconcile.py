@@ -36,6 +36,10 @@ def reconcile_branches(
     keeps only the rank of that shape; these two raise `BranchMismatchError` for shapes that conflict.
     Different dtypes or numbers of outputs raise it under every policy. Two spellings of one dtype are the same, and
     the true branch's is returned. `unknown` stands for a nameless dim, as in the pure functions.
+
+    Examples:
+        >>> reconcile_branches([("a:0", [2], "float32")], [("b:0", [5], "float32")])
+        ([[-1]], ['float32'])
     """
     if policy not in get_args(Policy):
         raise ShapeError(f"the policy is 'join', 'vague' or 'merge', not {policy!r}")

@@ -55,6 +55,7 @@ __all__ = [
 ]
 
 Shape: TypeAlias = tuple[Size, ...]
+"""A shape of known rank: a tuple of `int` and `Dim`."""
 
 
 def _sizes(sizes: Iterable[Size]) -> Shape:
@@ -67,7 +68,10 @@ def _shape(dims: Iterable[Size]) -> Shape:
 
 @tool
 def require(condition: Condition, message: str = "") -> None:
-    """States a condition without which no run succeeds. `message` is the problem's text if it cannot hold."""
+    """States a condition without which no run succeeds. `message` is the problem's text if it cannot hold.
+
+    The condition becomes a fact and a requirement.
+    """
     context.require(running().condition(condition), message)
 
 
@@ -164,10 +168,11 @@ def reshape(shape: Sequence[Size], target: Sequence[Size], *, allowzero: bool = 
     One -1 in the target takes the elements that are left. A 0 copies the dim at its position, as in ONNX; with
     `allowzero` it is a size like any other, as in NumPy and TensorFlow.
 
-    >>> from shapeutils import parse_dim
-    >>> with SizeContext():
-    ...     reshape([2, parse_dim("n"), 8], [0, -1, 4])
-    (2, 2*n, 4)
+    Examples:
+        >>> from shapeutils import parse_dim
+        >>> with SizeContext():
+        ...     reshape([2, parse_dim("n"), 8], [0, -1, 4])
+        (2, 2*n, 4)
     """
     dims = reshaped(_shape(shape), _sizes(target), allowzero)
     # A quotient of counts is never negative, but that is hard to prove once they are multiplied out.

@@ -93,8 +93,13 @@ def to_onnx_dtype(dtype: object) -> int:
     Takes that number, a dtype of numpy, TensorFlow, PyTorch or onnx-ir, or a name such as `"float32"` or
     `"tensor(float)"`. The name `"float"` has ONNX's meaning, 32 bits.
 
-    >>> to_onnx_dtype("int64")
-    7
+    A name may be in any letter case, and may be written as `"torch.float32"` or `"fp32"`. `TensorType`, `MapType`,
+    `set_input`, a custom rule's `Tensor` and `strategies.models` take the same dtypes, except that `models` refuses
+    `"float"`.
+
+    Examples:
+        >>> to_onnx_dtype("int64")
+        7
     """
     if (number := dtype_number(dtype)) is None:
         hint = nearest(_spelled(dtype), _BY_NAME) if isinstance(dtype, str) else ""
@@ -146,14 +151,24 @@ def shape_text(shape: tuple[Size | None, ...] | None) -> str:
 
 @dataclass(frozen=True, slots=True, init=False)
 class TensorType:
-    """A dtype of 0 and a shape of None are unknown.
+    """The type of a tensor. Like the other types, it is a frozen dataclass.
 
-    A dim is None only inside a sequence or a map, where it may differ from one element to the next.
+    It takes a string for the `Dim` of that name, and any framework's dtype.
+
+    Examples:
+        >>> print(TensorType("float32", ["batch", 3]), TensorType("int64", None))
+        float32[batch, 3] int64[...]
     """
 
     dtype: int
+    """ONNX's number for the element type, or 0 if it is unknown."""
     shape: tuple[Size | None, ...] | None
+    """A tuple of `int` and `Dim`, or None for an unknown rank.
+
+    A dim is None only inside a sequence or a map, where it may differ from one item to the next.
+    """
     sparse: bool = False
+    """Whether it is a sparse tensor."""
 
     def __init__(self, dtype: object, shape: ShapeLike, sparse: bool = False) -> None:
         """It takes any dtype that `to_onnx_dtype` does, and any shape that `as_shape` does."""
@@ -172,8 +187,12 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class SequenceType:
+    """The type of a sequence."""
+
     element: ValueType
+    """What the types of all its items have in common."""
     length: Size | None = None
+    """The number of items, or None if that is unknown."""
 
     def __post_init__(self) -> None:
         if type(self.length) not in _SIZES:
@@ -185,8 +204,12 @@ class SequenceType:
 
 @dataclass(frozen=True, slots=True, init=False)
 class MapType:
+    """The type of a map."""
+
     key: int
+    """The dtype of the keys."""
     value: ValueType
+    """The type of the values."""
 
     def __init__(self, key: object, value: ValueType) -> None:
         """`key` is any dtype that `to_onnx_dtype` takes."""
@@ -199,13 +222,17 @@ class MapType:
 
 @dataclass(frozen=True, slots=True)
 class OptionalType:
+    """The type of a value that may be absent."""
+
     element: ValueType
+    """Its type when it is present."""
 
     def __str__(self) -> str:
         return f"optional({self.element})"
 
 
 ValueType: TypeAlias = TensorType | SequenceType | MapType | OptionalType
+"""The type of any value."""
 
 
 def innermost(type_: ValueType) -> TensorType:

@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 
 class Analysis(Mapping[str, ValueType]):
-    """Maps the name of each value to its type. Values in subgraphs are included where their name is unique."""
+    """Maps the name of each value to its type. Values in subgraphs are included where their name is unique.
+
+    Values inside a function are left out, since they differ from call to call. A node without a name goes by its first
+    output. An `Analysis` and its results pickle.
+    """
 
     def __init__(self, result: Result, write: Callable[[Result, Any, bool], None]) -> None:
         self._result = result
@@ -58,6 +62,7 @@ class Analysis(Mapping[str, ValueType]):
 
     @property
     def outputs(self) -> dict[str, ValueType]:
+        """The types of the graph's outputs, by name."""
         return self._result.outputs
 
     @property
@@ -67,7 +72,7 @@ class Analysis(Mapping[str, ValueType]):
 
     @property
     def problems(self) -> list[Problem]:
-        """Contradictions, stale annotations and operators with no rule."""
+        """What is wrong with the model, or beyond shapeutils. Inference goes on past each problem."""
         return self._result.problems
 
     @property
@@ -97,7 +102,19 @@ class Analysis(Mapping[str, ValueType]):
 
     @property
     def requirements(self) -> list[Constraint]:
-        """What every successful run demands of the input sizes, as long as the assumptions hold."""
+        """What every successful run demands of the input sizes, as long as the assumptions hold.
+
+        The model may demand more.
+
+        The least and greatest index of a Range, or of the running sum of a mask of ones, is followed through the
+        operators that move, repeat or pick elements, through Cast, Clip and arithmetic. So a position table gives its
+        limit, and a mask its length. Indices that depend on data give no limit.
+
+        A demand that both branches of an If make is a requirement. Suppose that only one branch demands `n % 2 == 0`.
+        If sizes choose the branch, say `n > 8`, the requirement is `n <= 8 or n % 2 == 0`. If data choose it, the
+        demand is a branch requirement. A loop body is treated like a branch that is taken when the loop makes its first
+        trip.
+        """
         return self._result.requirements
 
     @property
@@ -130,7 +147,10 @@ class Analysis(Mapping[str, ValueType]):
         return broken(_checked(sizes, self._result.start.names), self.requirements)
 
     def nearest_sizes(self, sizes: Mapping[str, int]) -> dict[str, int] | None:
-        """Sizes for the same names, close to these, that break no requirement or given fact. None if it finds none."""
+        """Sizes for the same names, close to these, that break no requirement or given fact. None if it finds none.
+
+        They have the least sum of relative changes that a bounded search finds.
+        """
         from shapeutils.symbolic.search import nearest_sizes
 
         checked = _checked(sizes, self._result.start.names)
@@ -140,7 +160,10 @@ class Analysis(Mapping[str, ValueType]):
         return nearest_sizes(checked, demands, [fact._options for fact in self.assumptions])
 
     def shape(self, name: str) -> tuple[Size, ...] | None:
-        """A tensor's dims under all that is known, for an input too. None if its rank is unknown."""
+        """A tensor's dims under all that is known, for an input too. None if its rank is unknown.
+
+        For an input, that can be more than `analysis[name]`, which is its declaration.
+        """
         return self._tensor(name).shape  # type: ignore[return-value]  # only the items of a container have None
 
     def dtype(self, name: str) -> int:
@@ -154,7 +177,14 @@ class Analysis(Mapping[str, ValueType]):
         return type_
 
     def contents(self, name: str) -> Contents | None:
-        """The elements of a small tensor, flat and row-major, with None for an unknown one. None if none is known."""
+        """The elements of a small tensor, flat and row-major, with None for an unknown one. None if none is known.
+
+        Each element is an `int`, `float`, `bool` or `Dim`.
+
+        An integer that depends on data is `None` in contents, unless other contents are computed from it. Then it is a
+        symbol such as `value_0`, which may be negative, and stands in `unknowns` with `in_types=False`. A `Dim` in a
+        float tensor is a whole number.
+        """
         return contents(self._result, self._result.owner(name), name)
 
     def decide(
@@ -164,6 +194,8 @@ class Analysis(Mapping[str, ValueType]):
 
         The claim is a text, `decide("h % 8 == 0")`, or has three parts, `decide(h % 8, "==", 0)`. With `at`, only the
         runs of the branch or loop body that computes this value count.
+
+        The answer rests on the listed assumptions. A bare `bool` is refused, since `==` on `Dim`s compares formulas.
         """
         prover = self._result.prover
         return prover.decide(prover.question(claim, relation, other), self._result.facts_at(at))
@@ -195,7 +227,10 @@ class Analysis(Mapping[str, ValueType]):
         return node and (node.label, node.operator.op)
 
     def explain(self, name: str) -> Explanation:
-        """For each dim of a value, the nodes that gave it its size."""
+        """For each dim of a value, the nodes that gave it its size.
+
+        The nodes that only pass a size on are left out. `"y/b"` is the value `b` inside the call that computes `y`.
+        """
         from shapeutils.analysis.explain import Explainer
 
         return Explainer(self._result).explain(name)

@@ -25,8 +25,12 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Step:
+    """One line of an `Explanation`."""
+
     text: str
+    """The size, and the node or input that it came from."""
     children: tuple[Step, ...] = ()
+    """The steps for the sizes that it was computed from."""
 
     def _lines(self, first: str, rest: str) -> Iterator[str]:
         yield first + self.text
@@ -37,12 +41,16 @@ class Step:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`dims` has one step for each axis, or a single one that says why there is no shape."""
+    """Where each dim of a value came from. It prints as a tree."""
 
     value: str
+    """The value's name."""
     type: ValueType
+    """The value's type."""
     dims: tuple[Step, ...]
+    """One step for each axis, or a single one that says why there is no shape."""
     contents: Contents | None = None
+    """The value's elements, if any are known."""
 
     def __str__(self) -> str:
         known = "" if self.contents is None else f" = {contents_text(self.contents)}"

@@ -30,15 +30,27 @@ class SizeContext:
     Every name is a size >= 0. `assume` gives facts about them, and `assume_nonempty` is as for `analyze`. The answers
     hold at all sizes that meet `given`, `requirements` and `assumptions`, and can be had after the block too.
 
-    >>> from shapeutils import SizeContext, parse_dim
-    >>> from shapeutils.rules import reshape
-    >>> with SizeContext(assume=["n <= 64"]) as sizes:
-    ...     rows, _ = reshape([parse_dim("n"), 3], [-1, 6])
-    >>> rows, sizes.bounds(rows), [str(requirement) for requirement in sizes.requirements]
-    (n//2, (0, 32), ['n % 2 == 0'])
+    - `infer_node` uses the context's facts and adds what the node requires. The symbols that it makes up keep their
+      bounds. `analyze` and `infer_shapes` neither see a context nor change it.
+    - A call that fails raises `ShapeError` and leaves the context as it was before that call. A call that contradicts a
+      listed assumption fails too, since earlier answers rest on it. Pass `assume_nonempty=False` if your sizes are
+      empty by design.
+    - A dim cannot be negative. Where your IR has -1 for an unknown dim, give it a name, or call `unknown()`.
+    - Contexts nest. An inner one starts with a copy of all that the outer one knows and lists, and adds its own
+      `assume`. If the outer one has `assume_nonempty=False`, so has the inner. Nothing flows back, so use one for a
+      branch that may not run, or to try a case. A size that was computed inside holds under the inner facts only. No
+      two contexts make up the same name.
+    - A context can be opened again, and goes on where it stopped. It cannot be opened inside a rule.
+    - Threads and asyncio tasks are inside only the blocks that they opened themselves. To hand a context over, end its
+      block, and open it again in the other thread or task.
 
-    A context that is first opened inside another starts with all that the outer one knows, and tells it nothing.
-    Only the thread or asyncio task that opened a block is inside it.
+    Examples:
+        >>> from shapeutils import SizeContext, parse_dim
+        >>> from shapeutils.rules import reshape
+        >>> with SizeContext(assume=["n <= 64"]) as sizes:
+        ...     rows, _ = reshape([parse_dim("n"), 3], [-1, 6])
+        >>> rows, sizes.bounds(rows), [str(requirement) for requirement in sizes.requirements]
+        (n//2, (0, 32), ['n % 2 == 0'])
     """
 
     def __init__(self, *, assume: Iterable[str] | str = (), assume_nonempty: bool = True) -> None:

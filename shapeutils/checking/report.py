@@ -26,12 +26,19 @@ class Wrong:
     """A statement that a run contradicts. `value` is empty where the statement is a requirement."""
 
     value: str
+    """The value's name."""
     node: str
+    """The node that computes the value, or that makes the requirement."""
     op: str
+    """That node's operator."""
     stated: str
+    """What was stated."""
     actual: str
+    """What the run gave."""
     reason: str
+    """How the two differ."""
     sizes: dict[str, int]
+    """The input sizes of the run."""
 
     def __str__(self) -> str:
         subject = f"{self.value!r}: " if self.value else ""
@@ -47,9 +54,13 @@ class Vague:
     """A value whose type leaves something open: a dtype, a rank, or a dim that the input sizes do not determine."""
 
     value: str
+    """The value's name."""
     node: str
+    """The node that computes it."""
     op: str
+    """That node's operator."""
     stated: ValueType
+    """The type that was stated."""
 
     def __str__(self) -> str:
         return f"{describe(self.node, self.op)}: {self.value!r} is {self.stated}"
@@ -60,7 +71,9 @@ class UnusedRun:
     """A run that says nothing about the types, because it failed or lies outside what they promise."""
 
     sizes: dict[str, int]
+    """The input sizes of the run."""
     reason: str
+    """Why it failed or was skipped."""
 
     def __str__(self) -> str:
         return f"run{sizes_text(self.sizes)}: {printable(self.reason)}"
@@ -68,12 +81,16 @@ class UnusedRun:
 
 @dataclass(frozen=True)
 class Branch:
-    """A branch or a loop body. `name` is its attribute, and `value` the first output of its node."""
+    """A branch or a loop body."""
 
     node: str
+    """The node that holds it."""
     op: str
+    """That node's operator."""
     name: str
+    """The attribute that holds it, such as `then_branch`."""
     value: str
+    """The first output of the node."""
 
     def __str__(self) -> str:
         return f"{self.name} of {describe(self.node, self.op)}, which gives {self.value!r}"
@@ -81,19 +98,24 @@ class Branch:
 
 @dataclass
 class CheckReport:
-    """How stated types compare with real runs.
-
-    `runs` has the input sizes of each run that was compared, and `checked` counts the values seen in them.
-    """
+    """How stated types compare with real runs."""
 
     wrong: list[Wrong] = field(default_factory=list)
+    """The statements that a run contradicts, with the first wrong node first."""
     vague: list[Vague] = field(default_factory=list)
+    """The values with an unknown dtype or rank, or a dim that the input sizes do not settle."""
     failed: list[UnusedRun] = field(default_factory=list)
+    """The runs that the runtime refused or could not finish."""
     skipped: list[UnusedRun] = field(default_factory=list)
+    """The runs that break an assumption, a given fact, `values=` or an input's declaration, and so prove nothing."""
     never_ran: list[Branch] = field(default_factory=list)
+    """The branches and loop bodies that no run entered."""
     runs: list[dict[str, int]] = field(default_factory=list)
+    """The input sizes of each run that was compared."""
     checked: int = 0
+    """The number of values that were seen."""
     hint: str = ""
+    """The likely cause of a failure on generated inputs: a problem in the model, or a need for certain contents."""
 
     @property
     def ok(self) -> bool:

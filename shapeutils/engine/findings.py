@@ -28,10 +28,24 @@ class Problem:
     """Something wrong with a model, or beyond what shapeutils knows. `op` is empty if no node is at fault."""
 
     kind: ProblemKind
+    """One of these:
+
+    - `contradiction`: No run can get past this node.
+    - `invalid`: The node or the graph is malformed: a bad or foreign attribute, a dtype clash, a domain with no import,
+      a missing value, a name that a subgraph defines again, a cycle.
+    - `stale`: An annotation in the file conflicts with what was inferred.
+    - `no-rule`: The operator has no rule.
+    - `limit`: The model is past one of the limits (docs/limits.md).
+    - `internal`: A rule raised something other than a `ShapeError`, which is in `cause`. That is no fault of the model.
+    """
     node: str
+    """The node's name, or else its first output."""
     op: str
+    """The node's operator."""
     message: str
+    """What is wrong."""
     inputs: tuple[tuple[str, ValueType], ...] = ()
+    """The node's inputs, as the problem's text lists them."""
     cause: BaseException | None = field(default=None, compare=False, repr=False)
     """For the kind `internal`, the exception that a rule raised."""
 
@@ -43,14 +57,25 @@ class Problem:
 
 @dataclass(frozen=True)
 class Unknown:
-    """A made-up symbol. `high` is None if it has no upper bound."""
+    """A made-up symbol: a name for a size that no formula over the input dims gives."""
 
     name: str
+    """The symbol, such as `unk_0`."""
     node: str
+    """The node that made it up."""
     op: str
+    """That node's operator."""
     cause: Cause
+    """Why there is no formula:
+
+    - `data`: It depends on tensor contents, or on something else that the inputs' declarations leave open.
+    - `ambiguous`: The spec and ONNX Runtime differ.
+    - `gap`: A rule is missing, or lost track, or no formula can say it (a square root of a size).
+    """
     low: Size
+    """A proved lower bound."""
     high: Size | None
+    """A proved upper bound, or None if there is none."""
     in_types: bool = True
     """False for one that stands only in contents. It may be an element of a tensor, and so negative."""
 
@@ -61,16 +86,22 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Constraint:
-    """A requirement, an assumption or a given fact: at least one of its conditions holds."""
+    """A requirement, an assumption or a given fact: at least one of its conditions holds.
+
+    It prints as a condition, or as several joined by `or`.
+    """
 
     _options: tuple[Condition, ...] = field(repr=False)
     node: str = ""
+    """The node that calls for it."""
     op: str = ""
+    """That node's operator."""
     when: str = ""
     """For a requirement of a branch that the data choose, the case in which it holds: `'use_cache' is true`."""
 
     @property
     def names(self) -> frozenset[str]:
+        """The names of the sizes that it mentions."""
         return frozenset().union(*[option.names for option in self._options])
 
     def holds(self, sizes: Mapping[str, Size]) -> bool | None:

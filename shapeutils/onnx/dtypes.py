@@ -40,6 +40,11 @@ def _numpy_dtypes() -> dict[int, np.dtype[Any]]:
 
 
 ONNX_TO_NUMPY_DTYPE: Mapping[int, np.dtype[Any]] = MappingProxyType(_numpy_dtypes())
+"""A read-only map from every ONNX element type to its numpy dtype.
+
+bfloat16 and the types of 8 bits and fewer that numpy lacks come from ml_dtypes, which recent releases of onnx install.
+Without it they are left out.
+"""
 
 _NUMBERS = {int(dtype) for dtype in DType if dtype}
 

@@ -117,10 +117,18 @@ def analyze(
 ) -> Analysis:
     """Infers the type of every value in a model, which is a `ModelProto`, its bytes, a path or an onnx-ir model.
 
-    `inputs` overrides declared input shapes, and `assume` adds facts such as `"height % 32 == 0"`. Without
-    `assume_nonempty`, no size is taken to be non-zero. With `constant_defaults`, an initializer that is also an input
-    is a constant. `sizes` fixes or renames named dims in all inputs, and `values` gives small inputs their contents.
-    With `trust_annotations`, the file's annotations stand where inference knows less.
+    It neither changes nor copies the model, and reads only small tensors. Small external tensors are read if the model
+    is given by its path. `Options` describes the keywords.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     pairs (float[n] x) => (float[?, ?] y) <int64[2] to = {-1, 2}> { y = Reshape (x, to) }
+        ... ''')
+        >>> analysis = analyze(model)
+        >>> print(analysis["y"], *analysis.requirements)
+        float32[n//2, 2] n % 2 == 0
     """
     proto, folder = load_model(model, weights=False)
     with collector_paused(len(proto.graph.node)):
@@ -155,6 +163,17 @@ def infer_shapes(
     Values always propagate, whatever `data_prop` says. Without `formulas`, each dim is an integer, an input's dim, or a
     name such as `unk__3` that equal sizes share, for tools that parse the names of dims.
     The options are those of `analyze`.
+
+    Only types change. docs/onnx.md says what is written.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     twice (float[n] x) => (float[?] y) { y = Concat <axis = 0> (x, x) }
+        ... ''')
+        >>> infer_shapes(model).graph.output[0].type.tensor_type.shape.dim[0].dim_param
+        '2*n'
     """
     with also_as_onnx_errors():
         return _annotated(model, check_type, strict_mode, formulas, options)[0]

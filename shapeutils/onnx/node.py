@@ -52,6 +52,17 @@ def infer_node(
     version for each domain. No two calls make up the same name for a size.
 
     Inside a `SizeContext` it uses the context's facts, and adds to them what the node requires.
+
+    A type is a `TensorType`, a sequence, map or optional type, or a `TypeProto`. A dim is an integer, a name, a `Dim`,
+    None or -1. Outside a `SizeContext`, a made-up symbol's bounds and the node's requirements are forgotten when the
+    call returns.
+
+    Examples:
+        >>> from onnx.helper import make_node
+        >>> from shapeutils import TensorType
+        >>> node = make_node("Reshape", ["x", "to"], ["y"])
+        >>> print(*infer_node(node, [TensorType("float32", ["n", 6])], opset=17, values={"to": [-1, 2]}))
+        float32[3*n, 2]
     """
     if not isinstance(node, NodeProto):
         raise ShapeError(f"infer_node takes a NodeProto, not a {type(node).__name__}")

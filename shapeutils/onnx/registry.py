@@ -51,6 +51,9 @@ def register_rule(op_type: str, *, domain: str, since: int = 1, random: bool = T
     A shape alone has the dtype of the first input. A rule for an operator that already has one takes its place.
 
     `random=False` says that equal inputs give equal outputs, so that two such nodes share their data-dependent sizes.
+
+    The rule also takes the place of a function of the model, and applies until a rule with a later `since` takes over.
+    All threads see it. With `random=False`, `compare` sees through the operator.
     """
     if not isinstance(op_type, str) or not isinstance(domain, str) or not isinstance(since, int):
         raise ShapeError('register_rule takes an operator\'s name and domain: @register_rule("Op", domain="my.domain")')

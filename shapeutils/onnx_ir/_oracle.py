@@ -32,6 +32,28 @@ class Oracle:
 
         def changes_nothing(context, x, **_):
             return oracle.same_shape(x, context.output_values[0])
+
+    - The options are those of `analyze`, but for `trust_annotations`. The oracle reads no type of a computed value,
+      since a rewrite leaves those stale. An operator that inference does not know therefore gives unknown types.
+    - Pass `assume_nonempty=False` if the rewrite must also be right for empty tensors (docs/promise.md).
+    - Values are told apart by identity, so they may lack a name or share one. They may lie in a subgraph. A value in a
+      function gets the answer on which all calls agree, and no answer if they differ.
+    - A node that is in no graph yet is inferred too. What it demands of the sizes counts only in questions about its
+      own outputs, so `same_shape(old, new)` does not prove that the new node can run.
+    - An answer may rest on what any node of the model demands, a later one too. Once that node is gone, so is the fact.
+      A rewrite that drops such a node on its own word gives a model that accepts sizes which the original refused.
+    - A model with a cycle or an undefined value raises `ModelError` until it is mended.
+    - The made-up symbols of two analyses are unrelated: `unk_0` from `analyze`, from the pass or from another oracle is
+      not this oracle's `unk_0`. Within one oracle a name never gets a second meaning. After a rewrite upstream the size
+      gets a new name, and nothing is proved of the old one. So it is with a symbol of a node in no graph, once the
+      question is answered.
+    - To change a lazy, external or PyTorch tensor, assign a new `const_value`. Writing into its storage is not noticed,
+      as writing into a NumPy array is.
+
+    onnx-ir does not announce changes, so each question compares the model with a snapshot, and hands the differences to
+    a `ShapeTracker`. Making the oracle takes a whole analysis. So does the next question after a change to an input, an
+    opset or a function, and each one while the graph reads a node that is not in it. After a change in a subgraph, the
+    node that holds it is read and inferred again.
     """
 
     def __init__(self, model: ir.Model, **options: Unpack[Options]) -> None:

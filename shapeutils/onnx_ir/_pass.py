@@ -19,6 +19,16 @@ class ShapeInferencePass(ir.passes.InPlacePass):
     """Sets the type and shape of every value, in subgraphs and functions too. It reads no weights.
 
     The arguments are those of `shapeutils.infer_shapes`. If that raises, so does the pass, and the model is unchanged.
+
+    - Values in subgraphs get types. Those in a function get what all its calls agree on. A map gets none, since onnx-ir
+      has no such type.
+    - `modified` says whether any type or shape changed.
+    - An error is raised, and the model stays as it was. onnx-ir's own pass is strict by default, and only logs its
+      errors.
+    - Weights are not read, and an initializer may lack its tensor. A lazy or external initializer is read only if it
+      may hold sizes: a scalar, up to 256 integers of 32 or 64 bits, or the scales or region of a Resize or Upsample. If
+      onnx-ir cannot read a tensor, its type is used and its contents are unknown. So it is with a short file, and with
+      the links of the Hugging Face cache, which `infer_shapes` follows if you give it the model's path.
     """
 
     def __init__(
@@ -35,6 +45,7 @@ class ShapeInferencePass(ir.passes.InPlacePass):
         """For each input as this pass left it, its type before: options name dims that the first run may replace."""
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
+        """Annotates the model in place. The result's `modified` says whether any type or shape changed."""
         proto, values, constants = outline(model)
         inputs = proto.graph.input[:]
         for info in inputs:

@@ -12,13 +12,17 @@ class Condition(NamedTuple):
     """`size` compared with zero."""
 
     size: Size
+    """The size that is compared with zero."""
     relation: Literal[">=", "==", "!="]
+    """How it compares with zero."""
 
     @property
     def names(self) -> frozenset[str]:
+        """The names of the sizes that it mentions."""
         return self.size.names if isinstance(self.size, Dim) else frozenset()
 
     def negated(self) -> Condition:
+        """The condition that holds exactly where this one does not."""
         if self.relation == ">=":
             return Condition(-1 - self.size, ">=")
         return Condition(self.size, "!=" if self.relation == "==" else "==")
@@ -49,14 +53,17 @@ class Condition(NamedTuple):
 
 
 def at_least(a: Size, b: Size) -> Condition:
+    """The condition `a >= b`."""
     return Condition(a - b, ">=")
 
 
 def equal(a: Size, b: Size) -> Condition:
+    """The condition `a == b`."""
     return Condition(a - b, "==")
 
 
 def unequal(a: Size, b: Size) -> Condition:
+    """The condition `a != b`."""
     return Condition(a - b, "!=")
 
 

@@ -57,7 +57,16 @@ Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 
 
 class Dim:
-    """A size that is not a constant: a name, or a formula over names. Equal formulas are the same object."""
+    """A size that is not a constant: a name, or a formula over names. Equal formulas are the same object.
+
+    It supports `+`, `-`, `*`, `//` and `%`. A result that is constant is a plain `int`.
+
+    Examples:
+        >>> from shapeutils import parse_dim
+        >>> height = parse_dim("height")
+        >>> (((height + 1) // 2 + 1) // 2 + 1) // 2
+        (height + 7)//8
+    """
 
     __slots__ = ("__weakref__", "_atom", "_const", "_formula", "_mixed", "_plain", "_terms", "_weight", "names")
     _terms: Terms
@@ -84,10 +93,11 @@ class Dim:
     def op(self) -> Op:
         """The outermost operation of the formula, or "name" for a bare symbol.
 
-        >>> from shapeutils import parse_dim
-        >>> size = parse_dim("2*n + 1")
-        >>> size.op, size.args
-        ('+', (2*n, 1))
+        Examples:
+            >>> from shapeutils import parse_dim
+            >>> size = parse_dim("2*n + 1")
+            >>> size.op, size.args
+            ('+', (2*n, 1))
         """
         return _tree(self)[0]
 
@@ -103,9 +113,10 @@ class Dim:
     def to_sympy(self, symbols: Iterable[Any] = ()) -> Any:
         """The formula as a SymPy expression. A name becomes its namesake in `symbols`, or else an integer symbol.
 
-        >>> from shapeutils import parse_dim
-        >>> parse_dim("3*(n//2)").to_sympy()
-        3*floor(n/2)
+        Examples:
+            >>> from shapeutils import parse_dim
+            >>> parse_dim("3*(n//2)").to_sympy()
+            3*floor(n/2)
         """
         from shapeutils.symbolic.sympy_bridge import to_sympy  # it builds on this module
 
@@ -172,6 +183,7 @@ class Dim:
 
 
 Size: TypeAlias = int | Dim
+"""A size: a plain `int` if it is constant, and else a `Dim`."""
 
 
 def to_size(given: Any) -> Size:

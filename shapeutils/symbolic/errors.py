@@ -2,7 +2,10 @@
 
 
 class ShapeError(ValueError):
-    """The base of every error about a shape, a model or a binding."""
+    """The base of every error about a shape, a model or a binding.
+
+    It is a `ValueError`.
+    """
 
 
 class Contradiction(ShapeError):

@@ -31,7 +31,16 @@ _parsing = threading.Lock()  # neither the warning filters nor, before Python 3.
 
 
 def parse_dim(text: str) -> Size:
-    """The size that `str(dim)` wrote: an int or a `Dim`."""
+    """The size that `str(dim)` wrote: an int or a `Dim`.
+
+    The text is parsed, and never run. docs/inference.md gives its format.
+
+    Examples:
+        >>> parse_dim("min(height, height//2)")
+        height//2
+        >>> parse_dim("2*past + seq").evaluate({"past": 3, "seq": 1})
+        7
+    """
     return _parse_dim(text) if isinstance(text, str) else parse_formula(text, Facts())
 
 

@@ -56,9 +56,22 @@ def from_sympy(expr: Any) -> Size:
 
     Each symbol stands for an integer, and keeps its name. PyTorch's `FloorDiv`, `Mod`, `Max` and the like are read too.
 
-    >>> import sympy
-    >>> from_sympy(sympy.ceiling(sympy.Symbol("h") / 2))
-    (h + 1)//2
+    The result has the expression's value wherever its symbols are integers, negative ones too. It reads:
+
+    - SymPy: Integers, symbols, sums, products, constant powers, `floor` and `ceiling` of a quotient, `Mod`, `Min`,
+      `Max`, `Abs`, `KroneckerDelta`.
+    - PyTorch: `FloorDiv`, `CleanDiv`, `CeilDiv`, `Mod`, `PythonMod`, `Min`, `Max`, `Identity`, `PowByNatural` with a
+      constant power, and `ModularIndexing` without negative operands.
+    - PyTorch's floats: `FloorToInt`, `CeilToInt` and `TruncToInt` of one division, or of a size times a short binary
+      fraction such as 1.5. Sizes are taken to be small enough that a 64-bit float holds these products exactly.
+
+    Anything else, such as `n/2`, `2**n` or `TruncToInt(0.1*ToFloat(n))`, raises `ShapeError`. In a shape, such a SymPy
+    expression is a nameless dim.
+
+    Examples:
+        >>> import sympy
+        >>> from_sympy(sympy.ceiling(sympy.Symbol("h") / 2))
+        (h + 1)//2
     """
     if is_torch_size(expr):
         expr = expr.node.expr

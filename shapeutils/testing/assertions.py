@@ -48,7 +48,10 @@ def assert_shapes_match_runtime(
     session_options: Any = None,
     **options: Unpack[Options],
 ) -> CheckReport:
-    """Asserts that `cross_check`, which takes the other arguments, is ok. With `exact`, no value may be vague."""
+    """Asserts that `cross_check`, which takes the other arguments, is ok. With `exact`, no value may be vague.
+
+    It returns the report.
+    """
     __tracebackhide__ = True
     report = cross_check(
         model,
@@ -78,6 +81,12 @@ def assert_rewrite_keeps_shapes(
 
     `after` is the rewritten model, or the pass itself, which gets a copy. The pass returns a model, alone or in a tuple
     such as `(model, ok)`; or it edits the copy, and returns None or a count.
+
+    The copy is a `ModelProto`, or an onnx-ir model if `before` is one. As a model, the pass may also return bytes, a
+    path, an onnx-ir model or `PassResult`, or a `ShapeTracker`, and as a count a boolean. If the copy is untouched
+    there is a warning, or a failure if the count is not 0. Any other result raises `ModelError`.
+
+    `allow_undecided` lets the undecided outputs pass. It returns the comparison.
     """
     __tracebackhide__ = True
     original = load_model(before)
@@ -102,6 +111,8 @@ def assert_rewrite_keeps_values(
     """Asserts that `compare_runs`, which takes the other arguments, is ok.
 
     `after` is the rewritten model or the pass itself, as for `assert_rewrite_keeps_shapes`.
+
+    It returns the result of `compare_runs`.
     """
     __tracebackhide__ = True
     original = load_model(before)
@@ -123,6 +134,20 @@ def assert_pass_keeps_values(
 
     `rewrite` is a pass as for `assert_rewrite_keeps_shapes`, and `models` defaults to `strategies.models()`.
     A failure shows the smallest model that was found, before and after the pass, and the sizes at which they differ.
+
+    The pass gets a copy of each model: an `onnx_ir.Model` if it is a pass of onnx-ir or its first parameter is
+    annotated as one, and otherwise a `ModelProto`. It returns the new model, or edits the copy. `models` is any
+    strategy that draws `ModelProto`s, and is `models()` by default. The same `seed` gives the same models and inputs.
+    The assertion fails if:
+
+    - The pass raises an exception, which becomes the cause of the `AssertionError`.
+    - A rewritten model gives other values, does not load, or fails where the original runs.
+    - The pass changed no model, so that nothing was tested. New annotations and new names for nodes do not count as a
+      change.
+    - No changed model could be judged, because none of them runs or all their outputs are random.
+
+    A failing model is shrunk: nodes and outputs are dropped, and computed values become inputs or constants, for as
+    long as the model is valid, runs, and shows a fault. It needs hypothesis and onnxruntime.
     """
     __tracebackhide__ = True
     if not callable(rewrite):
@@ -162,6 +187,16 @@ def assert_shape(
     """Asserts that inference gives a value the type `expected`, such as `"float32[batch, 2*seq]"`.
 
     Formulas are compared in their normal form. `?` matches any dim, and the dtype may be left out.
+
+    To assert many values of a large model, pass its `Analysis` as `model`.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     join (float[a, 4] x, float[b, 4] y) => (float[?, ?] z) { z = Concat <axis = 0> (x, y) }
+        ... ''')
+        >>> assert_shape(model, "z", "float32[b + a, ?]")
     """
     __tracebackhide__ = True
     analysis = model if isinstance(model, Analysis) else analyze(model, **options)

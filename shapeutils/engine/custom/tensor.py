@@ -56,10 +56,12 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
+        """The dims, as a tuple of `int` and `Dim`. If the rank is unknown, the rule ends."""
         return self._value.shape
 
     @property
     def rank(self) -> int:
+        """The number of dims. If it is unknown, the rule ends."""
         return self._value.rank
 
     @property
@@ -75,7 +77,10 @@ class Tensor:
 
     @property
     def sizes(self) -> Shape:
-        """The elements of a small tensor of whole numbers. An unknown integer is a symbol, which may be negative."""
+        """The elements of a small tensor of whole numbers. An unknown integer is a symbol, which may be negative.
+
+        The rule ends if more than 32 integers are unknown.
+        """
         known = self._known_elements()
         if any(isinstance(element, float) and not element.is_integer() for element in known):
             raise UnknownRank

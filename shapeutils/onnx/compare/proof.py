@@ -26,10 +26,64 @@ from shapeutils.options import Options
 
 
 def compare(before: ModelSource, after: ModelSource, **options: Unpack[Options]) -> Comparison:
-    """For each output: its type is proved equal at all sizes, differs at some sizes, or neither could be shown.
+    """Proves that a rewritten model runs where the original does, and gives each output the same type.
 
-    It is equal only if `after` is valid, and requires and assumes no more than `before`. Inputs and outputs are matched
-    by name, and else in order. The options are those of `analyze`; they name the inputs and dims of `before`.
+    It takes models, bytes or paths, and runs neither. It says nothing of the outputs' values. The verdicts are:
+
+    - `equal`: In every run of `before` that the promise (docs/promise.md) covers, `after` meets its own requirements
+      and assumptions, and the output has the same type.
+    - `differs`: `sizes` meet the requirements of `before`, and there the type differs or `after` cannot run. `first` is
+      the first value with one name and two types.
+    - `undecided`: Neither could be shown. `reason` says what stands in the way, and `sizes` where, if that is known.
+
+    Inputs and outputs are matched by name, else in order, and input dims by position. These count against every output:
+
+    - An invalid node, a dtype that its operator refuses, or a declared dtype that is false: `differs`.
+    - A new input, one of another type, or one that lost its default: `differs`.
+    - A new requirement on the input sizes: `differs`.
+    - A new requirement on a size that depends on data, or in a branch that the data choose: `undecided`.
+    - A new shape annotation that is false or cannot be proved: `undecided`.
+    - A new assumption: It is inferred again without assuming nonempty tensors. If that gives no verdict, `undecided`.
+    - A node whose rule fails, or that has no rule, unless both models make the same call: `undecided`.
+
+    Optimisers write Reshape targets with a -1, which fails on an empty input. A new requirement that only an input size
+    of 0 breaks therefore leaves the verdict `equal`, and is shown as its `reason`:
+    `y: equal, float32[n, w], if n >= 1`. With `assume_nonempty=False` it is a difference.
+
+    Inference ignores annotations, but ONNX Runtime believes them: it folds a Shape node to the declared numbers, and
+    shares memory between values whose dims have the same names. So a false number in `before` also leaves the verdict
+    `undecided` if that model has Shape or Size nodes, and the rewrite changes those or the annotation. To compare such
+    a model, mend its annotations with `infer_shapes` before you rewrite it.
+
+    A failure that no requirement foresees, such as an index in the data that is out of range, is not seen.
+
+    Two sizes that depend on data are equal only if both models compute the same values on the way to them. That takes
+    the same operators, versions, attributes, numbers of outputs, constants, defaults, subgraphs and function bodies.
+    Names do not matter, nor whether a tensor is an initializer, a Constant or external data. These rewrites are seen
+    through, in branches and loop bodies too:
+
+    - size arithmetic that is folded, merged or computed in another way;
+    - any chain of Reshape, Flatten, Squeeze and Unsqueeze that ends in the same shape;
+    - an Identity, Cast, Expand, Tile, Slice, Pad or Dropout that changes nothing;
+    - an If whose condition is known, replaced by its branch;
+    - an attribute that is set to its default, and an opset that leaves the operator as it was.
+
+    A fusion, or arithmetic on weights, before a data-dependent size leaves it `undecided`, since rounding may change
+    it. So does a random operator, a custom rule without `random=False`, and a scan output of unknown rank, which the
+    runtime shapes by annotations (docs/promise.md) after no trips.
+
+    The options of `analyze` name the inputs and dims of `before`, and `after` is inferred on the same feeds. It may
+    have other names for them, have a dim of `sizes=` fixed, or lack an input of `values=`.
+
+    Give `sizes`, `inputs`, `values` or `assume` if the rewrite is meant for those inputs alone, and `constant_defaults`
+    if it turns defaults into constants. With `trust_annotations`, the declared types of operators with no rule count as
+    true.
+
+    Examples:
+        >>> import onnx
+        >>> text = '<ir_version: 8, opset_import: ["": 17]> g (float[n, 3] x) => (float[?, ?] y) { y = %s (x) }'
+        >>> print(compare(*[onnx.parser.parse_model(text % op) for op in ("Flatten", "Identity")]))
+        y: equal, float32[n, 3]
     """
     return compare_loaded(load_model(before), load_model(after), options)
 

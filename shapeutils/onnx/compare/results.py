@@ -16,15 +16,22 @@ Verdict: TypeAlias = Literal["equal", "differs", "undecided"]
 
 @dataclass(frozen=True)
 class OutputComparison:
-    """A type is None if that model lacks the output. `sizes` show a difference, and `first` is where it starts."""
+    """What `compare` found for one output."""
 
     name: str
+    """The output's name."""
     verdict: Verdict
+    """`equal`, `differs` or `undecided`."""
     before: ValueType | None
+    """Its type in the original, or None if that lacks the output."""
     after: ValueType | None
+    """Its type in the rewritten model, or None if that lacks the output."""
     reason: str = ""
+    """How it differs, what stands in the way of a proof, or the condition under which it is equal."""
     sizes: Mapping[str, int] = field(default_factory=dict)
+    """Input sizes that meet the original's requirements and show the difference, if any are known."""
     first: str | None = None
+    """The first value that has one name and two types."""
 
     def __str__(self) -> str:
         if self.verdict == "equal":
@@ -40,7 +47,10 @@ class OutputComparison:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of `compare`."""
+
     outputs: Mapping[str, OutputComparison]
+    """The verdict on each output, by name."""
 
     @property
     def ok(self) -> bool:
@@ -49,10 +59,12 @@ class Comparison:
 
     @property
     def differs(self) -> list[OutputComparison]:
+        """The outputs that are shown to differ."""
         return [output for output in self.outputs.values() if output.verdict == "differs"]
 
     @property
     def undecided(self) -> list[OutputComparison]:
+        """The outputs that are neither proved equal nor shown to differ."""
         return [output for output in self.outputs.values() if output.verdict == "undecided"]
 
     def __str__(self) -> str:

@@ -48,16 +48,53 @@ def compare_runs(
 ) -> RunComparison:
     """Runs a model and its rewritten form in onnxruntime, and compares the values of their outputs.
 
-    Without `feeds`, the inputs are generated from `seed` at the sizes where behaviour turns: at 1, at each remainder of
-    a division, on both sides of each `min`, `max` and condition, with an empty cache, and for each setting of a flag.
-    `runs` fixes their number. `rtol` and `atol` apply to floats, and by default go by the dtype. `session_options` are
-    onnxruntime's; without them its optimiser is off. The options are those of `analyze`, for `before`.
+    It takes models, bytes or paths. Runs can show that two models differ, but never prove that they agree.
 
-    >>> import onnx
-    >>> text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] a, float[n] b) => (float[n] y) { y = Sub (%s) }'
-    >>> result = compare_runs(*[onnx.parser.parse_model(text % operands) for operands in ("a, b", "b, a")])
-    >>> result.ok, result.output, result.sizes
-    (False, 'y', {'n': 1})
+    Inputs and outputs are matched by name, and else in order. A further output of the rewritten model is ignored. A
+    `ModelProto` given as `after` reads its external weights from the folder of `before`.
+
+    The sizes meet the original's requirements and assumptions, and are the same for the same `seed`. They come from the
+    formulas of both models:
+
+    - small sizes that differ from each other, then all sizes at 1, each size at 1, equal sizes, and a size above 32;
+    - an empty cache: 0 for a size that is added to something, if no output becomes empty by it;
+    - each remainder of a `//` or `%`, which covers strides and `SAME` pads. Of a divisor above 8, it takes 0, 1 and the
+      last;
+    - both sides of each `min`, `max`, broadcast and condition on sizes;
+    - sizes that break a requirement or an assumption which only the rewritten model has.
+
+    It does this for each setting of the flags, which are the inputs with one boolean or integer element. An integer
+    flag takes 0, 1, 2 and the numbers around each constant that it is compared with. Where there are more than eight
+    combinations, the flags move all at once and then one at a time. It stops at 64 runs, or at `runs`. It leaves out
+    sizes at which the values of a run would have more than `2**25` elements in all, and more than four times those of
+    the first run.
+
+    Indices stay in range, an integer input that is cast to floats or booleans is a padding mask, and other integers
+    vary. If the original fails on those, the run is repeated with ones. For a model that needs particular contents,
+    give `feeds`: a dict, the path of a .npz file, or a list of those. The options of `analyze` narrow the inputs; give
+    the ones that the pass was given, such as `sizes={"batch": 1}`.
+
+    Dtypes, shapes, integers, booleans and strings must be equal, and NaN equals NaN. Unless you give `rtol` and `atol`,
+    floats have the tolerances of their dtype (docs/cli.md), or of the least precise float on the way to them. Two
+    allowances keep rounding from raising an alarm:
+
+    - Unless you give `atol`, an element may be off by `rtol` times the lower quartile of its tensor's magnitudes, since
+      the error of a sum goes by its terms.
+    - On generated inputs and with neither tolerance given, an element may be off by as much as the original's own moves
+      when its float inputs move by four roundings. That covers a Floor or an ArgMax on the brink.
+
+    Each model runs in a child process, so a crash of onnxruntime is a failed run like any other. A run is stopped after
+    300 seconds. The two children stay for the next comparison, and end with your process.
+
+    The runtime's optimiser is off. `session_options` apply as you give them, so `onnxruntime.SessionOptions()` turns it
+    on, and can carry a library of custom operators. Those options reach the child through `fork`, which Windows lacks.
+
+    Examples:
+        >>> import onnx
+        >>> text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] a, float[n] b) => (float[n] y) { y = Sub (%s) }'
+        >>> result = compare_runs(*[onnx.parser.parse_model(text % operands) for operands in ("a, b", "b, a")])
+        >>> result.ok, result.output, result.sizes
+        (False, 'y', {'n': 1})
     """
     settings = RunSettings(feeds, runs, seed, rtol, atol, session_options)
     return compare_loaded_runs(load_model(before), load_model(after), settings, options)

@@ -42,6 +42,9 @@ class Editor(GraphEdits):
     loop body.
 
     The members that take sizes need an `analysis` of the model. It stays true for as long as the edits change no value.
+
+    Change the model only through the editor. Nodes are moved where an edit needs another order. Protobuf copies a node
+    that moves, so ask `node` for it again. Where several subgraphs use one name, call `make_names_unique` first.
     """
 
     analysis: Analysis | None = None
@@ -152,6 +155,8 @@ class Editor(GraphEdits):
         Its nodes go to the end of the main graph, or in front of `before`. It adds the fewest nodes that it finds, from
         the values in sight, and none for sizes that are at hand. Where other vectors would serve as well, give them as
         `alternatives`, and it takes the cheapest.
+
+        It works at any opset from 7.
         """
         return self._emit([Sizes(self._simplified(each)) for each in (sizes, *alternatives)], self._place(before))
 
@@ -183,6 +188,9 @@ class Editor(GraphEdits):
         """Adds a Reshape of `x` to these sizes, with a constant target where 0 and one -1 can say it.
 
         It gives the output's name. One size may be -1, for what is left. A size of 0 is 0.
+
+        A -1 fails beside a size of 0, which a tracker's `requirements` then show. With `assume_nonempty=False`, the
+        target is computed instead.
         """
         new = self._resolved(x, self._simplified(sizes))
         may_assume = Assumption.NONEMPTY in result_of(self._known).start.may_assume

@@ -44,6 +44,40 @@ def bind(
 
     `sizes` fixes symbols beforehand, and `options` go to `analyze`.
     Raises BindingNameError, BindingTypeError or BindingShapeError.
+
+    The model is a `ModelProto`, its bytes or a path, and the result pickles. Inputs that `values=` names are filled in
+    unless they have a default, and other contents for them are refused. Optionals and inputs with a default may be left
+    out.
+
+    For a broken requirement, the error names its node and the nearest sizes that work. What a branch demands counts
+    too, if a single boolean or integer input chooses that branch.
+
+    Inputs that break an assumption, such as an empty tensor or a size too large for float32, are accepted. The output
+    types rest only on those assumptions that the input sizes confirm, and so on none about a size that depends on data.
+
+    - A tensor takes an array or an `OrtValue` of exactly its dtype, which is never cast. It is copied only where
+      onnxruntime needs another form: bytes (in UTF-8) and numpy's `StringDType` become `str`, and an `ml_dtypes` array
+      becomes an `OrtValue`.
+    - A tensor also takes a Python scalar or nested lists, which are copied. Integers serve as floats, but not the
+      reverse.
+    - A tensor also takes a list of flat buffers (1-D arrays, `bytes`, `memoryview`), such as a plane for each colour
+      channel, which are joined in order. Their total length settles one symbol. The others must come from other inputs
+      or from `sizes`.
+    - Sequence: A list or a tuple, with no `OrtValue` in it.
+    - Map: A dict with `int` or `str` keys, and at least one entry. From Python, onnxruntime runs only maps to float32.
+    - Optional: Its element, or `None`.
+
+    `outputs` maps names to arrays that you allocated. Each must have the output's dtype and shape, and be writable and
+    C-contiguous. `None`, `[]` and an array of shape `(0,)` leave an output empty, as leaving its name out does.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     twice (float[n] x) => (float[?] y) { y = Concat <axis = 0> (x, x) }
+        ... ''')
+        >>> print(bind(model, {"x": [1, 2, 3]}).output_types["y"])
+        float32[6]
     """
     return Binding(_Model(*load_model(model), options), inputs, outputs, sizes)
 

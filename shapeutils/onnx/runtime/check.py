@@ -52,6 +52,45 @@ def cross_check(
     `seed`. With `declared`, the file's own annotations are checked. `options` go to `analyze`.
     `session_options` are onnxruntime's, as for a library of custom operators; optimisations stay off.
     Raises ModelError if onnxruntime cannot load the model, and ShapeError if a run's values cannot fit in memory.
+
+    It runs a copy of the model with optimisations off and the file's annotations removed, and compares the kind, dtype,
+    rank, dims and known contents of every value with the inferred ones. That includes the values inside the bodies of
+    If, Loop, Scan and SequenceMap, at any depth.
+
+    The model is a `ModelProto`, its bytes or a path. One with external weights runs only from its path. The report
+    pickles.
+
+    - `feeds` holds arrays, Python scalars or nested lists, as `bind` takes them. The keys of a .npz file are the
+      inputs' names, or `arr_N` or `input_N` by position. Feeds get the inputs of `values=` that they lack, unless the
+      input has a default, and a run with other values is skipped.
+    - With `declared`, a dim's text counts as a formula where it parses as one.
+    - `providers` are onnxruntime's execution providers. The default is the CPU, on one thread.
+    - While the model loads, the optimisations, memory reuse, logging and output files of `session_options` are switched
+      off, and then they are put back. With external weights, onnxruntime logs a warning at that.
+
+    Being compatible with the run is not enough. These all count as wrong:
+
+    - A formula that does not evaluate to the real size or element. Floats must be equal to the last bit.
+    - A made-up symbol, in a type or in contents, that has two values in one run or lies outside its bounds. One made up
+      in a loop body may change from trip to trip.
+    - A requirement that a successful run breaks.
+
+    The check has these limits:
+
+    - All values of the main graph are in memory at once, so a run that cannot fit (docs/limits.md) is refused.
+    - Of a long loop, about the first 256 trips are checked; fewer if their shapes take more than `2**20` numbers.
+    - Values inside local functions, and inside the subgraphs of contrib operators, are not checked. Their results are.
+    - Contents are not compared in a run whose integer arithmetic overflows, or is rounded above `2**53`.
+    - A run on generated inputs is stopped after 300 s and counts as failed.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     stale (float[n] x) => (float[n] y) { y = Concat <axis = 0> (x, x) }
+        ... ''')
+        >>> cross_check(model).ok, cross_check(model, declared=True).ok
+        (True, False)
     """
     proto, folder = load_model(model)
     analysis = prepare(proto, folder, **options).run()

@@ -38,6 +38,45 @@ def make_inputs(
     """Feeds for every input without a default. `sizes` fixes some symbols, and `options` go to `analyze`.
 
     The other sizes are small, differ from each other and meet the model's requirements. Indices are in range.
+
+    Sizes that `sizes` leaves open meet the model's requirements and the given facts. As far as those allow, they also
+    meet the assumptions, leave no value empty, are small, are at least 2 and differ from each other. Where a single
+    boolean or integer input chooses a branch, they meet what that branch demands; where other data choose, what all
+    branches do, if that can be. An integer or boolean input whose length nothing else has is taken for a mask, and made
+    as long as a sum that the model forms (`total == past + seq`). A cache that may also be preallocated, as
+    GroupQueryAttention's, holds just the past at even seeds.
+
+    The search covers sizes up to 4,096, those near a larger number that a requirement mentions, and those that solve an
+    equation, such as a last factor. If it finds none, the `ShapeError` lists the requirements; fix some sizes yourself.
+
+    Each kind of input gets these contents, unless `values=` gives others:
+
+    - Indices of a Gather, a Scatter, an embedding or a loss: Random indices in range.
+    - Other int32 and int64 tensors: Ones, which serve as a mask or as lengths; a single element is 1 or 2, or 0 to 3 if
+      an Equal tests it.
+    - Narrower integers: Random values from 0 up.
+    - Thresholds of NonMaxSuppression, dropout rates, Bernoulli's probabilities: Values between 0.25 and 0.75.
+    - Other floats: Normal values, whose mean changes sign with the seed; a single element, Resize's scales and, at even
+      seeds, a vector of up to 8 lie between 1 and 2.
+    - A single boolean, or an optional that the model tests: Both settings in two consecutive seeds.
+    - Strings, categories and map keys: The vocabulary of the node that reads them, or else numerals.
+    - A sequence, or a dim of its elements that has no name: A length of 3.
+    - A tensor of unknown rank: Rank 2, or else one up to 8 that its readers accept, with dims of 3 where they allow it;
+      choose another shape with `inputs=`.
+    - An input with a default: Nothing, unless the default does not have the given sizes.
+
+    A dtype that numpy lacks comes as an `ml_dtypes` array, which `cross_check` takes but `InferenceSession.run` does
+    not; `bind` turns it into a feed. One set of inputs may take at most 1 GiB. Past that comes a `ShapeError`, before
+    anything is allocated.
+
+    Examples:
+        >>> import onnx
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     relu (float[n, 3] x) => (float[?, ?] y) { y = Relu (x) }
+        ... ''')
+        >>> make_inputs(model, {"n": 5})["x"].shape
+        (5, 3)
     """
     proto, folder = load_model(model)
     return InputMaker(proto, prepare(proto, folder, **options).run()).make(sizes, seed)

@@ -67,6 +67,17 @@ def load_test_data(folder: str | os.PathLike[str], model: ModelSource) -> tuple[
     """The inputs and the expected outputs in a folder of `input_*.pb`, `output_*.pb` or .npz files, or in one .npz.
 
     Each value is checked against the model's declaration of the input or output that it is matched to.
+
+    It gives two dicts by name. A `.pb` file may hold a tensor, a sequence, a map or an optional. A key in a .npz is a
+    value's name, `input_N` or `output_N`, or `inputs` or `outputs` for stacked arrays. Pickled arrays are refused. A
+    value that does not fit raises one of the errors of `bind`.
+
+    A stored value goes to the input or output that is the first of these:
+
+    1. the one of its name;
+    2. the only one;
+    3. the only one left that fits its dtype and shape;
+    4. the one at its number, where `input_10` comes after `input_9`.
     """
     proto = load_model(model)[0]
     graph, declared, blank = proto.graph, declared_types(proto)[()], TensorType(0, None)

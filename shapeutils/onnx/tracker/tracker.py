@@ -33,6 +33,32 @@ class ShapeTracker(Editor, Analysis):
 
     The options are `analyze`'s. An edit that makes shapes clash is carried out and shows in `problems`, since the next
     edit may mend it.
+
+    After any series of edits it answers as a fresh `analyze` would, up to the names of made-up symbols. It pickles,
+    with its model. An edit that gives a value the name of one in a subgraph is carried out too, and shows in
+    `problems`.
+
+    The options stay in force: `sizes={"batch": 1}` also fixes the batch of an input that is added later.
+
+    A name such as `unk_0` never gets a second meaning. It stays with its size through all edits that are not upstream
+    of the node that made it up. After an edit upstream, the size may be another, so it gets a new name, and `proves`
+    and `bounds` refuse the old one. Undoing a batch brings the old names back. Only if you call an input dim `unk_0`
+    yourself does that name pass to the input.
+
+    An edit infers again what lies downstream, and stops where types no longer change. Adding a node at the end, and a
+    question about one value, cost the same in a model of any size. Three kinds of edit cost more:
+
+    - After one that adds or removes a fact, a requirement or a made-up symbol, it infers the later nodes that have such
+      effects and those whose sizes the change bears on, until the facts are as before.
+    - After one inside a finished subgraph, it infers the node of the main graph that holds it, once for a whole batch.
+    - In a model that breaks one of its own assumptions, or has an If on a size whose branches differ in rank, it infers
+      the whole model at the next question.
+
+    Examples:
+        >>> tracker = ShapeTracker.empty()
+        >>> tracker.set_input("x", ["batch", 3, "width"], "float32")
+        >>> print(tracker[tracker.op("Flatten", "x")])
+        float32[batch, 3*width]
     """
 
     def __init__(self, model: ModelProto, **options: Unpack[Options]) -> None:
@@ -102,6 +128,7 @@ class ShapeTracker(Editor, Analysis):
 
     @property
     def assumptions(self) -> list[Constraint]:
+        """What was taken to hold of ordinary inputs, such as that a size is not zero."""
         self._inference.infer(thorough=True)
         return super().assumptions
 
@@ -111,12 +138,13 @@ class ShapeTracker(Editor, Analysis):
         It gives the If's outputs in the same form. Their types are the join of the branches', and different dtypes
         raise `BranchMismatchError`. An exception in a branch leaves the model as it was.
 
-        >>> tracker = ShapeTracker.empty()
-        >>> tracker.set_input("x", ["n", 3], "float32")
-        >>> tracker.set_input("flag", [], "bool")
-        >>> y = tracker.cond("flag", lambda: tracker.op("Relu", "x"), lambda: tracker.op("Neg", "x"))
-        >>> print(tracker[y])
-        float32[n, 3]
+        Examples:
+            >>> tracker = ShapeTracker.empty()
+            >>> tracker.set_input("x", ["n", 3], "float32")
+            >>> tracker.set_input("flag", [], "bool")
+            >>> y = tracker.cond("flag", lambda: tracker.op("Relu", "x"), lambda: tracker.op("Neg", "x"))
+            >>> print(tracker[y])
+            float32[n, 3]
         """
         with self.batch():
             return cast(_Names, ControlFlow(self, self._inference).cond(condition, then, otherwise))
@@ -130,11 +158,12 @@ class ShapeTracker(Editor, Analysis):
         gives its outputs in the same form. A carried value must keep its dtype and its rank. Its sizes are open in the
         body, unless they are proved not to change: `body` is then called a second time, and sees those sizes.
 
-        >>> tracker = ShapeTracker.empty()
-        >>> tracker.set_input("x", ["n", 3], "float32")
-        >>> y = tracker.loop(4, ["x"], lambda trip, rows: tracker.op("Concat", rows, "x", axis=0))
-        >>> print(tracker[y])
-        float32[5*n, 3]
+        Examples:
+            >>> tracker = ShapeTracker.empty()
+            >>> tracker.set_input("x", ["n", 3], "float32")
+            >>> y = tracker.loop(4, ["x"], lambda trip, rows: tracker.op("Concat", rows, "x", axis=0))
+            >>> print(tracker[y])
+            float32[5*n, 3]
         """
         with self.batch():
             return cast(_Names, ControlFlow(self, self._inference).loop(trips, carried, body))
@@ -155,7 +184,11 @@ class ShapeTracker(Editor, Analysis):
             self._journal.set_outputs(main, infos)
 
     def set_input(self, name: str | ValueInfoProto, shape: Any = None, dtype: Any = None) -> None:
-        """Adds a graph input or changes its type: a `ValueInfoProto`, or a name with a type or a shape and a dtype."""
+        """Adds a graph input or changes its type: a `ValueInfoProto`, or a name with a type or a shape and a dtype.
+
+        It ends what `inputs=` said of that input. The shapes that it outdates leave the annotations that inference
+        trusts.
+        """
         inference, main = self._inference, self._lookup.main
         if isinstance(name, ValueInfoProto):
             info, dims = copied(name), None

@@ -25,14 +25,17 @@ class Folding:
     """A folded model, and what was done to it."""
 
     model: ModelProto
+    """The folded and annotated model."""
     before: Counter[str]
     """The nodes of the original by operator, those in subgraphs too."""
     after: Counter[str]
+    """The nodes of the result by operator, those in subgraphs too."""
     assumptions: list[Constraint]
     """The result gives the original's outputs at the input sizes that meet these and the caller's own options."""
 
     @property
     def removed(self) -> Counter[str]:
+        """How many fewer nodes of each operator the result has."""
         return self.before - self.after
 
 

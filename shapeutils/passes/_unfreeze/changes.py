@@ -16,8 +16,11 @@ class Change:
     """What `unfreeze` did at a node."""
 
     node: str
+    """The node's name, or else its first output."""
     op: str
+    """The node's operator."""
     description: str
+    """What was changed."""
 
     @classmethod
     def at(cls, node: NodeProto, description: str) -> Change:

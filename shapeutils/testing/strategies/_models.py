@@ -47,14 +47,46 @@ def models(
 ) -> st.SearchStrategy[onnx.ModelProto]:
     """Small valid models with symbolic inputs, from opset 7 to the newest that onnxruntime runs.
 
-    A step is an operator with the nodes that compute its operands; If, Loop and Scan nest further steps.
-    With `ops`, such as `["Reshape", "If"]`, nearly every model holds those operators, or `max_steps` of them, and
-    their targets, bounds and conditions are mostly computed from sizes.
-    With `chain`, such as `["MatMul", "Add"]`, the models hold those operators, each feeding the next, and their
-    weights are mostly constants.
-    `rank` and `dtype` are those of the data that goes in, and `opset` is that of the standard domain.
-    Only with `ambiguous` may a node be one that onnxruntime runs otherwise than the spec says.
-    Needs onnxruntime, which runs each step as it is added. Raises `ShapeError` for what it cannot generate.
+    A step is an operator with the nodes that compute its operands; If, Loop and Scan nest further steps. It needs
+    onnxruntime, which runs each step as it is added. It raises `ShapeError` at once for what it cannot generate, and
+    names the operator at which a chain ends.
+
+    Few random models hold what one pass looks for. With `ops`, nearly every model holds each named operator, or
+    `max_steps` of them if there are more, in subgraphs too. Targets, bounds and conditions are then mostly computed
+    from sizes: a Reshape to a Concat of dims, an If on a size. Some of the Reshape, Expand, Slice, Pad, Tile and Cast
+    nodes change nothing.
+
+    `ops` takes every operator of `ai.onnx` and `ai.onnx.ml` that onnxruntime's CPU provider runs, and the common ones
+    of `com.microsoft`. Where two domains have one name, it means the standard operator; write `com.microsoft.Attention`
+    for the other. An unknown name raises `ShapeError` with the nearest known one.
+
+    A fusion looks for operators that feed each other. With `chain=["MatMul", "Add"]`, every model holds these operators
+    in its main graph, and each reads an output of the one before it.
+
+    - Half of the models are as a textbook has them: each weight and bias is an initializer, the dims that they meet are
+      fixed, and the batch is mostly symbolic.
+    - The others vary what a rewrite must check. A weight may be an input or a Constant node, an operand may broadcast,
+      the attributes are unusual, and now and then a value inside the chain is also an output of the model.
+    - Sizes that a chain computes, as in `["Shape", "Gather", "Unsqueeze", "Concat", "Reshape"]`, often become the
+      target of a Reshape, an Expand or a ConstantOfShape, or the limit of a Range.
+    - About a third of the models have one or two further steps, if the chain is shorter than `max_steps`. `ops` adds
+      its operators after the chain.
+
+    A few operators with many tied operands, such as RotaryEmbedding and Col2Im, get new inputs for all of them, and so
+    can only start a chain.
+
+    These arguments narrow the models:
+
+    - `rank`: The rank of the data, from 0 to 5. The first operator of a chain reads an input of this rank. Without a
+      chain, it is the rank of each input that a step takes as its data. Weights and indices have the ranks that their
+      operators need.
+    - `dtype`: The dtype of the same inputs, and of the weights that meet them: a name such as `"float16"`, any
+      framework's dtype, or a number such as `onnx.TensorProto.FLOAT16`. By default it is mostly float32.
+    - `opset`: The version of the standard domain. By default it varies over those that have the operators.
+
+    A pass that follows the spec is not at fault where onnxruntime does otherwise (docs/promise.md), as for a pool with
+    `SAME` padding and dilation. So the models leave those cases out, and also each node whose run contradicts onnx's
+    own shape inference. They pass `onnx.checker` with `full_check`. `ambiguous=True` lets all these cases in.
     """
     if natural(max_steps, "max_steps") < 1:
         raise ShapeError("max_steps must be 1 or more")
