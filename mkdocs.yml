@@ -3,14 +3,37 @@ site_description: Sound symbolic shape and dtype inference for ONNX and TensorFl
 site_dir: build/site
 theme: readthedocs
 
+hooks: [scripts/mkdocs_hooks.py]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: public
+            inherited_members: true
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+
 nav:
+  - README.md
   - Guides:
       - guides/converter.md
       - guides/pass.md
       - guides/failing-size.md
+      - guides/static-dynamic.md
       - guides/stand-in.md
       - guides/custom-rule.md
   - Reference:
+      - reference.md
       - cli.md
       - inference.md
       - onnx.md
@@ -23,3 +46,5 @@ nav:
       - limits.md
       - benchmarks.md
       - architecture.md
+      - CONTRIBUTING.md
+      - CHANGELOG.md

@@ -13,7 +13,7 @@ from shapeutils.cli import main
 from tests.extras import skip_if_it_lacks_an_extra
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 SEPARATOR = "--- end of block ---\n"
 
@@ -22,8 +22,8 @@ def blocks(page, language):
     return [(code, shown) for kind, code, shown in BLOCK.findall(page.read_text("utf-8")) if kind == language]
 
 
-def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+def pages_with(*languages):
+    return [pytest.param(page, id=page.name) for page in PAGES if any(blocks(page, kind) for kind in languages)]
 
 
 @pytest.fixture
@@ -32,8 +32,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples(page, folder, monkeypatch):
+def run_python_examples(page, monkeypatch):
     examples = blocks(page, "python")
     script = "".join(f"{code}print({SEPARATOR!r}, end='')\n" for code, _ in examples)
     Path("page.py").write_text(script, "utf-8")
@@ -45,8 +44,9 @@ def test_python_examples(page, folder, monkeypatch):
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("page", pages_with("console"))
-def test_command_examples(page, folder, capsys):
+@pytest.mark.parametrize("page", pages_with("python", "console"))
+def test_examples(page, folder, monkeypatch, capsys):
+    run_python_examples(page, monkeypatch)  # first, since a command may read a model that they save
     for code, _ in blocks(page, "console"):
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE):
             program, *arguments = shlex.split(command)
