@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from shapeutils.onnx.runtime.stored import load_test_data
     from shapeutils.onnx.standin import infer_function_output_types, infer_node_outputs
     from shapeutils.onnx.tracker import ShapeTracker
+    from shapeutils.passes import Cost, cost
 
 __version__ = "0.2.0"
 """The version of shapeutils."""
@@ -72,6 +73,7 @@ _LAZY = {
     "shapeutils.onnx.runtime.check": ["cross_check"],
     "shapeutils.onnx.runtime.inputs": ["make_inputs"],
     "shapeutils.onnx.runtime.stored": ["load_test_data"],
+    "shapeutils.passes": ["Cost", "cost"],
 }
 
 __all__ = [
@@ -86,6 +88,7 @@ __all__ = [
     "CheckReport",
     "Comparison",
     "Constraint",
+    "Cost",
     "DType",
     "Dim",
     "Editor",
@@ -120,6 +123,7 @@ __all__ = [
     "broadcast_shapes",
     "compare",
     "compare_runs",
+    "cost",
     "create_vague_shape_like",
     "cross_check",
     "from_sympy",

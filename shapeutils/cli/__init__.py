@@ -21,7 +21,7 @@ from shapeutils.errors import ShapeError, nearest
 
 __all__ = ["main"]
 
-_COMMANDS = ("show", "infer", "explain", "check", "diff", "fold", "unfreeze")
+_COMMANDS = ("show", "infer", "explain", "check", "diff", "fold", "unfreeze", "cost")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
