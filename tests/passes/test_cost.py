@@ -3,8 +3,10 @@ import random
 import onnx
 import pytest
 
-from shapeutils import ShapeError, cost, make_inputs, parse_dim
+from shapeutils import DType, ShapeError, cost, make_inputs, parse_dim
+from shapeutils.onnx.dtypes import byte_size
 from shapeutils.passes import LongFormula
+from shapeutils.passes._cost.counting import bits
 from shapeutils.passes._cost.formulas import span
 
 
@@ -185,3 +187,8 @@ def test_a_span_holds_every_value(text):
         low, high = span(size, ranges)
         assert low <= size.evaluate(point) <= high
         assert span(size, {name: (n, n) for name, n in point.items()}) == (size.evaluate(point),) * 2
+
+
+@pytest.mark.parametrize("dtype", sorted(set(DType) - {DType.UNDEFINED, DType.STRING}))
+def test_bits_agree_with_the_file_format(dtype):
+    assert bits(dtype) == byte_size(dtype, 8)

@@ -43,7 +43,8 @@ def run(args: Namespace, out: Output) -> Status:
     general = sized = cost(subject.source, **subject.options)
     if sizes:  # inference often knows more at fixed sizes, so the numbers are not taken from the formulas
         renamed = {name: size for name, size in named.items() if name not in sizes}
-        general = cost(subject.source, **subject.options | {"sizes": renamed})
+        options: dict[str, Any] = subject.options | {"sizes": renamed}
+        general = cost(subject.source, **options)
     try:
         peak, why_no_peak = sized.peak_bytes(), None
     except ShapeError as error:

@@ -17,7 +17,7 @@ from shapeutils.passes._cost.operators import Operands, counter_of, no_count
 WITH_SUBGRAPHS = frozenset(
     {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}
 )
-_BITS_BY_NAME = {"BFLOAT16": 16, "FLOAT8": 8, "FLOAT6": 6, "FLOAT4": 4, "INT4": 4, "UINT4": 4, "INT2": 2, "UINT2": 2}
+_BITS_BY_NAME = {"BFLOAT16": 16, "FLOAT8": 8, "FLOAT6E": 6, "FLOAT4": 4, "INT4": 4, "UINT4": 4, "INT2": 2, "UINT2": 2}
 _BITS = {int(dtype): n for dtype in DType for start, n in _BITS_BY_NAME.items() if dtype.name.startswith(start)}
 
 
@@ -104,12 +104,19 @@ class Tally:
             taken = branches(self._analysis, node.node.input[0])
             costs = {total(self.shares(bodies[name]).values()): None for name in taken if name in bodies}
             node.is_bound = len(costs) > 1
+            self._note_choices(node.node, [bodies[name] for name in taken if name in bodies])
             return combine("max", costs)
         each = total(share for body in bodies.values() for share in self.shares(body).values())
         try:
             return 0 if each == 0 else combine("*", [self._trips(node), each])
         except Uncountable as reason:
             raise Uncountable(f"{reason}; each trip takes {each}") from None
+
+    def _note_choices(self, node: NodeProto, bodies: list[GraphProto]) -> None:
+        for names in zip(node.output, *[[value.name for value in body.output] for body in bodies]):
+            shapes = [getattr(self._analysis.get(name), "shape", None) or () for name in names]
+            for size, *options in zip(*shapes) if bodies and len(set(map(len, shapes))) == 1 else ():
+                self.bounds.note_choice(size, options)
 
     def _trips(self, node: Operands) -> Size:
         proto = node.node
@@ -118,7 +125,7 @@ class Tally:
             if len(proto.input) > len(node.attribute("body").input):  # opset 8 has lengths, and a batch axis
                 node.is_bound |= node.has(0)
                 return first[0] * first[1]
-            return first[node.attribute("scan_input_axes", [0])[0]]
+            return first[int(node.attribute("scan_input_axes", [0])[0])]
         if proto.op_type == "SequenceMap":
             if (length := getattr(self._analysis.get(proto.input[0]), "length", None)) is None:
                 raise Uncountable("the length of its sequence is unknown")

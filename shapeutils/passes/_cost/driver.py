@@ -54,7 +54,7 @@ def cost(model: ModelSource, **options: Unpack[Options]) -> Cost:
     tally = Tally(analysis, trip_counters)
     for graph in [own.graph] if is_flat else graphs_in(own.graph):
         tally.weigh(graph)
-    given = [value.name for value in (*own.graph.input, *own.graph.initializer)]
+    given = [value.name for value in own.graph.input] + [tensor.name for tensor in own.graph.initializer]
     given += [tensor.values.name for tensor in own.graph.sparse_initializer]
     return Cost(analysis, tally, tally.shares(own.graph), wiring, given)
 

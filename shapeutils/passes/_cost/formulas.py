@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Literal, TypeAlias
@@ -89,6 +89,15 @@ class UpperBounds:
     @cached_property
     def unknowns(self) -> dict[str, Unknown]:
         return {unknown.name: unknown for unknown in self._analysis.unknowns}
+
+    def note_choice(self, size: Size, options: Sequence[Size]) -> None:
+        """Notes that a size is one of these, as a dim of an If's output is that of a branch's."""
+        if isinstance(size, Dim) and size.name in self.unknowns and self.upper(size) is size:
+            with suppress(Uncountable, ShapeError):
+                high = extreme("max", *map(self.upper, options))
+                if size.name not in names_of(high):
+                    self.unknowns[size.name] = replace(self.unknowns[size.name], high=high)
+                    self._known.clear()
 
     def is_open(self, size: Formula) -> bool:
         return not names_of(size).isdisjoint(self.unknowns)

@@ -66,8 +66,10 @@ def _instance(function: FunctionProto, call: NodeProto, editor: Editor) -> list[
     attributes = {a.name: a for a in (*getattr(function, "attribute_proto", ()), *call.attribute)}
     for graph in list(graphs_in(body)):
         del graph.value_info[:]
-        for value in (*graph.input, *graph.output, *graph.initializer, *[s.values for s in graph.sparse_initializer]):
+        for value in (*graph.input, *graph.output):
             value.name = renamed(value.name)
+        for tensor in (*graph.initializer, *[sparse.values for sparse in graph.sparse_initializer]):
+            tensor.name = renamed(tensor.name)
         for node in graph.node:
             node.input[:], node.output[:] = list(map(renamed, node.input)), list(map(renamed, node.output))
             node.name = node.name and f"{call.name or stem}/{node.name}"
