@@ -30,6 +30,7 @@ nav:
       - guides/pass.md
       - guides/failing-size.md
       - guides/static-dynamic.md
+      - guides/cost.md
       - guides/stand-in.md
       - guides/custom-rule.md
   - Reference:
