@@ -51,24 +51,68 @@ class Invariant:
     has_value_outside: Callable[[Size], bool]
     """Whether a formula from the body divides by no zero when there is no trip."""
 
+    def is_free(self, size: Size) -> bool:
+        """Whether a size that the body was given is no formula over the trip number, but a symbol of its own."""
+        return self.is_local(size) and isinstance(size, Dim) and self.trip.names.isdisjoint(size.names)
+
     def outside(self, value: Value) -> Value:
         """What holds of a body's value on every trip."""
         return map_sizes(value, lambda dim: None if self.is_local(dim) else dim)
 
-    def cut(self, given: Value, handed: Value) -> Chunks | None:
-        """The total and size, if each trip adds `min(size, total - size*trip)` to the ragged axis of a sequence."""
-        old, new = getattr(given, "chunks", None), getattr(handed, "chunks", None)
-        if old is None or new is None or old.axis != new.axis:
-            return None
+    def finished(self, guess: Value, start: Value, given: Value, handed: Value, trips: Size) -> Value:
+        """A carried value after the loop. Where the `guess` has a free size, what a trip does to it may say more."""
+        if isinstance(guess, Seq) and isinstance(start, Seq) and isinstance(given, Seq) and isinstance(handed, Seq):
+            old, new = given.chunks, handed.chunks
+            if old and new and old.axis == new.axis and (before := _total(start, old.axis)) is not None:
+                added = self._added(new.total - old.total, trips)
+                return guess if added is None else guess._replace(chunks=Chunks(old.axis, before + added))
+        if not (isinstance(guess, Tensor) and isinstance(start, Tensor) and isinstance(given, Tensor)):
+            return guess
+        if not isinstance(handed, Tensor) or handed.dims is None:
+            return guess
+        if guess.dims is None:
+            dims = tuple([self._on_the_last_trip(dim, trips) for dim in handed.dims])
+            return guess._replace(dims=dims) if low(trips) > 0 else guess
+        columns = zip(guess.dims, start.shape, given.shape, handed.dims)
+        return guess._replace(dims=tuple([self._finished_dim(*column, trips) for column in columns]))
+
+    def _finished_dim(
+        self, guess: Size | None, start: Size | None, old: Size, new: Size | None, trips: Size
+    ) -> Size | None:
+        if new is None or not self.is_free(old):
+            return guess
+        last = self._on_the_last_trip(new, trips)
+        if last is not None and low(trips) > 0:
+            return last
+        if start is not None and (added := self._added(new - old, trips)) is not None:
+            return start + added
+        chosen = None if last is None or start is None else select(at_least(trips, 1), last, start)
+        return guess if chosen is None else chosen
+
+    def _on_the_last_trip(self, size: Size | None, trips: Size) -> Size | None:
+        if isinstance(size, Dim) and low(trips) > 0:
+            with suppress(ShapeError):  # a division by zero, so no run gets there
+                size = size.evaluate({str(self.trip): trips - 1})
+        return None if size is None or self.is_local(size) or not self.has_value_outside(size) else size
+
+    def _added(self, step: Size, trips: Size) -> Size | None:
+        """The sum over all trips of a `step` that is the same on each, or is the length of an axis's next chunk."""
         facts = self.scope.context.facts
-        step = facts.simplify(new.total - old.total)
-        size, both = facts.high(step), spread(self.scope.normalizer.formula_of(step))
-        if not isinstance(size, int) or size < 1 or both is None:
+        step = facts.simplify(step)
+        if not self.is_local(step):
+            return step * trips if self.has_value_outside(step) and current().facts.has_value(step) else None
+        size, formula = facts.high(step), self.scope.normalizer.formula_of(step)
+        if not isinstance(size, int) or size < 1:
             return None
-        for left in both[1]:
-            total = left + size * self.trip
-            if not self.is_local(total) and facts.decide(equal(step, facts.minimum(size, left))):
-                return Chunks(old.axis, total, size) if current().facts.has_value(total) else None
+        done = size * self.trip
+        for total in [part + shift for part in _alternatives(formula) for shift in (0, done)]:
+            if self.is_local(total) or not current().facts.has_value(total) or low(total) < 0:
+                continue
+            chunk = facts.minimum(size, total - done)
+            lengths = chunk, facts.maximum(chunk, 0), facts.minimum(total, done + size) - facts.minimum(total, done)
+            # A step that may be negative and equals the bare `chunk` would take away again what it has added.
+            if any(facts.decide(equal(x, y)) for x in (step, formula) for y in lengths[facts.low(step) < 0 :]):
+                return minimum(total, size * trips)
         return None
 
     def trips(self, first: Element, then: Element, limit: Size | None) -> Size:
@@ -114,6 +158,28 @@ class Invariant:
                 renamed = size.evaluate({name: start + self.trip})
                 return renamed if isinstance(renamed, Dim) else size
         return size
+
+
+def _alternatives(size: Size) -> Iterator[Size]:
+    """The sizes among which the minima and maxima in a formula choose, and those that they are made of."""
+    if isinstance(size, Dim) and (both := spread(size)):
+        for part in both[1]:
+            yield part
+            yield from _alternatives(part)
+    yield from map(symbol, sorted(size.names)) if isinstance(size, Dim) else ()
+
+
+def _total(sequence: Seq, axis: int) -> Size | None:
+    """The sum of the items' dims on an axis."""
+    if sequence.length == 0:
+        return 0
+    if sequence.chunks and sequence.chunks.axis == axis:
+        return sequence.chunks.total
+    shapes = [getattr(item, "dims", None) for item in sequence.items or [sequence.element]]
+    sizes = [shape[axis] for shape in shapes if shape and shape[axis] is not None]
+    if len(sizes) < len(shapes) or sequence.length is None:
+        return None
+    return sum(sizes) if sequence.items else sizes[0] * sequence.length
 
 
 def fixed_point(
@@ -170,10 +236,7 @@ def _fixed_point(
 
     def after(trips: Size) -> list[Value]:
         final = [guesses.at(value, (i,), trips, inside=False) for i, value in enumerate(initial)]
-        for i, (value, given, handed) in enumerate(zip(final, carried, following)):
-            if isinstance(value, Seq) and (cut := invariant.cut(given, handed)) and cut.size and low(cut.total) >= 0:
-                final[i] = value._replace(chunks=Chunks(cut.axis, minimum(cut.total, cut.size * trips)))
-        return final
+        return [invariant.finished(*values, trips) for values in zip(final, initial, carried, following)]
 
     invariant = Invariant(scope, trip, is_local, after, partial(body.has_value_outside, inputs=given))
     return invariant
@@ -234,7 +297,7 @@ class _Growth:
             length = self._size(value.length, (*slot, "length"), trip, 0)
             items = None if (*slot, "items") in self.free else value.items
             element = self._item(element, (*slot, "item"))
-            dims = element.dims if isinstance(element, Tensor) and inside and value.length == 0 else None
+            dims = element.dims if isinstance(element, Tensor) and inside else None
             # A symbol for the total so far shows what one trip adds to it.
             chunks = Chunks(dims.index(None), unknown_element("data", 0)) if dims and dims.count(None) == 1 else None
             return Seq(element, length, items, chunks)
