@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import UnionType
 from typing import Any, NamedTuple
 
@@ -179,6 +180,9 @@ class _Builder:
             inputs += [gate.selector for gates in apart for gate in gates]
         elif self._reduces_all_axes(op):
             operator = self.reader.operator(op, all_axes=True)
+        elif whole := self._partitioned_indices(op):
+            inputs.append(whole)
+            operator = self.reader.operator(replace(op, inputs=inputs), counts_from_zero=bool(self._range_limit(whole)))
         else:
             operator = self.reader.operator(op)
         if self.reader.reliance.all_shapes:
@@ -196,14 +200,28 @@ class _Builder:
 
     def _reduces_all_axes(self, op: Op) -> bool:
         """Whether the axes are `range(rank(x))`, which is how a tensor of unknown rank is reduced to a scalar."""
-        if "keep_dims" not in op.attributes or len(op.inputs) != 2 or self._type(op.inputs[1]) != "Range":
+        if "keep_dims" not in op.attributes or len(op.inputs) != 2 or not (limit := self._range_limit(op.inputs[1])):
             return False
-        limits = self.by_name[node_of(op.inputs[1])].inputs
-        if list(map(self._type, limits)) != ["Const", "Rank", "Const"]:
-            return False
-        start, rank, step = (self.by_name[node_of(name)] for name in limits)
-        constants = [read_tensor(x.attributes["value"].tensor).ints for x in (start, step)]
-        return rank.inputs == op.inputs[:1] and constants == [(0,), (1,)]
+        return self._type(limit) == "Rank" and self.by_name[node_of(limit)].inputs == op.inputs[:1]
+
+    def _range_limit(self, tensor: str) -> str | None:
+        """`n`, if the tensor is `range(n)`."""
+        if self._type(tensor) != "Range":
+            return None
+        start, limit, step = self.by_name[node_of(tensor)].inputs
+        if (self._type(start), self._type(step)) != ("Const", "Const"):
+            return None
+        constants = [read_tensor(self.by_name[node_of(x)].attributes["value"].tensor).ints for x in (start, step)]
+        return limit if constants == [(0,), (1,)] else None
+
+    def _partitioned_indices(self, op: Op) -> str | None:
+        """For a stitch whose indices are all the parts of one partition, the tensor that was partitioned."""
+        if op.type not in ("DynamicStitch", "ParallelDynamicStitch") or op.fault or not op.inputs:
+            return None
+        if self._type(op.inputs[0]) != "DynamicPartition":
+            return None
+        partition = self.by_name[node_of(op.inputs[0])]
+        return partition.inputs[0] if {*op.inputs[: len(op.inputs) // 2]} == {*partition.outputs} else None
 
     def _frame(self, loop: Loop) -> tuple[Operator, list[str]]:
         carried = {op: ends for op in loop.members if (ends := self._carried(op))}

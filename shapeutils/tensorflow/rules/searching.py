@@ -79,11 +79,12 @@ def partition(x: Tensor, partitions: Tensor, *, num_partitions: int) -> Outputs:
 
 
 @rule("DynamicStitch")
-def stitch(*inputs: Tensor, N: int) -> Output:
-    indices, data = inputs[:N], inputs[N:]
+def stitch(*inputs: Tensor, N: int, counts_from_zero: bool = False) -> Output:
+    """Where the indices are all the parts of a partition, the reader adds the whole as one more input."""
+    indices, data, whole = inputs[:N], inputs[N : 2 * N], inputs[2 * N :]
     rest = data[0].shape[indices[0].rank :]
     if any(x.ints is None for x in indices):
-        return unknown("data"), *rest
+        return _rows(whole[0], counts_from_zero) if whole else unknown("data"), *rest
     shape = (max([i + 1 for x in indices for i in x.ints or ()], default=0), *rest)
     if rest or any(x.content is None for x in data):
         return shape
@@ -91,10 +92,23 @@ def stitch(*inputs: Tensor, N: int) -> Output:
     return vector([placed[i] for i in sorted(placed)], INFERRED) if (len(placed),) == shape else shape
 
 
+def _rows(indices: Tensor, counts_from_zero: bool) -> Size:
+    """One more than the greatest index."""
+    if indices.ints is not None:
+        return max([0, *[i + 1 for i in indices.ints]])
+    return indices.shape[0] if counts_from_zero and indices.dims else unknown("data")
+
+
 @rule("ParallelDynamicStitch", random=True)
-def stitch_in_any_order(*inputs: Tensor, N: int) -> Output:
+def stitch_in_any_order(*inputs: Tensor, N: int, counts_from_zero: bool = False) -> Output:
     """Of two elements for one place, either may win."""
-    return stitch(*inputs[:N], *[Tensor(x.dtype, x.dims) for x in inputs[N:]], N=N)
+    return stitch(
+        *inputs[:N],
+        *[Tensor(x.dtype, x.dims) for x in inputs[N : 2 * N]],
+        *inputs[2 * N :],
+        N=N,
+        counts_from_zero=counts_from_zero,
+    )
 
 
 def _kept(boxes: Tensor, most: Tensor, padded: bool = False) -> Size:

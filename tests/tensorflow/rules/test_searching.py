@@ -3,6 +3,15 @@ import tensorflow as tf
 from tests.tensorflow.graphs import cases, check, raw
 
 
+def vectorized_cond(x):
+    return tf.vectorized_map(lambda row: tf.cond(row[0] > 0, lambda: row * 2, lambda: row - 1), x)
+
+
+def stitched(x, start, kept):
+    parts = tf.dynamic_partition(tf.range(start, start + tf.size(x)), tf.cast(x > 0, tf.int32), 2)[kept]
+    return tf.dynamic_stitch(parts, [tf.cast(part, tf.float32) for part in parts])
+
+
 @cases(
     [
         ("where", lambda x: [tf.where(x > 0), tf.boolean_mask(x, x[:, 0] > 0)], "a, 2", "int64[?, 2]; [?, 2]"),
@@ -13,6 +22,10 @@ from tests.tensorflow.graphs import cases, check, raw
         ("searchsorted", lambda x, y: tf.searchsorted(x, y), "a, 3; a, b", "int32[a, b]"),
         ("partition", lambda x, i: tf.dynamic_partition(x, i, 2), "a, b; int32: a", "[?, b]; [?, b]"),
         ("stitch", lambda x: tf.zeros(tf.dynamic_stitch([[0, 1], [1]], [tf.shape(x), [1]])), "a, b", "[a, 1]"),
+        ("vectorized cond", vectorized_cond, "5, 3", "[5, 3]"),
+        ("vectorized cond of any length", vectorized_cond, "a, 3", "[a, 3]"),
+        ("stitch of some parts", lambda x: stitched(x, 0, slice(1)), "a", "[?]"),
+        ("stitch of a later range", lambda x: stitched(x, 2, slice(2)), "a", "[?]"),
         ("suppression", lambda x, y: tf.image.non_max_suppression(x, y, 3), "a, 4; a", "int32[?]"),
         (
             "padded suppression",
