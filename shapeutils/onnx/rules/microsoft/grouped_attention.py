@@ -125,7 +125,7 @@ def group_query_attention(
     return [output, present, present, scores]
 
 
-@contrib("DynamicSparseAttention", "SparseAttention")
+@contrib("SparseAttention")
 def sparse_attention(
     query: Tensor,
     key: Tensor | None = None,
@@ -140,6 +140,30 @@ def sparse_attention(
     output = _attended(query, 3, key, num_heads, kv_num_heads)
     _new_keys(key, value, output[:2], kv_num_heads * (output[2] // num_heads), has_past=True)
     return [Tensor(DType.BFLOAT16 if output_bf16 else query.dtype, output), dims_of(past_key), dims_of(past_value)]
+
+
+@contrib("DynamicSparseAttention")
+def dynamic_sparse_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    *others: Tensor | None,
+    num_heads: int,
+    kv_num_heads: int,
+    output_bf16: int = 0,
+) -> Outputs:
+    """Without a past, the cache is made with room for the total length. Scales make it a quantised one."""
+    heads = {"num_heads": num_heads, "kv_num_heads": kv_num_heads}
+    outputs = sparse_attention(query, key, value, past_key, past_value, output_bf16=output_bf16, **heads)
+    if past_key or past_value:
+        return outputs
+    batch, _, width = query.of_rank(3)
+    total, is_quantised = (dict(enumerate(others)).get(5) or UNKNOWN).as_size(), any(others[13:15])
+    shape = batch, kv_num_heads, total, _head(width, key, num_heads, kv_num_heads)
+    cache = Tensor(INFERRED if is_quantised else query.dtype, shape)
+    return [outputs[0], cache, cache]
 
 
 @contrib("PagedAttention", "SparsePagedAttention")

@@ -139,6 +139,10 @@ ON_OTHER_PROVIDERS = """
     SparseAttentionIndexer<policy_mode = "qsa", compress_ratio = 4, token_budget = 8>(q, "", g, g, c, c, "", past)
     int32[B, S, 11]; float32[B, P + S, 8]
 
+    float16[B, S, 96] q, int32[R, 5] i, int32[R] c, int32[B] n, int32[1] total
+    DynamicSparseAttention<num_heads = 4, kv_num_heads = 1>(q, "", "", "", "", "", "", i, c, n, total)
+    float16[B, S, 64]; float16[B, 1, ?, 16]; float16[B, 1, ?, 16]
+
     int32[R, C] base, int32[R] n, int32[N] rows
     PackedSparseAttentionIndexerMerge<max_output_entries = 9, policy_mode = "append_range">(base, n, rows, rows, rows)
     int32[N, 9]; int32[N]; int32[N]
