@@ -26,6 +26,7 @@ from shapeutils.cli.output.findings import (
     print_problems,
     print_types,
 )
+from shapeutils.cli.output.hints import settling_hints
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
 from shapeutils.cli.output.requirements import pin_rows, requirement_rows, sizes_as_json
 from shapeutils.cli.output.terminal import Output, Status
@@ -75,8 +76,10 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     outputs = [row(name, type_, None, unverified.get(name, "")) for name, type_ in analysis.outputs.items()]
     print_types("Outputs", outputs, out, everything, None)
     print_conditions("Requires", requirement_rows(analysis), out, limit)
-    if isinstance(subject, OnnxSubject) and not any(map(subject.options.get, ("inputs", "sizes", "assume"))):
-        out.messages("Hint", _hints_on_pins(analysis))
+    is_as_exported = isinstance(subject, OnnxSubject) and not any(
+        map(subject.options.get, ("inputs", "sizes", "assume"))
+    )
+    out.messages("Hint", [*(_hints_on_pins(analysis) if is_as_exported else ()), *settling_hints(subject, analysis)])
     print_conditions("Requires in some runs", map(constraint_row, analysis.branch_requirements), out, limit)
     print_conditions("Assumes", map(constraint_row, analysis.assumptions), out, limit)
     for path, values in _computed_by_graph(analysis, subject.model).items() if everything else ():

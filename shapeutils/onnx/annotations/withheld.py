@@ -4,31 +4,49 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope
-from shapeutils.onnx.quirks import InferredModel, Located, Remedy, dims, upstream
+from shapeutils.onnx.quirks import InferredModel, Located, Quirk, Remedy, dims, upstream
 from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.symbolic import Dim
 
 
-def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
+class Withholding(NamedTuple):
+    """The values that get no shape for the sake of one entry."""
+
+    quirk: Quirk
+    found: list[Located]
+    """The nodes or values that the entry recognised."""
+    values: Collection[Located]
+
+
+def withholdings(result: Result, opset: int) -> Iterator[Withholding]:
     model = InferredModel(result, opset)
-    found = occurrences(model)
-    values = [value for remedy, value in found if remedy is Remedy.VALUES]
-    if nodes := [(remedy, node) for remedy, node in found if remedy is not Remedy.VALUES]:
-        values += upstream(_around(nodes, model), result)
+    for quirk, group in groupby(occurrences(model), key=itemgetter(0)):
+        found = [value for _, value in group]
+        if quirk.remedy is Remedy.VALUES:
+            yield Withholding(quirk, found, found)
+        else:
+            yield Withholding(quirk, found, upstream(_around(found, quirk.remedy, model), result))
+
+
+def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
     withheld: defaultdict[Scope, set[str]] = defaultdict(set)
-    for scope, name in values:
-        withheld[scope].add(name)
+    for withholding in withholdings(result, opset):
+        for scope, name in withholding.values:
+            withheld[scope].add(name)
     return withheld
 
 
-def _around(nodes: Iterable[tuple[Remedy, Located]], model: InferredModel) -> Iterator[Located]:
+def _around(nodes: Iterable[Located], remedy: Remedy, model: InferredModel) -> Iterator[Located]:
     read = {name for _, node in model.nodes() for name in node.inputs}
     read.update([name for scope in model.scopes[1:] for name in scope.graph.outputs])
-    for remedy, node in nodes:
+    for node in nodes:
         if node.scope.in_function:
             yield from _in_and_from_a_function(node.scope)
         is_read = any(name in read for name in node.scope.producers[node.name].outputs if name)
@@ -58,8 +76,9 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str]) -> Iterato
     # Outside a function, the runtime gives up a count of windows that conflicts with the written one.
     misinferred = [
         value
-        for remedy, value in occurrences(model)
-        if remedy is Remedy.INPUTS_IF_READ or (remedy is Remedy.FIXED_INPUTS_IF_READ and value.scope.in_function)
+        for quirk, value in occurrences(model)
+        if quirk.remedy is Remedy.INPUTS_IF_READ
+        or (quirk.remedy is Remedy.FIXED_INPUTS_IF_READ and value.scope.in_function)
     ]
     measured = [
         Located(scope, x)

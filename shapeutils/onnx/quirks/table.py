@@ -7,7 +7,18 @@ from math import inf
 
 from shapeutils.context import Shape, ceil_div, decide, low, simplify
 from shapeutils.engine.scope import Scope
-from shapeutils.onnx.quirks import QUIRKS, Application, InferredModel, Located, Remedy, dims, fusions, quirk, upstream
+from shapeutils.onnx.quirks import (
+    QUIRKS,
+    Application,
+    InferredModel,
+    Located,
+    Quirk,
+    Remedy,
+    dims,
+    fusions,
+    quirk,
+    upstream,
+)
 from shapeutils.symbolic import Dim, equal, symbol
 from shapeutils.types import DType
 from shapeutils.values.arithmetic import INT_RANGES
@@ -292,13 +303,13 @@ OPERATORS = frozenset({"Cast", "CastLike"}.union(*[entry.operators for entry in 
 """Those whose applications inference records, so that the nodes of a model without a quirk need not be read again."""
 
 
-def occurrences(model: InferredModel) -> list[tuple[Remedy, Located]]:
+def occurrences(model: InferredModel) -> list[tuple[Quirk, Located]]:
     """What the entries find in a model. A node is given by its first output."""
     used = {*model.applications}
     with model.result.root.context.entered():
         return [
-            (remedy, value)
-            for recognise, operators, remedy, _ in _ENTRIES
-            if not operators or not used.isdisjoint(operators)
-            for value in (model.nodes_where(recognise, *operators) if operators else recognise(model))
+            (entry, value)
+            for entry in _ENTRIES
+            if not (operators := entry.operators) or not used.isdisjoint(operators)
+            for value in (model.nodes_where(entry.recognise, *operators) if operators else entry.recognise(model))
         ]
