@@ -17,7 +17,9 @@ plugins:
         python:
           paths: [.]
           options:
-            filters: public
+            filters: ["!^_[^_]", "!^__(?!init__|version__)"]
+            merge_init_into_class: true
+            show_if_no_docstring: true # the members of DType
             inherited_members: true
             show_root_heading: true
             show_source: false

@@ -11,6 +11,7 @@ EXTRAS = (
     "onnxruntime_extensions",
     "onnxscript",
     "onnxslim",
+    "sympy",
     "tensorflow",
     "tf2onnx",
 )

@@ -26,7 +26,7 @@ T = TypeVar("T")
 class Oracle:
     """Infers an `ir.Model` as it is at each question, so that a rewrite rule can ask between its rewrites.
 
-    The options are those of `analyze`. The oracle never changes the model, and needs no word of your changes.
+    The oracle never changes the model, and needs no word of your changes.
 
         oracle = Oracle(model, assume_nonempty=False)
 

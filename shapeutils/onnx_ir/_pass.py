@@ -22,9 +22,7 @@ class ShapeInferencePass(ir.passes.InPlacePass):
 
     - Values in subgraphs get types. Those in a function get what all its calls agree on. A map gets none, since onnx-ir
       has no such type.
-    - `modified` says whether any type or shape changed.
-    - An error is raised, and the model stays as it was. onnx-ir's own pass is strict by default, and only logs its
-      errors.
+    - onnx-ir's own pass differs: it is strict by default, and only logs its errors.
     - Weights are not read, and an initializer may lack its tensor. A lazy or external initializer is read only if it
       may hold sizes: a scalar, up to 256 integers of 32 or 64 bits, or the scales or region of a Resize or Upsample. If
       onnx-ir cannot read a tensor, its type is used and its contents are unknown. So it is with a short file, and with
