@@ -23,9 +23,13 @@ class NodeCost:
     """A node's share of a `Cost`. An If or a loop includes its subgraphs, and a weight counts at its first reader."""
 
     name: str
+    """What messages call the node."""
     op: str
+    """The node's operator."""
     macs: Formula
+    """Its multiply-adds."""
     weight_bytes: int
+    """The bytes of the weights that it is the first to read."""
 
 
 def cost(model: ModelSource, **options: Unpack[Options]) -> Cost:
@@ -33,12 +37,13 @@ def cost(model: ModelSource, **options: Unpack[Options]) -> Cost:
 
     Weights in other files are sized by their dims. Like `analyze`, it reads only the small tensors among them.
 
-    >>> import onnx.parser
-    >>> model = onnx.parser.parse_model('''
-    ...     <ir_version: 8, opset_import: ["": 17]>
-    ...     gram (float[n, 8] x) => (float[n, n] y) { t = Transpose (x)  y = MatMul (x, t) }''')
-    >>> cost(model).macs
-    8*n*n
+    Examples:
+        >>> import onnx.parser
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     gram (float[n, 8] x) => (float[n, n] y) { t = Transpose (x)  y = MatMul (x, t) }''')
+        >>> cost(model).macs
+        8*n*n
     """
     own = model if isinstance(model, ModelProto) else editable_copy(model)
     is_flat = not own.functions and WITH_SUBGRAPHS.isdisjoint([node.op_type for node in own.graph.node])

@@ -25,7 +25,9 @@ class LongFormula:
     """A sum, product or maximum that is too large for a `Dim`. It prints and evaluates as one does."""
 
     op: Literal["+", "*", "max"]
+    """The outermost operation."""
     args: tuple[Formula, ...]
+    """The operands of `op`."""
 
     @property
     def names(self) -> frozenset[str]:
