@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 from onnx import helper, numpy_helper
 
 from shapeutils import NodeView
-from shapeutils.passes._fold.knowledge import Round
+from shapeutils.passes._fold.knowledge import Known, Round
 from shapeutils.passes._fold.operands import alternatives, changes_nothing, set_operand
 
 
@@ -58,15 +59,25 @@ def _simplify_in_place(state: Round, node: NodeView) -> bool:
     (output,) = node.outputs
     # Before opset 9, a Constant holds floats alone.
     if node.op != "Identity" and state.editor.opset >= 9 and state.known(output).is_constant:
-        _become(state, node, "Constant", [], value=numpy_helper.from_array(state.known(output).array()))
-    elif changes_nothing(state, node):
-        _become(state, node, "Identity", node.inputs[:1])
+        become(state, node, "Constant", [], value=numpy_helper.from_array(state.known(output).array()))
+    elif node.op != "Identity" and changes_nothing(state, node):
+        become(state, node, "Identity", node.inputs[:1])
     else:
         return False
     return True
 
 
-def _become(state: Round, node: NodeView, op: str, inputs: Sequence[str], **attributes: Any) -> None:
+def replace_by_constant(state: Round, node: NodeView, name: str, array: np.ndarray[Any, Any]) -> str:
+    """For an output of a node. Gives the constant's name."""
+    if name in state.pinned:
+        become(state, node, "Constant", [], value=numpy_helper.from_array(array))
+        return name
+    constant = state.constant(Known(state.known(name).dtype, array.shape), array)
+    state.editor.replace_uses(name, constant)
+    return constant
+
+
+def become(state: Round, node: NodeView, op: str, inputs: Sequence[str], **attributes: Any) -> None:
     """Its name, outputs, doc string and metadata stay."""
     proto = deepcopy(node.proto)
     proto.op_type, proto.domain, proto.input[:] = op, "", inputs

@@ -58,6 +58,10 @@ class Round:
     def is_frozen(self, node: NodeView) -> bool:
         return node.key in self._frozen
 
+    def is_fixed(self, node: NodeView) -> bool:
+        """Whether it must go on doing as it does."""
+        return node.key in self.guards or node.key in self.left_alone
+
     @cached_property
     def left_alone(self) -> set[str]:
         """The values whose nodes no rewrite may change or bypass."""
@@ -82,8 +86,8 @@ class Round:
         least = margin if isinstance(margin := a - b, int) else self.analysis.bounds(margin, at=at.key)[0]
         return least is not None and least >= 0
 
-    def constant(self, known: Known) -> str:
-        """The name of an initializer with these contents."""
-        name = self.editor.emit_constant(known.array())
+    def constant(self, known: Known, array: np.ndarray[Any, Any] | None = None) -> str:
+        """The name of an initializer with these contents, which a larger one gives as an array."""
+        name = self.editor.emit_constant(known.array() if array is None else array)
         self._known[name] = known
         return name

@@ -120,6 +120,8 @@ def changes_nothing(state: Round, node: NodeView) -> bool:
         or not all([node.inputs[0], *node.outputs])
     ):
         return False
+    if op == "Identity":
+        return True
     old, new = state.known(node.inputs[0]), state.known(node.outputs[0])
     if op in ("Cast", "CastLike"):
         # A cast to a float of 8 bits may saturate its infinities.
@@ -129,6 +131,9 @@ def changes_nothing(state: Round, node: NodeView) -> bool:
         return pads is not None and not any(pads)
     if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
         return False
+    if op == "Transpose":
+        moved = [axis for axis in node.attribute("perm") or range(len(old.shape))[::-1] if old.shape[axis] != 1]
+        return moved == sorted(moved) and old.shape == new.shape
     if op == "Slice" and ((steps := _ints(state, node, 4, ())) is None or min(steps, default=1) < 1):
         return False
     return all(
@@ -136,7 +141,18 @@ def changes_nothing(state: Round, node: NodeView) -> bool:
     )
 
 
-_MAY_CHANGE_NOTHING = frozenset({"Cast", "CastLike", "Expand", "Flatten", "Pad", "Reshape", "Slice", "Tile"})
+_MAY_CHANGE_NOTHING = {
+    "Cast",
+    "CastLike",
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Pad",
+    "Reshape",
+    "Slice",
+    "Tile",
+    "Transpose",
+}
 _WRITERS: dict[str, Callable[[Round, NodeView], Iterator[Operand]]] = {
     "Reshape": _reshape,
     "Expand": _expand,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 
 from onnx import ModelProto
 
-from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, Options, Size, TensorType, analyze
+from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, NodeView, Options, Size, TensorType, analyze
 from shapeutils.passes._fold.dim_names import DimNames, input_sizes
 from shapeutils.passes._models import inputs_alone
 
@@ -29,6 +30,9 @@ class Premises:
         self._facts = self._names.spread(options.get("assume", ()))
         self._options: Options = {**options, "assume": self._facts}
         self._first: Analysis | None = None
+        self._zero_reshapes = [
+            node for node in editor.graph.nodes() if node.op == "Reshape" and node.attribute("allowzero")
+        ]
         # After no trips the runtime makes up a scan output's shape, from annotations that folding changes.
         inputs = input_sizes(self._original)
         self._list([each for each in self._original.assumptions if each.op == "Loop" and each.names <= inputs])
@@ -88,12 +92,42 @@ class Premises:
             and (first is None or str(assumption) in map(str, first.assumptions) or first.proves(str(assumption)))
             and self._names.as_declared(assumption) is not None
         ]
-        if len(chosen) < len(analysis.assumptions):
+        more = (
+            self._for_constant_targets(model, analysis)
+            if self._first is None and options.get("assume_nonempty")
+            else []
+        )
+        if more or len(chosen) < len(analysis.assumptions):
+            chosen += more
             facts = [*options.get("assume", ()), *map(str, chosen)]
             exact: Options = {**options, "assume": facts, "assume_nonempty": False}
             analysis = analyze(model, **exact)
         self._list([*chosen, *analysis.assumptions])
         return analysis
+
+    def _for_constant_targets(self, model: ModelProto, analysis: Analysis) -> list[Constraint]:
+        """With `allowzero`, inference need assume nothing.
+
+        But a target with a -1 works only beside sizes that are not 0.
+        """
+        wanted: dict[str, NodeView] = {}
+        for node in self._zero_reshapes:
+            old, new = (getattr(analysis.get(name), "shape", None) or () for name in (node.inputs[0], node.key))
+            formulas = {axis: dim for axis, dim in enumerate(new) if isinstance(dim, Dim)}
+            if any(old[axis : axis + 1] != (dim,) for axis, dim in formulas.items()):
+                wanted = {name: node for dim in formulas.values() for name in sorted(dim.names)} | wanted
+        names = [
+            name for name in wanted if name in input_sizes(analysis) - self._caches and analysis.bounds(name)[0] == 0
+        ]
+        symbols = {
+            dim.name: dim
+            for type_ in analysis.inputs.values()
+            for dim in getattr(type_, "shape", None) or ()
+            if isinstance(dim, Dim)
+        }
+        names = [name for name in names if name in symbols and analysis.bounds(name)[1] != 0]
+        facts = analyze(inputs_alone(model), assume=[f"{symbols[name]} >= 1" for name in names]).given if names else []
+        return [replace(fact, node=wanted[name].label, op="Reshape") for name, fact in zip(names, facts)]
 
     def _list(self, assumptions: list[Constraint]) -> None:
         for assumption in assumptions:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from shapeutils import Analysis, Editor
 from shapeutils.passes._fold.branches import inline_branches
 from shapeutils.passes._fold.constants import fold_constants
+from shapeutils.passes._fold.evaluation import evaluate_constants
 from shapeutils.passes._fold.guards import Guards, dependents, without_nodes
 from shapeutils.passes._fold.knowledge import Round
+from shapeutils.passes._fold.layouts import simplify_layouts
 from shapeutils.passes._fold.premises import Premises
 from shapeutils.passes._fold.sharing import merge_duplicates, recompute_sizes
 
-_REWRITES = fold_constants, merge_duplicates, recompute_sizes
+_REWRITES = simplify_layouts, fold_constants, merge_duplicates, recompute_sizes, evaluate_constants
 """Each returns whether it changed the model."""
 
 
