@@ -10,7 +10,8 @@ from argparse import ArgumentParser, Namespace
 from shapeutils.checking.report import counted
 from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
-from shapeutils.cli.output.findings import LISTED, print_problems
+from shapeutils.cli.output.findings import LISTED, print_problems, unknown_row
+from shapeutils.cli.output.hints import settling_hints
 from shapeutils.cli.output.refusal import refusal_of
 from shapeutils.cli.output.terminal import Output, Status
 from shapeutils.cli.output.writing import Destination, print_assumptions
@@ -37,10 +38,12 @@ def run(args: Namespace, out: Output) -> Status:
     out.table("Added", (after - before).most_common())
     kept = {value.name for value in folding.model.graph.input}
     out.table("Removed inputs", [row for row in analysis.inputs.items() if row[0] not in kept])
+    dynamic = [(name, "an input dim, which --size fixes", "") for name in folding.dynamic]
+    limit = None if args.all else LISTED
+    out.table("Still dynamic", [*dynamic, *map(unknown_row, folding.unknowns)], ("cyan", "", "dim"), limit)
+    out.messages("Hint", settling_hints(subject, analysis))
     print_assumptions(folding.assumptions, analysis, args, out)
-    print_problems(
-        [problem for problem in analysis.problems if problem.kind != "stale"], out, None if args.all else LISTED
-    )
+    print_problems([problem for problem in analysis.problems if problem.kind != "stale"], out, limit)
     out.heading(f"{counted(before.total(), 'node')} before, {after.total()} after")
     destination.confirm("folded")
     return Status.FINE

@@ -25,6 +25,7 @@ from shapeutils.cli.output.findings import (
     print_conditions,
     print_problems,
     print_types,
+    unknown_row,
 )
 from shapeutils.cli.output.hints import settling_hints
 from shapeutils.cli.output.refusal import print_refusal, refusal_of
@@ -36,7 +37,6 @@ from shapeutils.symbolic import Dim
 from shapeutils.types import ValueType
 
 _LAYERS = ("Conv", "Gemm", "MatMul", "Normalization")
-_CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime differ", "gap": "could not be inferred"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -87,8 +87,7 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
         out.table(title, [(v.name, _with_contents(v.type, v.contents), origin(v.node, v.op)) for v in values])
     shown = set(names_in(*analysis.outputs.values())).union(*(item.names for item in analysis.assumptions))
     unknowns = [item for item in analysis.unknowns if everything or item.name in shown]
-    rows = [(_bounded(u.name, u.low, u.high), _CAUSES[u.cause], origin(u.node, u.op)) for u in unknowns]
-    out.table("Unknown sizes", rows, ("cyan", "", "dim"), limit)
+    out.table("Unknown sizes", [*map(unknown_row, unknowns)], ("cyan", "", "dim"), limit)
     print_cases(cases_of(subject, analysis, {item.name for item in unknowns}, analysis.outputs), out, limit)
     print_problems(analysis.problems, out, limit)
 
@@ -105,14 +104,6 @@ def _hints_on_pins(analysis: Analysis) -> list[str]:
 
 def _with_contents(type_: ValueType, contents: Contents | None) -> str:
     return str(type_) if contents is None else f"{type_} = {contents_text(contents)}"
-
-
-def _bounded(name: str, low: object, high: object) -> str:
-    """The bounds that say something: no size is below 0, and no element below the least int64."""
-    has_low = low not in (0, -(2**63))
-    if high is None:
-        return f"{name} >= {low}" if has_low else name
-    return f"{low} <= {name} <= {high}" if has_low else f"{name} <= {high}"
 
 
 def _summary(subject: Subject, analysis: Analysis, everything: bool) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from shapeutils.cli.output.terminal import DEBUG, Output
-from shapeutils.engine.findings import Constraint, Problem
+from shapeutils.engine.findings import Unknown, Constraint, Problem
 
+_CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime differ", "gap": "could not be inferred"}
 LISTED = 20
 _SHORT_TABLE = 10
 _FEWEST_ALIKE = 3
@@ -88,3 +89,15 @@ def merged_messages(messages: Iterable[str]) -> list[str]:
         rest = f"\n  and {len(alike) - 1} more like it (--all lists them)"
         merged += alike if len(alike) < _FEWEST_ALIKE else [alike[0] + rest]
     return merged
+
+
+def unknown_row(unknown: Unknown) -> tuple[str, str, str]:
+    return _bounded(unknown.name, unknown.low, unknown.high), _CAUSES[unknown.cause], origin(unknown.node, unknown.op)
+
+
+def _bounded(name: str, low: object, high: object) -> str:
+    """The bounds that say something: no size is below 0, and no element below the least int64."""
+    has_low = low not in (0, -(2**63))
+    if high is None:
+        return f"{name} >= {low}" if has_low else name
+    return f"{low} <= {name} <= {high}" if has_low else f"{name} <= {high}"

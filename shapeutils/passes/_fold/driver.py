@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from onnx import ModelProto
 from typing_extensions import Unpack
 
-from shapeutils import Constraint, Editor, Options, ShapeError
+from shapeutils import Constraint, Editor, Options, ShapeError, Unknown
+from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._fold.premises import Premises
 from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, restore_types
@@ -32,6 +33,10 @@ class Folding:
     """The nodes of the result by operator, those in subgraphs too."""
     assumptions: list[Constraint]
     """The result gives the original's outputs at the input sizes that meet these and the caller's own options."""
+    dynamic: list[str]
+    """The names of the input dims that are still dynamic, since no option and no node fixes them."""
+    unknowns: list[Unknown]
+    """The sizes that the inputs' dims do not determine, each with its node and its cause."""
 
     @property
     def removed(self) -> Counter[str]:
@@ -80,8 +85,10 @@ def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, b
                 break
             analysis = after
         restore_types(editor.graph, hidden)
-        premises.annotate(editor, analysis)
-    folding = Folding(copy, before, _count(editor), [*premises.assumptions.values()])
+        written = premises.annotate(editor, analysis)
+    dynamic = sorted(input_sizes(written))
+    unknowns = [unknown for unknown in written.unknowns if unknown.in_types]
+    folding = Folding(copy, before, _count(editor), [*premises.assumptions.values()], dynamic, unknowns)
     return folding, all(problem.kind != "invalid" for problem in analysis.problems)
 
 

@@ -24,7 +24,14 @@ _EVALUATED = frozenset(
     Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
 """None is random or dequantises, and the evaluator gives the runtime's values but for the cases in `_may_differ`."""
-_DTYPES = (DType.FLOAT32, DType.FLOAT64, DType.FLOAT16, DType.INT32, DType.INT64, DType.BOOL)
+_APPROXIMATE = frozenset(
+    """Cos CumSum Erf Exp LayerNormalization Log MatMul Pow Reciprocal ReduceMean ReduceProd ReduceSum Resize Sigmoid Sin
+    Softmax Sum Tanh""".split()  # noqa: SIM905
+)
+"""Their last bit depends on who computes them."""
+_STEPS = {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Range", "Round", "Sign"}
+_FLOATS = (DType.FLOAT32, DType.FLOAT64, DType.FLOAT16)
+_DTYPES = (*_FLOATS, DType.INT32, DType.INT64, DType.BOOL)
 """Narrower integers hold quantised weights."""
 _Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -78,6 +85,8 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
     op, x, is_integer = node.op, operands[0], operands[0].dtype.kind == "i"
     if any(array.dtype.kind == "f" and np.isnan(array).any() for array in operands):
         return True
+    if (op in _APPROXIMATE or state.known(node.key).dtype == DType.FLOAT16) and _reaches_a_step(state, node):
+        return True
     if op in ("Div", "Mod"):
         return (is_integer or op == "Mod") and any((array < 0).any() for array in operands)
     if op in ("Cast", "CastLike"):
@@ -90,10 +99,23 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
     if op == "Resize":
         return node.attribute("mode") not in (b"linear", b"cubic") or len(node.inputs) < 4 or is_integer
     if op == "LayerNormalization":
-        return x.dtype != np.float32
+        return bool(x.dtype != np.float32)
     if op == "Softmax":
         return state.editor.opset < 13
     return op in ("Pow", "ReduceMean", "ReduceProd") if is_integer else op == "Range"
+
+
+def _reaches_a_step(state: Round, node: NodeView) -> bool:
+    """Whether a float from it is rounded or compared later. The last bit of a Log chooses the bucket of a position."""
+    waiting, seen = [name for name in node.outputs if name and state.known(name).dtype in _FLOATS], set(node.outputs)
+    while waiting:
+        for reader in state.editor.consumers(waiting.pop()):
+            floats = {name for name in reader.output if name and state.known(name).dtype in (*_FLOATS, DType.UNKNOWN)}
+            if reader.op_type in _STEPS or (reader.op_type in ("Cast", "CastLike") and not floats):
+                return True
+            waiting += floats - seen
+            seen |= floats
+    return False
 
 
 def _evaluated(node: NodeProto, operands: Mapping[str, _Array], opset: int) -> dict[str, _Array]:

@@ -74,12 +74,14 @@ class Premises:
         editor.analysis = self._original
         return editor.must_stay_unchanged()
 
-    def annotate(self, editor: Editor, last: Analysis) -> None:
-        """Gives the dims their own names again, and writes the types. `last` is of the model as it is."""
+    def annotate(self, editor: Editor, last: Analysis) -> Analysis:
+        """Gives the dims their own names again, and writes the types of the analysis that it returns. `last` is of the model as it is."""
         self._names.restore()
-        self._ordinary(editor.model, self._declared_options, None).annotate(editor.model)
+        written = self._ordinary(editor.model, self._declared_options, None)
+        written.annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
+        return written
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
         analysis = analyze(model, **options)
