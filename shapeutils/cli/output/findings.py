@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from shapeutils.cli.output.terminal import DEBUG, Output
-from shapeutils.engine.findings import Unknown, Constraint, Problem
+from shapeutils.engine.findings import Constraint, Problem, Unknown
 
 _CAUSES = {"data": "depends on tensor contents", "ambiguous": "spec and runtime differ", "gap": "could not be inferred"}
 LISTED = 20

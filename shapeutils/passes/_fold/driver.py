@@ -9,8 +9,8 @@ from onnx import ModelProto
 from typing_extensions import Unpack
 
 from shapeutils import Constraint, Editor, Options, ShapeError, Unknown
-from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.checking import rejection, withhold_shapes
+from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.premises import Premises
 from shapeutils.passes._fold.preparing import apply_options, hide_unproved_shapes, restore_types
 from shapeutils.passes._fold.rounds import one_round
