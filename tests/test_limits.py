@@ -234,6 +234,7 @@ def live_objects():
     dim._recent.clear()
     for cache in [found for found in gc.get_objects() if type(found) is type(dim.remembered(len))]:
         cache.cache_clear()
+    del cache  # it would keep the owner of a cached method alive
     for _ in range(dim.MAX_DEPTH // 4):
         gc.collect()
         dim._sweep()

@@ -92,8 +92,8 @@ def test_sizes_make_it_static_and_values_take_an_input_away():
     nodes = BRANCHES.format("s = Shape(x) p = ConstantOfShape(s)", "q = Neg(x)")
     folded = fold_sizes(graph(nodes, "float[N, M, 8] x, bool c"), sizes={"N": 200, "M": 30}, values={"c": True})
     assert ops(folded) == {"ConstantOfShape": 1}
-    assert {name: str(type_) for name, type_ in analyze(folded).inputs.items()} == {"x": "float32[20, 30, 8]"}
-    assert outputs(folded, [make_inputs(folded)])[0][0].shape == (20, 30, 8)
+    assert {name: str(type_) for name, type_ in analyze(folded).inputs.items()} == {"x": "float32[200, 30, 8]"}
+    assert outputs(folded, [make_inputs(folded)])[0][0].shape == (200, 30, 8)
 
 
 def test_options_under_which_the_model_cannot_run_are_refused():

@@ -12,7 +12,8 @@ from tests.graphs import model
 from tests.passes.fold_runs import ops
 
 CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[2] five = {2, 3}, int64 first = {0}, int64 step = {1},
-    float[4] w = {0.5, 2, 4, 16}, float two = {2}, float[0, 4] none = {}, int8[4] q = {1, 2, 3, 4}, int64[1] many = {40000}"""
+    float[4] w = {0.5, 2, 4, 16}, float two = {2}, float[0, 4] none = {}, int8[4] q = {1, 2, 3, 4},
+    int64[1] many = {40000}"""
 
 
 def folded_ops(nodes, inputs="float[N, 4] x"):

@@ -25,8 +25,8 @@ _EVALUATED = frozenset(
 )
 """None is random or dequantises, and the evaluator gives the runtime's values but for the cases in `_may_differ`."""
 _APPROXIMATE = frozenset(
-    """Cos CumSum Erf Exp LayerNormalization Log MatMul Pow Reciprocal ReduceMean ReduceProd ReduceSum Resize Sigmoid Sin
-    Softmax Sum Tanh""".split()  # noqa: SIM905
+    """Cos CumSum Erf Exp LayerNormalization Log MatMul Pow Reciprocal ReduceMean ReduceProd ReduceSum Resize Sigmoid
+    Sin Softmax Sum Tanh""".split()  # noqa: SIM905
 )
 """Their last bit depends on who computes them."""
 _STEPS = {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Range", "Round", "Sign"}
@@ -110,7 +110,7 @@ def _reaches_a_step(state: Round, node: NodeView) -> bool:
     waiting, seen = [name for name in node.outputs if name and state.known(name).dtype in _FLOATS], set(node.outputs)
     while waiting:
         for reader in state.editor.consumers(waiting.pop()):
-            floats = {name for name in reader.output if name and state.known(name).dtype in (*_FLOATS, DType.UNKNOWN)}
+            floats = {name for name in reader.output if name and state.known(name).dtype in (*_FLOATS, DType.UNDEFINED)}
             if reader.op_type in _STEPS or (reader.op_type in ("Cast", "CastLike") and not floats):
                 return True
             waiting += floats - seen

@@ -16,8 +16,8 @@ _RESHAPING = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
 def simplify_layouts(state: Round) -> bool:
     """A node whose output is another value becomes an Identity, which the next rewrite bypasses."""
-    nodes = [node for node in state.nodes() if node.op in _REWRITES and node.inputs and not state.is_fixed(node)]
-    return any([_REWRITES[node.op](state, node) for node in nodes])
+    nodes = (node for node in state.nodes() if node.op in _REWRITES and node.inputs and not state.is_fixed(node))
+    return any([_REWRITES[node.op](state, node) for node in nodes])  # one rewrite may change a later node's operator
 
 
 def _writer(state: Round, name: str, *ops: str) -> NodeView | None:

@@ -75,7 +75,7 @@ class Premises:
         return editor.must_stay_unchanged()
 
     def annotate(self, editor: Editor, last: Analysis) -> Analysis:
-        """Gives the dims their own names again, and writes the types of the analysis that it returns. `last` is of the model as it is."""
+        """Restores the dims' names, and writes and returns an analysis. `last` is of the model as it is."""
         self._names.restore()
         written = self._ordinary(editor.model, self._declared_options, None)
         written.annotate(editor.model)
