@@ -4,6 +4,7 @@ python examples/onnxscript_rule.py MODEL OUT
 """
 
 import sys
+from typing import Any
 
 import onnx_ir as ir
 from onnxscript.rewriter import RewriteRule
@@ -11,11 +12,11 @@ from onnxscript.rewriter import RewriteRule
 from shapeutils.onnx_ir import Oracle
 
 
-def expand(op, x, target):
+def expand(op: Any, x: ir.Value, target: ir.Value) -> Any:
     return op.Expand(x, target)
 
 
-def identity(op, x, **_):
+def identity(op: Any, x: ir.Value, **_: Any) -> Any:
     return op.Identity(x)
 
 
@@ -24,10 +25,10 @@ def drop_expands(model: ir.Model) -> int:
     # What is only true of tensors that are not empty is no ground for a rewrite.
     oracle = Oracle(model, assume_nonempty=False)
 
-    def changes_nothing(context, x, **_):
+    def changes_nothing(context: Any, x: ir.Value, **_: Any) -> bool:
         return oracle.same_shape(x, context.output_values[0])
 
-    return RewriteRule(expand, identity, changes_nothing).apply_to_model(model)
+    return int(RewriteRule(expand, identity, changes_nothing).apply_to_model(model))
 
 
 if __name__ == "__main__":

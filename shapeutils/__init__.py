@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from shapeutils.onnx.tracker import ShapeTracker
     from shapeutils.passes import Cost, cost
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 """The version of shapeutils."""
 
 # These need onnx or numpy, or the whole engine, so they load on first use.
