@@ -16,7 +16,7 @@ from shapeutils import compare, compare_runs
 from shapeutils.passes import fold_sizes
 
 # The share of size nodes that folding may leave, in %, by the scorer's flags.
-MOST_LEFT = {(): 15, ("--static",): 0.5}
+MOST_LEFT = {(): 12, ("--static",): 0.5}
 LEAST_UNFROZEN = 36
 LEAST_BATCHES, LEAST_LENGTHS = 39, 33
 LEAST_FORESEEN = 95

@@ -31,12 +31,19 @@ def folded_ops(nodes, inputs="float[N, 4] x"):
         ("a = Sqrt(w) b = Floor(a) y = Add(x, b)", "Add"),
         ("a = Log(w) b = Div(a, two) c = Floor(b) y = Add(x, c)", "Log Div Floor Add"),
         ("a = Log(w) b = Cast<to = 7>(a) c = Cast<to = 1>(b) y = Add(x, c)", "Log Cast Cast Add"),
+        ("p = QuantizeLinear(w, two) a = DequantizeLinear(p, two) y = Add(x, a)", "DequantizeLinear Add"),
         ("a = DequantizeLinear(q, two) y = Add(x, a)", "DequantizeLinear Add"),
         ("a = ConstantOfShape(many) b = ReduceMax(a) y = Add(x, b)", "ConstantOfShape ReduceMax Add"),
     ],
 )
 def test_constant_nodes(nodes, left):
     assert folded_ops(nodes) == Counter(left.split())
+
+
+@pytest.mark.parametrize(("step", "left"), [(0.25, "Add"), (0.26, "Constant Constant Constant Range Add")])
+def test_a_float_range_is_computed_only_if_it_is_exact(step, left):
+    bounds = " ".join(f"{name} = Constant<value = float {{{n}}}>()" for name, n in zip("abc", (0, 1, step)))
+    assert folded_ops(f"{bounds} r = Range(a, b, c) y = Add(x, r)") == Counter(left.split())
 
 
 def test_a_random_node_stays():

@@ -22,7 +22,7 @@ from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
 from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.edit.lookup import Lookup
 from shapeutils.onnx.edit.operands import as_tensor, numbers_as, operand_dtype, stored_array
-from shapeutils.onnx.edit.planning import NewNode, Plan, Planner
+from shapeutils.onnx.edit.planning import Mask, NewNode, Plan, Planner
 from shapeutils.onnx.edit.reshaping import reshape_targets
 from shapeutils.onnx.edit.sources import Sight, Sizes, Sources
 from shapeutils.onnx.edit.views import NodeLike
@@ -265,6 +265,8 @@ class Editor(GraphEdits):
     def _carry_out(self, plan: Plan, place: EditedNode | None, done: dict[object, str]) -> str:
         if isinstance(plan, Sizes):
             return self.emit_constant(numbers_as(plan.elements[0] if plan.is_scalar else plan.elements, DType.INT64))
+        if isinstance(plan, Mask):
+            return self.emit_constant(numbers_as(plan.flags, DType.BOOL))
         if isinstance(plan, NewNode) and (plan.result or plan) not in done:
             inputs = [self._carry_out(operand, place, done) for operand in plan.operands]
             name = done[plan.result or plan] = self._lookup.fresh_name("size", numbered=True)

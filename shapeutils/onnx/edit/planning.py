@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import compress, groupby
 from math import prod
 from typing import Any, TypeAlias
 
@@ -37,7 +37,14 @@ class NewNode:
         self.earlier: dict[object, NewNode] = {key: node for x in self.operands for key, node in _nodes(x).items()}
 
 
-Plan: TypeAlias = "str | Sizes | NewNode"
+@dataclass(frozen=True)
+class Mask:
+    """A constant vector of booleans."""
+
+    flags: tuple[bool, ...]
+
+
+Plan: TypeAlias = "str | Sizes | Mask | NewNode"
 """A value of the model, a constant, or a node to add."""
 
 
@@ -81,7 +88,7 @@ class Planner:
     def _computed(self, sizes: Sizes) -> Plan | None:
         ways = [*self._lookups(sizes)]
         if all(way.earlier for way in ways):  # else one node does it, and nothing is cheaper
-            for find in self._arithmetic, self._rearranged:
+            for find in self._arithmetic, self._rearranged, self._picked, self._overlaid:
                 for make in find(sizes):
                     with suppress(_NoWay, FormulaTooLarge):
                         ways.append(make())
@@ -130,6 +137,35 @@ class Planner:
             if 1 < len(runs) < len(fine):
                 yield lambda: self._node("Concat", *[Sizes(run) for _, run in runs], axis=0)
 
+    def _picked(self, wanted: Sizes) -> Iterator[Callable[[], NewNode]]:
+        """Out of the integers and the vectors in sight, once those are joined."""
+        parts: dict[Plan, tuple[Size, ...]] = {}
+        for size in wanted.formulas:
+            if not any(size in part for part in parts.values()):
+                if not (found := next(self._sight.vectors_with(size), None)):
+                    return
+                parts[found[0]] = found[1].elements
+        if integers := tuple([size for size in wanted.elements if isinstance(size, int)]):
+            parts[Sizes(integers)] = integers
+        if len(parts) > 1 and (joined := Sizes(sum(parts.values(), ()))) != wanted:
+            indices = Sizes(tuple(map(joined.elements.index, wanted.elements)))
+            yield lambda: NewNode("Gather", [NewNode("Concat", [*parts], {"axis": 0}, joined), indices])
+
+    def _overlaid(self, wanted: Sizes) -> Iterator[Callable[[], NewNode]]:
+        """Integers laid over a scalar, or over a vector that has the formulas in the same places."""
+        sizes, first = wanted.elements, wanted.formulas[0]
+        if self._opset < 9 or len(wanted.formulas) == len(sizes):
+            return
+        mask = Mask(tuple([isinstance(size, Dim) for size in sizes]))
+        integers = Sizes(tuple([0 if isinstance(size, Dim) else size for size in sizes]))
+        sources = [Sizes((first,), is_scalar=True)] * ({*wanted.formulas} == {first}) + [
+            have
+            for _, have in (*self._sight.vectors_with(first), *self._sight.shapes_with(first))
+            if len(have.elements) == len(sizes) and [*compress(have.elements, mask.flags)] == wanted.formulas
+        ]
+        for source in sources:
+            yield lambda source=source: self._node("Where", mask, source, integers)  # type: ignore[misc]
+
     def _arithmetic(self, wanted: Sizes) -> Iterator[Callable[[], NewNode]]:
         if len(wanted.elements) > 1:
             steps = [*self._elementwise(wanted.elements)]
@@ -145,6 +181,14 @@ class Planner:
             pairs = [self._with_constant(size, op) or (size, identity) for size in sizes]
             if any(constant != identity for _, constant in pairs):
                 yield onnx_op, [*zip(*pairs)]
+        # Where all formulas end in one operation, it is done for all at once. A 0 is a remainder of anything by 1.
+        formulas = [size for size in sizes if isinstance(size, Dim)]
+        if all(size.op == "%" for size in formulas) and {*sizes} <= {0, *formulas}:
+            yield "%", [*zip(*[size.args if isinstance(size, Dim) else (formulas[0].args[0], 1) for size in sizes])]
+        if len(formulas) == len(sizes) and all(size.op == "+" for size in formulas):
+            steps = [next(self._last_steps(size)) for size in formulas]
+            if len({op for op, _, _ in steps}) == 1:
+                yield steps[0][0], [*zip(*[operands for _, *operands in steps])]
 
     def _with_constant(self, size: Size, op: str) -> tuple[Size, int] | None:
         if not isinstance(size, Dim) or size.op != op or not isinstance(constant := size.args[-1], int):

@@ -21,11 +21,11 @@ _EVALUATED = frozenset(
     Gather GatherElements GatherND Greater GreaterOrEqual IsInf IsNaN LayerNormalization Less LessOrEqual Log MatMul Max
     Min Mod Mul Neg NonZero Not Or Pad Pow Range Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu
     Reshape Resize Round ScatterND Sigmoid Sign Sin Slice Softmax Split Sqrt Squeeze Sub Sum Tanh Tile Transpose Trilu
-    Unsqueeze Where Xor""".split()  # noqa: SIM905
+    QuantizeLinear Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
 """None is random or dequantises, and the evaluator gives the runtime's values but for the cases in `_may_differ`."""
 _APPROXIMATE = frozenset(
-    """Cos CumSum Erf Exp LayerNormalization Log MatMul Pow Reciprocal ReduceMean ReduceProd ReduceSum Resize Sigmoid
+    """Cos CumSum Erf Exp LayerNormalization Log MatMul Pow Reciprocal ReduceMean ReduceProd ReduceSum Sigmoid
     Sin Softmax Sum Tanh""".split()  # noqa: SIM905
 )
 """Their last bit depends on who computes them."""
@@ -56,9 +56,10 @@ def _outputs(state: Round, node: NodeView) -> dict[str, _Array]:
     if is_pinned and (len(node.outputs) > 1 or state.editor.opset < 9):  # before that, a Constant holds floats alone
         return {}
     sizes_vary = node.op == "NonZero"
-    if not all(_is_small(state.known(name)) for name in names) or not (
-        sizes_vary or all(map(_is_small, results.values()))
-    ):
+    dtypes = (*_DTYPES, DType.INT8, DType.UINT8) if node.op == "QuantizeLinear" else _DTYPES
+    tensors = [*map(state.known, names), *([] if sizes_vary else results.values())]
+    least = 0 if node.op in ("ConstantOfShape", "Range") else 1  # the runtime has faults of its own on empty operands
+    if not all(known.dtype in dtypes and _is_small(known, least) for known in tensors):
         return {}
     operands = {name: array for name in names if (array := state.editor.constant(name)) is not None}
     if operands.keys() != {*names} or _may_differ(node, [operands[name] for name in names], state):
@@ -73,11 +74,10 @@ def _outputs(state: Round, node: NodeView) -> dict[str, _Array]:
     return arrays if is_right and all(array.size <= MOST_ELEMENTS for array in arrays.values()) else {}
 
 
-def _is_small(known: Known) -> bool:
-    """An empty tensor is left alone, since the runtime has faults of its own there."""
-    if known.dtype not in _DTYPES or known.shape is None:
+def _is_small(known: Known, least: int) -> bool:
+    if known.shape is None:
         return False
-    return isinstance(count := prod(known.shape), int) and 0 < count <= MOST_ELEMENTS
+    return isinstance(count := prod(known.shape), int) and least <= count <= MOST_ELEMENTS
 
 
 def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
@@ -85,7 +85,8 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
     op, x, is_integer = node.op, operands[0], operands[0].dtype.kind == "i"
     if any(array.dtype.kind == "f" and np.isnan(array).any() for array in operands):
         return True
-    if (op in _APPROXIMATE or state.known(node.key).dtype == DType.FLOAT16) and _reaches_a_step(state, node):
+    is_approximate = op in _APPROXIMATE or node.attribute("mode") in (b"linear", b"cubic")
+    if (is_approximate or state.known(node.key).dtype == DType.FLOAT16) and _reaches_a_step(state, node):
         return True
     if op in ("Div", "Mod"):
         return (is_integer or op == "Mod") and any((array < 0).any() for array in operands)
@@ -97,12 +98,31 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
         pads = node.attribute("pads") or operands[1].tolist()
         return bool(node.attribute("mode", b"constant") != b"constant" or min(pads) < 0)
     if op == "Resize":
-        return node.attribute("mode") not in (b"linear", b"cubic") or len(node.inputs) < 4 or is_integer
+        return len(node.inputs) < 4 or is_integer or not _resizes_alike(node, x.shape, operands[-1].tolist())
     if op == "LayerNormalization":
         return bool(x.dtype != np.float32)
     if op == "Softmax":
         return state.editor.opset < 13
-    return op in ("Pow", "ReduceMean", "ReduceProd") if is_integer else op == "Range"
+    if op == "Range" and not is_integer:  # the runtime adds up the steps, which is exact only for round numbers
+        return not all(abs(number) < 2**12 and number * 2**8 % 1 == 0 for number in map(float, np.ravel(operands)))
+    if op == "QuantizeLinear":
+        return bool(x.dtype != np.float32 or operands[1].size > 1 or np.abs(x).max() > 2**24 * operands[1].min())
+    return is_integer and op in ("Pow", "ReduceMean", "ReduceProd")
+
+
+def _resizes_alike(node: NodeView, old: tuple[int, ...], new: list[int]) -> bool:
+    """The choice of a nearest pixel must not hang on how a coordinate was rounded."""
+    if node.attribute("mode") in (b"linear", b"cubic"):
+        return True
+    how = node.attribute("coordinate_transformation_mode"), node.attribute("nearest_mode")
+    return how == (b"asymmetric", b"floor") and len(old) == len(new) and all(map(_rounds_nowhere, old, new))
+
+
+def _rounds_nowhere(old: int, new: int) -> bool:
+    """Whether single and double precision choose the pixels that exact arithmetic does."""
+    positions = np.arange(new)
+    found = [np.floor(np.divide(positions, new / old, dtype=kind)) for kind in (np.float32, np.float64)]
+    return all(np.array_equal(each, positions * old // new) for each in found)
 
 
 def _reaches_a_step(state: Round, node: NodeView) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
-from shapeutils import DType, GraphView, NodeView, ShapeError
+from shapeutils import Dim, DType, GraphView, NodeView, ShapeError
 from shapeutils.passes._fold.knowledge import Known, Round
 from shapeutils.passes._fold.operands import alternatives, set_operand
 
@@ -15,6 +16,7 @@ _RANDOM = {
     "Multinomial",
     *[f"Random{a}{b}" for a in ("Normal", "Uniform") for b in ("", "Like")],
 }
+_BROADCASTING = {"Add", "Div", "Mul", "Sub"}
 _MAKE_DATA = {"ConstantOfShape", "Expand", "Range", "Tile"}
 
 
@@ -74,13 +76,29 @@ class _Use(NamedTuple):
 
 
 def recompute_sizes(state: Round) -> bool:
-    """Takes out the nodes that compute vectors of sizes, and has the editor write them anew, if that is cheaper."""
+    """Takes out the nodes that compute vectors of sizes, and has the editor write them anew, where that is cheaper.
+
+    All at once finds the best sources. Once that gains nothing, a node with a chain of its own is tried alone.
+    """
+    nodes = size_nodes(state)
+    if _recompute(state, nodes) or _recompute(state, nodes, scalars_first=True):
+        return True
+    links = {name for node in nodes for name in node.outputs if name and len(state.editor.consumers(name)) == 1}
+    ends = (node for node in nodes if not links.isdisjoint(node.inputs) and state.editor.writer(node.key))
+    return any([_recompute(state, [node]) for node in ends])
+
+
+def _recompute(state: Round, chosen: list[NodeView], *, scalars_first: bool = False) -> bool:
+    if not (names := {name for node in chosen for name in node.outputs if _can_be_emitted(state.known(name))}):
+        return False
     nodes, cost = size_nodes(state), _cost(state)
-    names = {name for node in nodes for name in node.outputs if _can_be_emitted(state.known(name))}
     with state.editor.batch() as batch:
         while names:
             casts: _Casts = {}
-            failed = {use.name for use in _take_out(state, {*nodes}, names) if not _emit(state, use, casts)}
+            uses = _take_out(state, {*nodes}, names)
+            if scalars_first:
+                uses = _with_scalars(state, uses)
+            failed = {use.name for use in uses if not _emit(state, use, casts)}
             if not failed and _cost(state) < cost:
                 return True
             batch.undo()
@@ -117,6 +135,29 @@ def _take_out(state: Round, removable: set[NodeView], names: set[str]) -> list[_
                 state.editor.replace_input(node, position, None)
         needed.update(filter(None, node.inputs))
     return uses[::-1]
+
+
+def _with_scalars(state: Round, uses: list[_Use]) -> list[_Use]:
+    """Writes each scalar in front of the first use of its size, so that the vectors can be made from it.
+
+    It also stands in for a vector of one that is broadcast against more axes.
+    """
+    scalars = {use.choices[0].contents for use in uses if not use.choices[0].shape}
+    for use in uses:
+        for size in use.choices[0].contents or ():
+            if (size,) in scalars and isinstance(size, Dim):
+                with suppress(ShapeError):
+                    state.editor.emit_size(size, before=use.node)
+    return [
+        use._replace(choices=[use.choices[0]._replace(shape=())])
+        if use.choices[0].contents in scalars and _broadcasts_it(state, use.node)
+        else use
+        for use in uses
+    ]
+
+
+def _broadcasts_it(state: Round, node: NodeView) -> bool:
+    return node.op in _BROADCASTING and len(state.known(node.key).shape or ()) > 1
 
 
 def _emit(state: Round, use: _Use, casts: _Casts) -> bool:

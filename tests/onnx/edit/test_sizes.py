@@ -227,3 +227,22 @@ def test_a_quotient_of_one_survives_the_runtimes_optimiser():
     tracker = started()
     run = session(tracker, [tracker.emit_sizes([N * (1 // N)])]).run
     assert [run(None, {"x": np.zeros((n, 1), np.float32)})[0].item() for n in (1, 8)] == [1, 0]
+
+
+@pytest.mark.parametrize("opset", [8, 9, 13, 18])
+def test_vectors_that_share_their_parts(opset):
+    vectors = [
+        (0, 0, N % 2, M % 3),
+        (4 * (N // 4) - N // 3, 4 * (M // 4) - M // 3),
+        (-1, N, 8),
+        (7, M),
+        (N, 4, N % 2, 1, M),
+    ]
+    tracker = started(opset)
+    tracker.emit_size(N)
+    names = [tracker.emit_sizes(vector) for vector in vectors]
+    assert ("Where" in ops(tracker)) == (opset >= 9)
+    run = session(tracker, names).run
+    for n, m in product([0, 1, 5, 12], repeat=2):
+        wanted = [[size if isinstance(size, int) else size.evaluate({"n": n, "m": m}) for size in v] for v in vectors]
+        assert [got.tolist() for got in run(None, {"x": np.zeros((n, m), np.float32)})] == wanted

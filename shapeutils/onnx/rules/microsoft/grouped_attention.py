@@ -135,11 +135,10 @@ def sparse_attention(
     *,
     num_heads: int,
     kv_num_heads: int,
-    output_bf16: int = 0,
 ) -> Outputs:
     output = _attended(query, 3, key, num_heads, kv_num_heads)
     _new_keys(key, value, output[:2], kv_num_heads * (output[2] // num_heads), has_past=True)
-    return [Tensor(DType.BFLOAT16 if output_bf16 else query.dtype, output), dims_of(past_key), dims_of(past_value)]
+    return [Tensor(query.dtype, output), dims_of(past_key), dims_of(past_value)]
 
 
 @contrib("DynamicSparseAttention")
@@ -155,15 +154,17 @@ def dynamic_sparse_attention(
     output_bf16: int = 0,
 ) -> Outputs:
     """Without a past, the cache is made with room for the total length. Scales make it a quantised one."""
-    heads = {"num_heads": num_heads, "kv_num_heads": kv_num_heads}
-    outputs = sparse_attention(query, key, value, past_key, past_value, output_bf16=output_bf16, **heads)
+    output = Tensor(DType.BFLOAT16 if output_bf16 else query.dtype, _attended(query, 3, key, num_heads, kv_num_heads))
+    _, *caches = sparse_attention(
+        query, key, value, past_key, past_value, num_heads=num_heads, kv_num_heads=kv_num_heads
+    )
     if past_key or past_value:
-        return outputs
+        return [output, *caches]
     batch, _, width = query.of_rank(3)
     total, is_quantised = (dict(enumerate(others)).get(5) or UNKNOWN).as_size(), any(others[13:15])
     shape = batch, kv_num_heads, total, _head(width, key, num_heads, kv_num_heads)
     cache = Tensor(INFERRED if is_quantised else query.dtype, shape)
-    return [outputs[0], cache, cache]
+    return [output, cache, cache]
 
 
 @contrib("PagedAttention", "SparsePagedAttention")
