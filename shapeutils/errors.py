@@ -43,6 +43,7 @@ def nearest(name: object, known: Iterable[str]) -> str:
     import difflib  # slow to import, and only an error needs it
 
     names = list(known)
-    if close := difflib.get_close_matches(str(name), names, n=1):
+    alike = [other for other in names if other != name and other.casefold() == str(name).casefold()]
+    if close := alike or difflib.get_close_matches(str(name), names, n=1):
         return f"; did you mean {close[0]!r}?"
     return f"; there are {', '.join(map(repr, names))}" if 0 < len(names) <= 8 else ""

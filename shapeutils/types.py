@@ -134,6 +134,8 @@ def _spelled(dtype: Any) -> str:
             found = numpy.dtype(dtype)
         except TypeError:  # an abstract type, such as np.floating
             return ""
+        if isinstance(dtype, type) and dtype in found.type.__mro__[1:]:  # numpy before 2.3 takes that for float64
+            return ""
         # numpy takes any class for `object`.
         if found.kind != "O" or dtype in (object, numpy.object_):
             return "string" if found.kind in "SUT" else str(found.name)

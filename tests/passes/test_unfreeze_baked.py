@@ -9,6 +9,9 @@ import pytest
 from shapeutils import ShapeError
 from shapeutils.passes import unfreeze
 from tests.graphs import assert_close, model
+
+pytest.importorskip("onnxruntime")
+
 from tests.passes.test_unfreeze import run
 
 

@@ -9,6 +9,9 @@ import pytest
 from shapeutils import ShapeError, analyze, make_inputs
 from shapeutils.passes import unfreeze
 from tests.graphs import assert_close
+
+pytest.importorskip("onnxruntime")
+
 from tests.passes.test_unfreeze import check_batch, run, with_weights
 
 
