@@ -10,8 +10,8 @@ from shapeutils.context.sizes import decide, is_data, supposing
 from shapeutils.context.state import Assumption, Clause, Context, current
 from shapeutils.symbolic import Condition, Dim, Facts, Size, unequal
 from shapeutils.symbolic.dim import is_plain_form, weight
-from shapeutils.symbolic.errors import FormulaTooLarge
-from shapeutils.symbolic.growth import is_ordinarily_positive
+from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
+from shapeutils.symbolic.growth import divides_by_formula, is_ordinarily_positive
 
 _MAX_ASSUMED_WEIGHT = 16
 
@@ -93,7 +93,8 @@ def refuted(context: Context, *cases: Facts | None) -> frozenset[Assumption]:
             Facts(), [condition, *relations]
         ):
             broken.append(condition)
-    return frozenset([_kind(context, c) for c in broken or _ruled_out_by_one_clause(context, assumed)])
+    broken = broken or _ruled_out_by_one_clause(context, assumed) or _unmet_beside_a_remainder(context, assumed)
+    return frozenset([_kind(context, c) for c in broken])
 
 
 def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list[Condition]:
@@ -112,6 +113,23 @@ def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list
         for condition in by_names.get(options[0].names, ())
         if all(_are_contradictory(Facts(), [condition, option]) for option in options)
     ]
+
+
+def _unmet_beside_a_remainder(context: Context, assumed: list[Condition]) -> list[Condition]:
+    """The assumptions for which no sizes are found that also meet a requirement such as `n % (4*(n//2)) == 0`.
+
+    Proofs say little about a divisor that is a formula. None is needed here, since it is safe to give an assumption up.
+    """
+    for names in {options[0].names for options in context.required if divides_by_formula(options[0].size)}:
+        if among := [condition for condition in assumed if condition.names <= names]:
+            from shapeutils.symbolic.search import small_sizes
+
+            related = [options for options in context.required if all(option.names <= names for option in options)]
+            try:
+                small_sizes(sorted(names), [*related, *[[condition] for condition in among]])
+            except ShapeError:
+                return among
+    return []
 
 
 def _kind(context: Context, assumption: Condition) -> Assumption:

@@ -84,7 +84,12 @@ def _can_divide(source: Shape, known: list[Size], is_minus_one: bool, allowzero:
 def missing_dim(source: Shape, others: Sequence[Size]) -> Size:
     """The dim that a -1 stands for, given that none of the other target dims is zero."""
     left, right = cancel(source, others)
-    return divide_exactly(count(left), count(right), "the elements do not fill the target shape")
+    total: Size = count(left)
+    parts: Size = 1
+    for dim in right:  # a dim such as `(h - 2)*w` cancels against several of the source
+        quotient = None if isinstance(dim, int) else exact_quotient(total, dim)
+        total, parts = (total, parts * dim) if quotient is None else (quotient, parts)
+    return divide_exactly(total, parts, "the elements do not fill the target shape")
 
 
 def keep_count(source: Shape, target: Shape) -> Shape:

@@ -1,6 +1,7 @@
 """How a size behaves as its symbols grow: whether it stays positive, or comes back to zero as a remainder does."""
 
 from contextlib import suppress
+from itertools import product
 from math import lcm
 
 from shapeutils.symbolic.dim import Dim, Size, is_plain_form, parts, replaced
@@ -34,14 +35,24 @@ def has_remainder(size: Size) -> bool:
     return _returns_to_zero(size)
 
 
+def divides_by_formula(size: Size) -> bool:
+    """Whether one of its terms has a remainder by something other than a number."""
+    return any(atom.kind == "%" for monomial, _ in parts(size)[0] for atom in monomial)
+
+
 def _returns_to_zero(dim: Dim) -> bool:
-    """Whether it is zero at some large sizes and not at their neighbours: a min or max can hide what cancels."""
+    """Whether its sign keeps changing as one large symbol steps on: a min or max can hide what cancels.
+
+    In a difference the other symbols are tried at 1 too, where they do not cover up the `n % 4` of `m + n % 4 - 3`.
+    """
     step = period(dim)
     far = {name: 1000 * step * position + 1 for position, name in enumerate(sorted(dim.names), 1)}
-    for name in far if step > 1 else ():
-        offsets = range(-min(step, _PROBES) // 2, min(step, _PROBES) // 2 + 1)
+    backgrounds = [far, dict.fromkeys(far, 1)] if dim._mixed and len(far) > 1 else [far]
+    offsets = range(-min(step, _PROBES) // 2, min(step, _PROBES) // 2 + 1)
+    for name, others in product(far, backgrounds) if step > 1 else ():
         with suppress(ShapeError):
-            if len({dim.evaluate(far | {name: far[name] + offset}) == 0 for offset in offsets}) > 1:
+            values = [dim.evaluate(others | {name: far[name] + offset}) for offset in offsets]
+            if len({(value == 0, isinstance(value, int) and value < 0) for value in values}) > 1:
                 return True
     return False
 

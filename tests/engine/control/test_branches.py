@@ -105,6 +105,7 @@ def test_it_does_so_inside_a_branch():
         "(n + 7)//8 - n//8",
         "n//4 % 2",
         "n - 4*min(max(-(n//2), n - 3), n//4)",
+        "max((m + 7*(n % 4))//2 - 1, 0)",
     ],
 )
 def test_a_remainder_is_known_for_one(text):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.graphs import check, problem
+from shapeutils import analyze
+from tests.graphs import check, model, problem
 
 COMPUTED = """(float[N, 6] x, float[M] y) => (r) <int64[1] rest = {-1}> {
     m = Shape(y)  to = Concat<axis = 0>(m, rest)  r = Reshape(x, to)
@@ -16,6 +17,19 @@ def test_a_computed_target_is_assumed_not_to_be_zero():
     analysis = check(COMPUTED, "float32[M, 6*N//M]", sizes=[{"N": 4, "M": 8}])
     assert [str(fact) for fact in analysis.assumptions] == ["M >= 1"]
     assert [str(fact) for fact in analysis.requirements] == ["6*N % M == 0"]
+
+
+def test_a_computed_dim_cancels_against_several_of_the_source():
+    text = """(float[N, M, C] x) => (r) <int64[1] rest = {-1}, int64[1] one = {1}, int64[6] pads = {0, 0, 0, 1, 0, 0}> {
+        p = Pad(x, pads)  n = Shape<end = 1>(p)  m = Shape<start = 1, end = 2>(p)  both = Mul(n, m)
+        to = Concat<axis = 0>(both, rest)  r = Reshape(p, to) }"""
+    assert not check(text, "float32[M*N + M, C]").requirements
+
+
+def test_nothing_is_assumed_under_which_the_elements_never_fill_the_target():
+    text = """(float[N, 1] x) => (r) <int64[1] two = {2}, int64[2] rest = {4, -1}> {
+        n = Shape<end = 1>(x)  half = Div(n, two)  to = Concat<axis = 0>(half, rest)  r = Reshape(x, to) }"""
+    assert not analyze(model(text)).assumptions
 
 
 def test_without_the_assumption_a_computed_zero_copies():
