@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from math import gcd
-from typing import Any, Final, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 from weakref import ref
 
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
@@ -180,6 +180,16 @@ class Dim:
 
     def __rmod__(self, other: int) -> Size:
         return division.remainder(to_size(other), self)
+
+    if not TYPE_CHECKING:  # a type checker should go on refusing the comparison
+
+        def __lt__(self, other: object) -> bool:
+            raise TypeError(
+                f"how {self} compares with {other} depends on the run: "
+                "ask `proves` or `bounds` of an analysis, a tracker or a SizeContext"
+            )
+
+        __le__ = __gt__ = __ge__ = __lt__
 
 
 Size: TypeAlias = int | Dim

@@ -117,3 +117,9 @@ def test_the_intern_table_lets_go():
 @pytest.mark.parametrize(("text", "least"), [("n//(n//3)", 3), ("(n + m)//((n + m)//2)", 2), ("n//(m//3)", 0)])
 def test_a_size_holds_a_part_of_itself_several_times(text, least):
     assert Facts().low(parse_dim(text)) == least
+
+
+@pytest.mark.parametrize("compare", [lambda n: n > 0, lambda n: n <= n + 1, lambda n: max(1, n)])
+def test_an_ordering_of_a_dim_says_what_to_ask_instead(compare):
+    with pytest.raises(TypeError, match="depends on the run: ask `proves`"):
+        compare(parse_dim("n"))
