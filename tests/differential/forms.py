@@ -122,7 +122,10 @@ def with_defaults(model, feeds, random):
 
 
 def with_fixed_inputs(model, rewritten):
-    """A copy whose inputs have the numbers that a rewritten model has for them, as inputs or as initializers."""
+    """A copy whose inputs have the numbers that a rewritten model has for them, as inputs or as initializers.
+
+    An input with a default is a constant here if it is one there.
+    """
     model, written = copy_of(model), {tensor.name: tensor.dims for tensor in rewritten.graph.initializer}
     for info in rewritten.graph.input:
         written[info.name] = [d.dim_value if d.HasField("dim_value") else None for d in info.type.tensor_type.shape.dim]
@@ -130,6 +133,9 @@ def with_fixed_inputs(model, rewritten):
         for dim, size in zip(info.type.tensor_type.shape.dim, written.get(info.name, ())):
             if size is not None:
                 dim.dim_value = size
+    constants = {tensor.name for tensor in model.graph.initializer} - {info.name for info in rewritten.graph.input}
+    for info in [info for info in model.graph.input if info.name in constants]:
+        model.graph.input.remove(info)
     return model
 
 
