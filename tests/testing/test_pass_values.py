@@ -6,7 +6,7 @@ import pytest
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from shapeutils import ShapeError, analyze, infer_shapes
+from shapeutils import Editor, ShapeError, analyze, infer_shapes
 from shapeutils.onnx.walk import all_nodes
 from shapeutils.passes import fold_sizes
 from shapeutils.testing import assert_pass_keeps_values
@@ -117,6 +117,13 @@ def test_a_result_that_does_not_load_fails():
 @pytest.mark.parametrize("rewrite", [lambda model: model, lambda model: None, lambda model: 0, infer_shapes])
 def test_a_pass_that_changes_no_model_fails(rewrite):
     assert "changed no model of the 5 tried" in str(failure(rewrite, models(chain=["Relu"]), examples=5))
+
+
+def test_models_for_a_rewrite_leave_nothing_for_its_clean_up_to_change():
+    def clean_up(model):
+        Editor(model).remove_unused()
+
+    assert "changed no model" in str(failure(clean_up, models(ops=["If"]), examples=20))
 
 
 def test_a_change_of_a_weight_alone_counts():

@@ -138,6 +138,8 @@ def svm(b: Builder, op: str) -> list[Value]:
     if kernel:
         per_pair = [0.5] * (count * (count - 1) // 2)
         options |= dict.fromkeys(["rho", "prob_a", "prob_b"][: b.pick(1, 3)], per_pair)
+        if count == 2 and "prob_a" not in options and options["post_transform"] == "PROBIT":
+            raise Rejected("the runtime leaves the second score unset")
     coefficients = [0.5] * count * (count - 1 if kernel else width)
     return b.add_many(op, 2, x, coefficients=coefficients, **options, **_labels(b, count, "classlabels_ints"))
 

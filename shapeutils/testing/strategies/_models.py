@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
+from shapeutils.onnx.edit.editor import Editor
 from shapeutils.testing._shrinking import is_valid
 from shapeutils.testing.strategies._builder import STEPS, RecipeStep, Wishes
 from shapeutils.testing.strategies._probe import Rejected, load, newest_opset
@@ -74,6 +75,9 @@ def models(
 
     A few operators with many tied operands, such as RotaryEmbedding and Col2Im, get new inputs for all of them, and so
     can only start a chain.
+
+    With `ops` or `chain`, no node is unused, so a pass that only cleans up changes nothing. Without them, a subgraph
+    may hold unused nodes.
 
     These arguments narrow the models:
 
@@ -139,6 +143,8 @@ def _variants(recipe: Recipe, opsets: Sequence[int]) -> Iterator[Recipe]:
 def _checked(recipe: Recipe) -> onnx.ModelProto:
     """Each step has run alone, but onnx and the runtime infer more in the whole model, and may refuse it."""
     model, _ = build(recipe)
+    if recipe.from_sizes or recipe.wishes.chain:
+        Editor(model).remove_unused()
     if not recipe.wishes.ambiguous:
         if not is_valid(model):
             raise Rejected("onnx's checker refuses it")
