@@ -106,7 +106,7 @@ class ControlFlow:
     @contextmanager
     def _draft(self, name: str) -> Iterator[GraphProto]:
         """The nodes that are added meanwhile move into this graph at the end. New inputs and initializers stay."""
-        graph, entries = GraphProto(name=name), self._inference.journal.lookup.main.entries
+        graph, entries = GraphProto(name=name), self._inference.main.entries
         with self._inference.drafting() as draft:
             yield graph
             nodes = []
@@ -122,7 +122,7 @@ class ControlFlow:
         if returned is None or not (results := [returned] if is_single else returned):
             raise ShapeError(f"the function for the {graph.name} must return a name or a tuple of names")
         for result in results:
-            writer = self._inference.journal.lookup.main.writers.get(result) if isinstance(result, str) else None
+            writer = self._inference.main.writers.get(result) if isinstance(result, str) else None
             is_own = writer and writer.born > began and writer.key not in self._inference.stand_ins
             names.append(result if is_own and result not in names else tracker.op("Identity", result))
         types = [*map(self._type, names)]

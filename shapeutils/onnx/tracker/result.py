@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from shapeutils.analysis.final_types import FinalTypes
 from shapeutils.analysis.result import Result
@@ -15,90 +14,57 @@ from shapeutils.engine.driver import infer_graph
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.scope import GraphPath, Scope, Site
 from shapeutils.engine.trust import Trusting
+from shapeutils.onnx.annotations.stale import named_by_the_file, stale_annotations
+from shapeutils.onnx.quirks.fusions import assumed_for_fused_targets
+from shapeutils.onnx.read.names import name_clashes
+from shapeutils.onnx.read.protos import read_type
+from shapeutils.onnx.tracker import lineage
 from shapeutils.onnx.tracker.counts import Counts
-from shapeutils.onnx.tracker.drafts import Draft
 from shapeutils.onnx.tracker.incremental import Incremental
-from shapeutils.onnx.tracker.symbol_names import Meaning, SymbolNames, ValueId
+from shapeutils.onnx.tracker.symbol_names import Meaning
 from shapeutils.symbolic import Dim, Facts, Size, symbol
 from shapeutils.values.model import Value
 
-
-class Lineage(Protocol):
-    """What values are computed from, as the framework's graph tells."""
-
-    def sources(self, value: ValueId) -> Iterable[ValueId]:
-        """The values on which this one depends directly."""
-
-    def computation(self, value: ValueId, *, is_repeatable: bool) -> Meaning:
-        """The meaning of the node that computes a value.
-
-        Two repeatable nodes have one meaning if their operators, attributes and input names are equal.
-        """
-
-
-class File(Protocol):
-    """What the model says besides its nodes, as it is now."""
-
-    def declared_outputs(self) -> Mapping[str, Value]:
-        """The type that the file gives each graph output."""
-
-    def annotated(self, root: Scope) -> Sequence[tuple[Value, Value]]:
-        """Inner values paired with their types in the file, whose names the made-up symbols take."""
-
-    def born(self, name: str) -> int:
-        """The version of the journal with which a value of the main graph got its node."""
-
-    def problems(self, result: Result) -> Iterable[Problem]:
-        """The problems that belong to no node's inference."""
-
-
-@dataclass
-class Tracking:
-    """What lasts from one result to the next."""
-
-    engine: Incremental
-    counts: Counts
-    names: SymbolNames
-    lineage: Lineage
-    file: File
-    drafts: Sequence[Draft]
-    """The subgraphs that are being built, the outermost first."""
+if TYPE_CHECKING:
+    from shapeutils.onnx.tracker.inference import Inference
 
 
 class EditedResult(Result):
-    def __init__(
-        self, tracking: Tracking, defaults: frozenset[str], assumed_for_writing: Callable[[Result], Iterable[Clause]]
-    ) -> None:
-        engine = tracking.engine
+    def __init__(self, inference: Inference, engine: Incremental, counts: Counts, defaults: frozenset[str]) -> None:
         # A case split would make a requirement of the whole model out of what only a draft demands.
-        is_final = not engine.is_refuted if tracking.drafts else engine.is_one_pass
-        root = engine.scope if is_final else infer_graph(engine.scope.graph, engine.start)
-        super().__init__(root, engine.start, {}, defaults, (), assumed_for_writing)
-        self._tracking, self._is_incremental = tracking, root is engine.scope
+        self.is_incremental = not engine.is_refuted if inference.drafts else engine.is_one_pass
+        root = engine.scope if self.is_incremental else infer_graph(engine.scope.graph, engine.start)
+        super().__init__(root, engine.start, {}, defaults, (), assumed_for_fused_targets)
+        self.inference, self.engine, self.counts = inference, engine, counts
 
     @property
     def declared_outputs(self) -> Mapping[str, Value]:
-        return self._tracking.file.declared_outputs()
+        return {info.name: read_type(info.type) for info in self.inference.model.graph.output}
 
     @cached_property
     def final(self) -> FinalTypes:
-        return _LastingTypes(self.root, self._tracking)
+        return _LastingTypes(self)
 
     @cached_property
     def problems(self) -> list[Problem]:
-        found = self._tracking.engine.problems if self._is_incremental else self.root.problems
-        return [*found, *self._tracking.file.problems(self)]
+        model = self.inference.model
+        found = self.engine.problems if self.is_incremental else self.root.problems
+        clashes = name_clashes(model) if self.root.children or self.root.calls else ()
+        return [*found, *clashes, *stale_annotations(self, model.graph, model.functions)]
 
     def _always_required(self) -> list[Clause]:
-        drafts = self._tracking.drafts
+        drafts = self.inference.drafts
         return [*drafts[0].required] if drafts else super()._always_required()
 
     def facts_at(self, name: str | None) -> Facts:
-        drafts, live = self._tracking.drafts, self.root.context.facts
-        born = self._tracking.file.born(name) if drafts and name is not None and self._is_incremental else 0
-        if not drafts or born <= drafts[0].began:
+        drafts, live = self.inference.drafts, self.root.context.facts
+        writer = self.inference.main.writers.get(name) if name is not None and self.is_incremental else None
+        if not drafts or not writer or writer.born <= drafts[0].began:
             return super().facts_at(name)
-        return next((live.knowing_only(draft.facts) for draft in drafts if born <= draft.began), None) or live.fork()
+        return (
+            next((live.knowing_only(draft.facts) for draft in drafts if writer.born <= draft.began), None)
+            or live.fork()
+        )
 
     def has(self, name: object) -> bool:
         return name in self.root.values or self._only_scope(name) is not None
@@ -107,28 +73,27 @@ class EditedResult(Result):
         return self.root if name in self.root.values else self._only_scope(name) or super().owner(name)
 
     def _only_scope(self, name: Any) -> Scope | None:
-        if not self._is_incremental:
+        if not self.is_incremental:
             return self.inner.get(name)
-        scopes = self._tracking.counts.scopes(name)
+        scopes = self.counts.scopes(name)
         return scopes[0] if len(scopes) == 1 else None
 
 
 class _LastingTypes(FinalTypes):
     """Names a symbol when it is first shown. The very first names are those of a fresh analysis."""
 
-    def __init__(self, root: Scope, tracking: Tracking) -> None:
-        super().__init__(root, {})
-        self._tracking = tracking
-        self._is_incremental = root is tracking.engine.scope
+    def __init__(self, result: EditedResult) -> None:
+        super().__init__(result.root, {})
+        self._result, self._lasting, self._main = result, result.inference.names, result.inference.main
         self._public: dict[str, str] = {}
-        if tracking.drafts:
-            around = tracking.drafts[0].facts if self._is_incremental else tracking.engine.start.context().facts
+        if drafts := result.inference.drafts:
+            around = drafts[0].facts if result.is_incremental else result.engine.start.context().facts
             self.facts = self.facts.knowing_only(around)
 
     @cached_property
     def _fresh(self) -> FinalTypes:
-        file = self._tracking.file
-        return FinalTypes(self._root, file.declared_outputs(), file.annotated(self._root))
+        annotated = named_by_the_file(self._root, self._result.inference.model.graph)
+        return FinalTypes(self._root, self._result.declared_outputs, annotated)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -142,11 +107,11 @@ class _LastingTypes(FinalTypes):
     def element_names(self) -> dict[str, str]:
         """The public names of the elements that a caller may have seen, each mapped to itself."""
         self._name_first()
-        return {name: name for name in self._tracking.names.elements if name not in self._symbols.taken}
+        return {name: name for name in self._lasting.elements if name not in self._symbols.taken}
 
     @cached_property
     def _occurrences(self) -> Counter[Dim]:
-        return self._tracking.counts.occurrences() if self._is_incremental else self._fresh._occurrences
+        return self._result.counts.occurrences() if self._result.is_incremental else self._fresh._occurrences
 
     def renamed(self, size: Size) -> Size:
         made_up = [name for name in getattr(size, "names", ()) if name in self._symbols.origins]
@@ -160,7 +125,7 @@ class _LastingTypes(FinalTypes):
 
     def internal_name(self, name: str) -> str | None:
         self._name_first()
-        names, origins = self._tracking.names, self._symbols.origins
+        names, origins = self._lasting, self._symbols.origins
         if name not in names.holders:
             return None
         for candidates in [names.holders[name]], origins:
@@ -170,14 +135,14 @@ class _LastingTypes(FinalTypes):
         return None
 
     def _name_first(self) -> None:
-        if not self._tracking.names.holders and self._symbols.origins:
+        if not self._lasting.holders and self._symbols.origins:
             for old, new in (self._fresh.names | self._fresh.content_names).items():
                 self._give(old, new, self._meaning(old))
 
     def _name(self, internal: str) -> str:
         if internal not in self._public:
             self._name_first()
-            names, meaning, taken = self._tracking.names, self._meaning(internal), self._symbols.taken
+            names, meaning, taken = self._lasting, self._meaning(internal), self._symbols.taken
             name = names.get(meaning)
             if name is None or name in taken:
                 name = names.unused("value" if internal in self._symbols.elements else "unk", taken)
@@ -186,11 +151,10 @@ class _LastingTypes(FinalTypes):
         return self._public[internal]
 
     def _give(self, internal: str, name: str, meaning: Meaning) -> None:
-        names = self._tracking.names
-        names.give(name, meaning, self._tracking.lineage.sources)
-        names.holders[name] = internal
+        self._lasting.give(name, meaning, partial(lineage.sources, self._main))
+        self._lasting.holders[name] = internal
         if internal in self._symbols.elements:
-            names.elements.append(name)
+            self._lasting.elements.append(name)
 
     def _meaning(self, name: str) -> Meaning:
         site = _outside_functions(self._symbols.origins[name].site)
@@ -198,11 +162,11 @@ class _LastingTypes(FinalTypes):
             return self._meaning_in_inputs(name)
         scope, node, _ = site
         is_repeatable = not (node.operator.random or node.operator.has_graphs)
-        key, sources = self._tracking.lineage.computation((_path(scope), node.key), is_repeatable=is_repeatable)
+        key, sources = lineage.computation(self._main, (_path(scope), node.key), is_repeatable=is_repeatable)
         role: Hashable = _position_in(name, [scope.values.get(output) for output in node.outputs])
         if role is None:
             origins = self._symbols.origins
-            around = self._tracking.engine.born_with[name] if self._is_incremental else origins
+            around = self._result.engine.born_with[name] if self._result.is_incremental else origins
             siblings = [other for other in around if _outside_functions(origins[other].site) is site]
             role = siblings.index(name), len(siblings)
         return Meaning((key, role, name in self._symbols.elements), sources)
