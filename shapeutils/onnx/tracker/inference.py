@@ -30,19 +30,18 @@ from shapeutils.onnx.tracker.inputs import Inputs
 from shapeutils.onnx.tracker.outdating import drop_outdated_shapes
 from shapeutils.onnx.tracker.result import EditedResult
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
-from shapeutils.options import Options
 
 
 class Inference:
-    def __init__(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None) -> None:
-        """`options` are a caller's own, all of which must apply."""
+    def __init__(self, model: ModelProto, inputs: Inputs, names: SymbolNames, *, all_options_apply: bool) -> None:
+        """Unless `all_options_apply`, one that names an absent input or dim is passed over, and not refused."""
         self.model, self.inputs, self.names = model, inputs, names
         self.drafts: list[Draft] = []
         """The subgraphs that are being built, the outermost first."""
         self.stand_ins: dict[str, Operator] = {}
         """By their keys, the operators of the nodes that exist only in a draft."""
         with collector_paused(len(model.graph.node)):
-            prepared = self._prepare_again() if options is None else prepare(model, **options)
+            prepared = prepare(model, **inputs.options) if all_options_apply else self._prepare_again()
         self._begin(prepared)
         if prepared.reader.source.needs_weights(self.infer().scope):
             self._begin(prepared.with_weights())

@@ -64,7 +64,7 @@ class ShapeTracker(Editor, Analysis):
     def __init__(self, model: ModelProto, **options: Unpack[Options]) -> None:
         if not isinstance(model, ModelProto):
             raise ModelError(f"a ShapeTracker edits a ModelProto, not a {type(model).__name__}")
-        self._track(model, Inputs.of(model, options), SymbolNames(), options)
+        self._track(model, Inputs.of(model, options), SymbolNames(), all_options_apply=True)
 
     @classmethod
     def empty(cls, opset: int | Mapping[str, int] = 18, **options: Unpack[Options]) -> ShapeTracker:
@@ -83,8 +83,8 @@ class ShapeTracker(Editor, Analysis):
         tracker._track(model, Inputs.of(model, options, is_growing=True), SymbolNames())
         return tracker
 
-    def _track(self, model: ModelProto, inputs: Inputs, names: SymbolNames, options: Options | None = None) -> None:
-        self._inference, self._write = Inference(model, inputs, names, options), annotate
+    def _track(self, model: ModelProto, inputs: Inputs, names: SymbolNames, *, all_options_apply: bool = False) -> None:
+        self._inference, self._write = Inference(model, inputs, names, all_options_apply=all_options_apply), annotate
         self._open(model, self._inference.journal)
 
     @property

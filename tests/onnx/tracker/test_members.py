@@ -178,3 +178,7 @@ def test_building_from_nothing():
     tracker.annotate()
     assert texts(tracker.model.graph.node) == texts(nodes(text))
     onnx.checker.check_model(tracker.model, full_check=True)
+
+
+def test_facts_may_come_from_an_iterator():
+    assert ShapeTracker(model(COUNTS), assume=iter(["N >= 4"])).proves("N >= 4")
