@@ -1,8 +1,9 @@
-"""The one walk over the subgraphs of ONNX nodes."""
+"""The one walk over the subgraphs of ONNX nodes, and the one along their edges."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto
@@ -76,6 +77,40 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for nested in subgraphs(node):
             yield from all_nodes(nested.graph.node)
+
+
+class Dependence:
+    """Which values of a graph depend on which. A node with subgraphs counts as one, which reads all that they do."""
+
+    def __init__(self, graph: GraphProto) -> None:
+        self._sources: dict[str, list[str]] = {}
+        self._results: defaultdict[str, list[str]] = defaultdict(list)
+        for node in graph.node:
+            reads, outputs = node.input[:], [name for name in node.output if name]
+            for _, body, _ in graphs_in([node]):
+                reads += [name for inner in body.node for name in inner.input] + [info.name for info in body.output]
+            self._sources.update(dict.fromkeys(outputs, reads))
+            for name in reads:
+                self._results[name] += outputs
+
+    def upstream(self, names: Iterable[str]) -> set[str]:
+        """These values, and all that they are computed from."""
+        return reached(names, self._sources)
+
+    def downstream(self, names: Iterable[str]) -> set[str]:
+        """These values, and all that is computed from them."""
+        return reached(names, self._results)
+
+
+def reached(names: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
+    """These names, and all to which the edges lead from them. The empty name is no value, and is left out."""
+    found: set[str] = set()
+    pending = list(names)
+    while pending:
+        if (name := pending.pop()) and name not in found:
+            found.add(name)
+            pending += edges.get(name, ())
+    return found
 
 
 def training_names(model: ModelProto) -> set[str]:

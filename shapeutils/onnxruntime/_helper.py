@@ -14,7 +14,7 @@ from shapeutils.analysis.final_types import is_unranked
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.annotations.wire import spell
 from shapeutils.onnx.read.protos import write_type
-from shapeutils.onnx.walk import all_nodes
+from shapeutils.onnx.walk import Dependence
 from shapeutils.onnxruntime._inference import analyze_with, copy_of
 from shapeutils.onnxruntime._merging import merged
 from shapeutils.types import ValueType, innermost, map_dims
@@ -65,11 +65,5 @@ def _is_vague(type_: ValueType) -> bool:
 
 def _needed(graph: GraphProto) -> set[str]:
     """The computed values that the outputs depend on. Between fusions, other nodes may have lost their inputs."""
-    producers = {name: node for node in graph.node for name in node.output if name}
-    needed: set[str] = set()
-    pending = [output.name for output in graph.output]
-    while pending:
-        if (name := pending.pop()) in producers and name not in needed:
-            needed.add(name)
-            pending += [read for node in all_nodes([producers[name]]) for read in node.input]
-    return needed
+    computed = {name for node in graph.node for name in node.output}
+    return computed & Dependence(graph).upstream([output.name for output in graph.output])

@@ -1,7 +1,7 @@
 from onnx import helper
 
 from shapeutils import analyze
-from shapeutils.onnx.walk import all_graphs, all_nodes, first_output, is_control_flow
+from shapeutils.onnx.walk import Dependence, all_graphs, all_nodes, first_output, is_control_flow
 from tests.graphs import model
 
 NESTED = """(bool c, float[N] x) => (r, s) {
@@ -33,3 +33,10 @@ def test_the_paths_through_control_flow_are_those_of_an_analysis():
 
 def test_a_node_is_followed_by_those_in_its_subgraphs():
     assert "".join(map(first_output, all_nodes(nested().graph.node))) == "rapqbse"
+
+
+def test_a_node_depends_on_what_its_subgraphs_read():
+    dependence = Dependence(nested().graph)
+    assert dependence.downstream(["x"]) == {"x", "r", "s"}
+    assert dependence.downstream(["c"]) == {"c", "r"}
+    assert dependence.upstream(["r"]) & {"c", "x", "r", "s"} == {"c", "x", "r"}

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import ModelProto
 
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.runs import RunError
 from shapeutils.errors import ShapeError
-from shapeutils.onnx.compare.dependence import Dependence
 from shapeutils.onnx.compare.matching import Loaded, pairs
+from shapeutils.onnx.compare.randomness import drawn_values
 from shapeutils.onnx.runtime.closeness import TOLERANCES, Rounding, difference
 from shapeutils.onnx.runtime.isolated import IsolatedSession
-from shapeutils.onnx.walk import given_names
+from shapeutils.onnx.walk import Dependence, given_names
 from shapeutils.types import innermost
 
 _REPEATS = 3  # of the original, before a difference is believed
@@ -58,8 +58,8 @@ class SessionPair:
         self._before, self._after, self._original, self._rewritten = before, after, original, rewritten
         self._analysis, self._old_names, self._session_options = analysis, old_names, settings.session_options
         self._rtol, self._atol = settings.rtol, settings.atol
-        self._dependence = Dependence(before[0], analysis)
-        self._unsteady = self._dependence.random_values()
+        self._dependence = Dependence(before[0].graph)
+        self._unsteady = self._dependence.downstream(drawn_values(before[0], analysis))
         old, new = (dict.fromkeys(info.name for info in model.graph.output) for model, _ in (before, after))
         self.outputs = {was: now for was, now in pairs(old, new) if was is not None}
         """For each output of the original, that of the rewritten model."""
@@ -141,8 +141,7 @@ class SessionPair:
         return finding.output
 
     def _exposed_run(self, loaded: Loaded, names: list[str], feeds: Mapping[str, Any]) -> dict[str, Any]:
-        model = ModelProto()
-        model.CopyFrom(loaded[0])
+        model = deepcopy(loaded[0])
         outputs = {info.name for info in model.graph.output}
         for name in names:
             if name not in outputs:

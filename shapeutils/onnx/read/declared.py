@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -14,7 +13,7 @@ from shapeutils.context import PartialShape
 from shapeutils.engine.inputs import Start
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.read.protos import read_type
-from shapeutils.onnx.walk import all_nodes, subgraphs
+from shapeutils.onnx.walk import Dependence, graphs_in
 from shapeutils.symbolic import Dim, Size, parse_dim
 from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes
 
@@ -63,20 +62,12 @@ class Annotations:
     @cached_property
     def outdated(self) -> set[str]:
         """The values that depend on a changed input. Everything inside a node's subgraphs counts as its output."""
-        found = {name for name, (old, new) in self._shapes.items() if _differ(old, new)}
-        results: defaultdict[str, list[list[str]]] = defaultdict(list)
-        for outer in self._main.node if found else ():
-            nodes = list(all_nodes([outer]))
-            graphs = [nested.graph for node in nodes for nested in subgraphs(node)]
-            defined = [*[x for node in nodes for x in node.output], *[x.name for g in graphs for x in g.input]]
-            for name in {*[x for node in nodes for x in node.input], *[x.name for g in graphs for x in g.output]}:
-                results[name].append(defined)
-        pending = list(found)
-        while pending:
-            for defined in results.pop(pending.pop(), ()):
-                pending += [name for name in defined if name and name not in found]
-                found.update(defined)
-                defined.clear()
+        changed = [name for name, (old, new) in self._shapes.items() if _differ(old, new)]
+        if not changed:
+            return set()
+        found = Dependence(self._main).downstream(changed)
+        for _, body, _ in graphs_in([node for node in self._main.node if not found.isdisjoint(node.output)]):
+            found.update([info.name for info in body.input], *[node.output for node in body.node])
         return found
 
     @cached_property

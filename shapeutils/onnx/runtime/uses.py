@@ -11,6 +11,7 @@ from onnx import ModelProto, NodeProto, helper
 from shapeutils.checking.observed import evaluate
 from shapeutils.engine.scope import GraphPath
 from shapeutils.onnx.runtime.graphs import walk
+from shapeutils.onnx.walk import reached
 from shapeutils.types import DType, TensorType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
 
@@ -48,11 +49,14 @@ class Uses:
     def __init__(self, model: ModelProto, types: Mapping[GraphPath, Mapping[str, ValueType]]) -> None:
         self._types = types
         self._readers: defaultdict[str, list[_Reading]] = defaultdict(list)
+        self._moved_to: defaultdict[str, list[str]] = defaultdict(list)
         self._found: dict[str, dict[tuple[int, int], _Reading]] = {}
         for path, graph, _ in walk(model.graph):
             for node in graph.node:
                 for position, name in enumerate(node.input):
                     self._readers[name].append((node, position, path))
+                    if _moves((node, position, path)):
+                        self._moved_to[name] += filter(None, node.output)
 
     def index_limit(self, name: str, sizes: Mapping[str, int]) -> int | None:
         """What the elements must stay below, if they serve as indices."""
@@ -76,14 +80,9 @@ class Uses:
 
     def is_cast(self, name: str) -> bool:
         """Whether an input's elements are cast to floats or booleans, as those of a mask are."""
-        seen, pending = {name}, [name]
-        while pending:
-            for node, _, _ in filter(_moves, self._readers.get(pending.pop(), ())):
-                if node.op_type == "Cast" and _attribute(node, "to", 0) not in INT_RANGES.keys() - {DType.BOOL}:
-                    return True
-                pending += [output for output in node.output if output not in seen]
-                seen.update(node.output)
-        return False
+        readers = [node for value in reached([name], self._moved_to) for node, _, _ in self._readers.get(value, ())]
+        targets = {_attribute(node, "to", 0) for node in readers if node.op_type == "Cast"}
+        return not targets <= INT_RANGES.keys() - {DType.BOOL}
 
     def vocabulary(self, name: str) -> list[int | str]:
         """The keys or categories that the nodes reading an input know."""
@@ -99,8 +98,7 @@ class Uses:
         while pending:
             if (value := pending.pop()) in self._found:
                 continue
-            readings = self._readers.get(value, ())
-            onward = [output for reading in readings if _moves(reading) for output in reading[0].output if output]
+            readings, onward = self._readers.get(value, ()), self._moved_to.get(value, ())
             if value not in entered:
                 entered.add(value)
                 pending += [value, *[output for output in onward if output not in entered]]
