@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from shapeutils.analysis.analysis import Analysis
@@ -51,7 +50,7 @@ class Runs(NamedTuple):
     @classmethod
     def generated(cls, make: Callable[[int], Mapping[str, Any]], analysis: Analysis, seed: int, count: object) -> Runs:
         """`make` gives the feeds for a seed. It is called run by run, so that one set is in memory at a time."""
-        seeds = range(natural(seed, "the seed"), seed + run_count(count))
+        seeds = range(natural(seed, "the seed"), seed + natural(count, "runs", least=1))
         problem = next((p for p in analysis.problems if p.kind in ("contradiction", "invalid")), None)
         hint = _HINT if problem is None else f"Inference found a likely cause: {problem}"
         return cls(map(make, seeds), MAX_SECONDS, hint)
@@ -67,12 +66,6 @@ class Runs(NamedTuple):
         report = checker.report()
         report.hint = self.hint if report.failed else ""
         return report
-
-
-def run_count(runs: object) -> int:
-    if not isinstance(runs, Integral) or int(runs) < 1:
-        raise ShapeError(f"runs must be an integer of 1 or more, not {runs!r}")
-    return int(runs)
 
 
 def feed_sets(feeds: object, read: Callable[[Any], Mapping[str, Any]]) -> list[Mapping[str, Any]]:

@@ -129,7 +129,7 @@ def refuse_unknown(given: object, names: Collection[str], noun: str) -> None:
             raise BindingNameError(f"the model has no {noun} {name!r}{nearest(name, names)}")
 
 
-def natural(number: object, what: str) -> int:
-    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < 0:
-        raise ShapeError(f"{what} must be an integer of 0 or more, not {number!r}")
+def natural(number: object, what: str, *, least: int = 0) -> int:
+    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < least:
+        raise ShapeError(f"{what} must be an integer of {least} or more, not {number!r}")
     return int(number)

@@ -24,6 +24,7 @@ from shapeutils.onnx.node import infer_alone, input_value, names_in
 from shapeutils.onnx.read.functions import FunctionCall
 from shapeutils.onnx.read.protos import write_type
 from shapeutils.onnx.read.reader import Reader, versions
+from shapeutils.onnx.read.signatures import installed_schema
 from shapeutils.onnx.read.source import ReaderSource
 from shapeutils.onnx.registry import canonical
 from shapeutils.values.model import Value, map_sizes, to_type
@@ -47,7 +48,8 @@ def infer_node_outputs(
         if name not in input_types:
             raise MissingInputError(f"the node's input {name!r} is not in input_types")
     opsets, domain = versions(opset_imports or ()), canonical(schema.domain)
-    if not _means(schema, opsets.get(domain, 0)):
+    imported = installed_schema(schema.domain, schema.name, opsets.get(domain, 0))
+    if imported is None or imported.since_version != schema.since_version:
         opsets[domain] = schema.since_version
     if canonical(node.domain) != domain or node.op_type != schema.name:  # as in onnx, the schema decides
         node = NodeProto.FromString(node.SerializeToString())
@@ -79,14 +81,6 @@ def infer_function_output_types(
         inputs = [input_value(type_) if name else None for name, (_, type_) in zip(names, given)]
         node = Node(FunctionCall(Reader({}).function_body, function, call), names, function.output[:], function.name)
         return _protos(_outputs(node, inputs), inputs)
-
-
-def _means(schema: defs.OpSchema, version: int) -> bool:
-    """Whether the operator has this schema at that version of its domain."""
-    try:
-        return bool(defs.get_schema(schema.name, version, schema.domain).since_version == schema.since_version)
-    except defs.SchemaError:
-        return False
 
 
 def _outputs(node: Node, inputs: Sequence[Value | None]) -> list[Value]:

@@ -15,6 +15,7 @@ from shapeutils.engine.scope import Scope
 from shapeutils.errors import ModelError
 from shapeutils.onnx.annotations.places import Place, places
 from shapeutils.onnx.tracker.tracker import ShapeTracker
+from shapeutils.onnx.walk import first_output
 from shapeutils.onnx_ir._copies import ConstantCopy, FrameCopy, Names, NodeCopy
 from shapeutils.onnx_ir._watch import Watch
 from shapeutils.options import Options
@@ -101,13 +102,13 @@ class Mirror:
             if node not in self._nodes:
                 tracker.add_node(copy.proto)
             elif copy.proto != self._nodes[node].proto:
-                tracker.replace_node(_key(self._nodes[node]), copy.proto)
+                tracker.replace_node(first_output(self._nodes[node].proto), copy.proto)
             self._keep(node, copy)
         removed = {node: self._nodes.pop(node) for node in gone}
         for node in reversed(
             _upstream_first(gone, lambda n: filter(removed.__contains__, _producers(removed[n].reads)))
         ):
-            tracker.remove_node(_key(removed[node]))
+            tracker.remove_node(first_output(removed[node].proto))
             self._watch.remove(node)
 
     @contextmanager
@@ -164,11 +165,6 @@ class Mirror:
         self._defined.add(value)
         self._watch.set(value, copy.snapshot)
         return copy.proto
-
-
-def _key(copy: NodeCopy) -> str:
-    """The output by which the tracker finds a node."""
-    return next(filter(None, copy.proto.output), "")
 
 
 def _producers(values: Iterable[ir.Value]) -> list[ir.Node]:

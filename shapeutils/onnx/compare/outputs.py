@@ -53,7 +53,8 @@ class OutputVerdicts:
 
     def _type(self, side: Side, name: str) -> ValueType:
         """In the table's symbols, and simplified by all that its model requires."""
-        return map_dims(to_type(side.result.root.values.get(name, UNKNOWN)), lambda d: side.size(side.final_size(d)))
+        type_ = to_type(side.result.root.values.get(name, UNKNOWN))
+        return map_dims(type_, lambda dim: side.size(side.result.final.simplified(dim)))
 
     def _shown(self, name: str) -> ValueType:
         result = self._after.result
@@ -97,7 +98,7 @@ class OutputVerdicts:
     @staticmethod
     def _is_random(side: Side, name: str) -> bool:
         without_contents = from_type(to_type(side.result.root.values.get(name, UNKNOWN)))
-        return side.is_random(map(side.final_size, sizes_in(without_contents)))
+        return side.is_random(map(side.result.final.simplified, sizes_in(without_contents)))
 
     def _first_clash(self, sizes: Mapping[str, int]) -> str | None:
         """The first value that has one name in both models, and other types at these sizes."""

@@ -15,7 +15,7 @@ from typing_extensions import Unpack
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.checking.observed import input_sizes
 from shapeutils.checking.report import sizes_text
-from shapeutils.checking.runs import Feeds, RunError, run_count
+from shapeutils.checking.runs import Feeds, RunError
 from shapeutils.checking.sizes import natural
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.compare.matching import InputMatch, Loaded
@@ -101,7 +101,8 @@ def compare_runs(
 
 
 def compare_loaded_runs(before: Loaded, after: Loaded, settings: RunSettings, options: Options) -> RunComparison:
-    runs, seed = None if settings.runs is None else run_count(settings.runs), natural(settings.seed, "the seed")
+    runs = None if settings.runs is None else natural(settings.runs, "runs", least=1)
+    seed = natural(settings.seed, "the seed")
     for name, tolerance in ("rtol", settings.rtol), ("atol", settings.atol):
         if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
             raise ShapeError(f"{name} must be a number of 0 or more, not {tolerance!r}")

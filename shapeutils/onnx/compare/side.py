@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import count
 from math import inf
 from typing import NamedTuple
@@ -63,12 +62,6 @@ class Side:
             return self.table.facts.simplify(size.evaluate(made_up) if made_up else size)
         except ShapeError:  # it grows too large, or divides by zero
             return self.table.new_symbol(f"size_{next(self._count)}")
-
-    def final_size(self, size: Size) -> Size:
-        """A size of this model as it is if all its nodes run, still in its own symbols."""
-        with suppress(ShapeError):
-            return self.result.root.context.facts.simplify(size)
-        return size
 
     def condition(self, condition: Condition) -> Condition:
         return condition._replace(size=self.size(condition.size))

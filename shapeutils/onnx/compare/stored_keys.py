@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from copy import deepcopy
 from functools import cache
 from hashlib import sha256
 from math import prod
@@ -12,6 +13,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, defs
 
 from shapeutils.onnx.io.external import read_external
 from shapeutils.onnx.read.attributes import attribute_type
+from shapeutils.onnx.read.signatures import installed_schema
 
 _WEIGHT = 1024
 """A tensor with more elements is a weight."""
@@ -33,8 +35,7 @@ class StoredKeys:
             raw = found
         if raw:
             return kind, sha256(raw).digest()
-        nameless = TensorProto()
-        nameless.CopyFrom(tensor)
+        nameless = deepcopy(tensor)
         nameless.name = nameless.doc_string = ""
         return sha256(nameless.SerializeToString()).digest()
 
@@ -54,8 +55,7 @@ class StoredKeys:
 
 
 def _plain(attribute: AttributeProto) -> Hashable:
-    bare = AttributeProto()
-    bare.CopyFrom(attribute)
+    bare = deepcopy(attribute)
     # Setting a field to itself makes an explicit zero and an absent one the same.
     bare.name, bare.doc_string, bare.type, bare.i, bare.f, bare.s = "", "", bare.UNDEFINED, bare.i, bare.f, bare.s
     return attribute.name, attribute_type(attribute), sha256(bare.SerializeToString()).digest()
@@ -64,11 +64,8 @@ def _plain(attribute: AttributeProto) -> Hashable:
 @cache
 def operator_version(domain: str, op: str, opset: int | None) -> tuple[int | None, frozenset[Hashable]]:
     """The opset that last changed an operator, and the keys of its default attributes, as far as onnx knows them."""
-    if domain or opset is None or not 0 < opset <= defs.onnx_opset_version():
-        return opset, frozenset()
-    try:
-        schema = defs.get_schema(op, opset, domain)
-    except defs.SchemaError:
+    schema = installed_schema(domain, op, opset) if opset and opset <= defs.onnx_opset_version() else None
+    if domain or schema is None:
         return opset, frozenset()
     defaults = [attribute.default_value for attribute in schema.attributes.values()]
     return schema.since_version, frozenset([_plain(default) for default in defaults if default.name])

@@ -15,7 +15,7 @@ from shapeutils.engine.trust import declared_size
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.read.functions import FunctionCall, ReadBody
 from shapeutils.onnx.read.protos import read_type, write_type
-from shapeutils.onnx.read.signatures import signatures_of
+from shapeutils.onnx.read.signatures import installed_schema, signatures_of
 from shapeutils.onnx.registry import canonical
 from shapeutils.onnx.walk import subgraphs
 from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes, sizes_in, to_type
@@ -65,9 +65,7 @@ class Fallback(Operator):
 
     def _schema(self) -> defs.OpSchema | None:
         domain = canonical(self._node.domain)
-        with suppress(defs.SchemaError, KeyError, TypeError):
-            return defs.get_schema(self.op, self._opsets[domain], domain)
-        return None
+        return installed_schema(domain, self.op, self._opsets[domain]) if domain in self._opsets else None
 
     def _by_body(self, inputs: Sequence[Value | None], host: Interpreter) -> Sequence[Value]:
         schema = self._schema()

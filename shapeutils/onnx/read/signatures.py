@@ -11,6 +11,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from onnx import defs
+
 from shapeutils.engine.rules import DtypeSource
 from shapeutils.onnx.read.type_constraints import Parameter
 
@@ -67,3 +69,11 @@ def find_signature(domain: str, op: str, version: int) -> Signature | None:
         if signature.since <= version:
             return signature
     return None
+
+
+def installed_schema(domain: str, op: str, version: int) -> defs.OpSchema | None:
+    """The schema in the installed onnx, for what the table does not hold."""
+    try:
+        return defs.get_schema(op, version, domain)
+    except (defs.SchemaError, TypeError):  # a version that does not fit a C++ int
+        return None

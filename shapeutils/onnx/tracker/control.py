@@ -78,10 +78,10 @@ class ControlFlow:
                 for axis, size in enumerate(_tensor_dims(first))
                 if self._is_kept(size, carried[position], results[position], axis)
             }
-            graph.output.insert(0, _declared(tracker.op("Identity", going), TensorType(DType.BOOL, ())))
+            graph.output.insert(0, declaration(tracker.op("Identity", going), TensorType(DType.BOOL, ())))
             # After no trips, the runtime shapes a scan output by this declaration.
             for info, type_ in [*zip(graph.output[1:], body.types)][len(initial) :]:
-                info.CopyFrom(_declared(info.name, map_dims(type_, lambda dim: None)))
+                info.CopyFrom(declaration(info.name, map_dims(type_, lambda dim: None)))
         del graph.node[0]  # it stood for the inputs
         return body, kept
 
@@ -93,7 +93,7 @@ class ControlFlow:
         inference = self._inference
         types = [TensorType(DType.INT64, ()), TensorType(DType.BOOL, ()), *types]
         names = [self._fresh(stem) for stem in ("trip", "going", *["carried"] * len(initial))]
-        graph.input.extend([_declared(name, _opened(type_, set())) for name, type_ in zip(names, types)])
+        graph.input.extend([declaration(name, _opened(type_, set())) for name, type_ in zip(names, types)])
         values = [from_type(type_) for type_ in types]
         for position, value in enumerate(values):
             if isinstance(value, Tensor) and value.dims:
@@ -126,7 +126,7 @@ class ControlFlow:
             is_own = writer and writer.born > began and writer.key not in self._inference.stand_ins
             names.append(result if is_own and result not in names else tracker.op("Identity", result))
         types = [*map(self._type, names)]
-        graph.output.extend([_declared(name, without_shapes(type_)) for name, type_ in zip(names, types)])
+        graph.output.extend([declaration(name, without_shapes(type_)) for name, type_ in zip(names, types)])
         return _Subgraph(graph, types, is_single)
 
     def _type(self, name: str) -> ValueType:
@@ -173,7 +173,7 @@ def _opened(type_: ValueType, kept: set[int]) -> ValueType:
     return TensorType(type_.dtype, tuple([dim if axis in kept else None for axis, dim in enumerate(type_.shape)]))
 
 
-def _declared(name: str, type_: ValueType) -> ValueInfoProto:
+def declaration(name: str, type_: ValueType) -> ValueInfoProto:
     info = ValueInfoProto(name=name)
     if not write_type(type_, info.type):
         info.ClearField("type")

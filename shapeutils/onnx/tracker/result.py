@@ -61,10 +61,8 @@ class EditedResult(Result):
         writer = self.inference.main.writers.get(name) if name is not None and self.is_incremental else None
         if not drafts or not writer or writer.born <= drafts[0].began:
             return super().facts_at(name)
-        return (
-            next((live.knowing_only(draft.facts) for draft in drafts if writer.born <= draft.began), None)
-            or live.fork()
-        )
+        around = next((draft for draft in drafts if writer.born <= draft.began), None)
+        return live.knowing_only(around.facts) if around else live.fork()
 
     def has(self, name: object) -> bool:
         return name in self.root.values or self._only_scope(name) is not None

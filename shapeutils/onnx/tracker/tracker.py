@@ -17,9 +17,9 @@ from shapeutils.onnx.annotations.writer import annotate
 from shapeutils.onnx.edit.editor import Editor
 from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.edit.graphs import EditedNode
-from shapeutils.onnx.read.protos import text, write_type
-from shapeutils.onnx.read.signatures import known_operators
-from shapeutils.onnx.tracker.control import ControlFlow
+from shapeutils.onnx.read.protos import text
+from shapeutils.onnx.read.signatures import installed_schema, known_operators
+from shapeutils.onnx.tracker.control import ControlFlow, declaration
 from shapeutils.onnx.tracker.inference import Inference
 from shapeutils.onnx.tracker.inputs import Inputs
 from shapeutils.onnx.tracker.symbol_names import SymbolNames
@@ -121,7 +121,7 @@ class ShapeTracker(Editor, Analysis):
             if problem.kind in ("invalid", "contradiction"):
                 raise ShapeError(str(problem))
             # Onnx's own inference may know an operator that has no rule.
-            if problem.kind == "no-rule" and node.op and not _is_in_onnx(node.op, self.opset):
+            if problem.kind == "no-rule" and node.op and not installed_schema("", node.op, self.opset):
                 known = [op for _, op in known_operators()]
                 hint = "" if node.op in known else nearest(node.op, known)
                 raise ModelError(f"there is no operator {node.op!r} at opset {self.opset}{hint}")
@@ -177,9 +177,7 @@ class ShapeTracker(Editor, Analysis):
         for name in [names] if isinstance(names, str) else names:
             if self._lookup.home(name) is not main:
                 raise ModelError(f"{name!r} is a value of a subgraph, so it cannot be an output of the model")
-            infos.append(old.get(name) or ValueInfoProto(name=name))
-            if name not in old and not write_type(self[name], infos[-1].type):
-                infos[-1].ClearField("type")
+            infos.append(old.get(name) or declaration(name, self[name]))
         with self.batch():
             self._journal.set_outputs(main, infos)
 
@@ -208,11 +206,3 @@ class ShapeTracker(Editor, Analysis):
         result = self._result
         self._journal.before_annotating(self.model, undoable=self._depth > 0)
         annotate(result, self.model, formulas)
-
-
-def _is_in_onnx(op: str, opset: int) -> bool:
-    try:
-        defs.get_schema(op, opset)
-    except defs.SchemaError:
-        return False
-    return True
