@@ -83,7 +83,7 @@ def run(args: Namespace, out: Output) -> Status:
 
 
 def _largest(general: Cost, sizes: dict[str, int], memory: int) -> dict[str, int | None]:
-    names = list(dict.fromkeys(names_in(*general.analysis.inputs.values())))
+    names = names_in(*general.analysis.inputs.values())
     left = [name for name in names if name not in sizes]
     if len(left) > 1:
         return {}

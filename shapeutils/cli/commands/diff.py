@@ -14,9 +14,7 @@ from shapeutils.cli.output.refusal import warn_of_refusal
 from shapeutils.cli.output.terminal import Output, Status
 from shapeutils.errors import ModelError, ShapeError
 from shapeutils.onnx.compare.proof import compare
-from shapeutils.onnx.compare.results import RunComparison
 from shapeutils.onnx.compare.runs import compare_runs
-from shapeutils.onnx.io.files import ModelSource
 
 _STYLES = {"equal": "green", "differs": "red", "undecided": "yellow"}
 _RUN_FIELDS = ("ok", "differs", "reason", "output", "first", "sizes", "skipped", "tried", "unused")
@@ -43,7 +41,11 @@ def run(args: Namespace, out: Output) -> Status:
     warn_of_refusal(before)
     after = piped_model() if args.after == "-" else args.after
     types = compare(before.source, after, **before.options)
-    values = _compare_values(before, after, args) if args.with_runs else None
+    values = None
+    if args.with_runs:
+        options = before.options | fields(args, "runs", "seed", "rtol", "atol")
+        session = with_libraries(args.custom_ops) if args.custom_ops else None
+        values = compare_runs(before.source, after, feeds=args.feeds or None, session_options=session, **options)
     if args.json:
         report = {"ok": types.ok, "outputs": [vars(output) for output in types.outputs.values()]}
         if values is not None:
@@ -57,17 +59,3 @@ def run(args: Namespace, out: Output) -> Status:
     if types.differs or (args.strict and types.undecided) or (values is not None and values.differs):
         return Status.FINDING
     return Status.FINE if values is None or values.ok else Status.COULD_NOT_RUN
-
-
-def _compare_values(before: OnnxSubject, after: ModelSource, args: Namespace) -> RunComparison:
-    return compare_runs(
-        before.source,
-        after,
-        feeds=args.feeds or None,
-        runs=args.runs,
-        seed=args.seed,
-        rtol=args.rtol,
-        atol=args.atol,
-        session_options=with_libraries(args.custom_ops) if args.custom_ops else None,
-        **before.options,
-    )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems, unknown_row
 from shapeutils.cli.output.hints import settling_hints
@@ -22,7 +22,6 @@ from shapeutils.passes import fold_sizes_with_report
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_output(parser)
-    add_formulas(parser)
     parser.add_argument("--all", action="store_true", help="no list cut short")
 
 

@@ -9,7 +9,7 @@ from onnx import GraphProto
 
 from shapeutils.analysis.analysis import Analysis
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import LISTED, print_problems, print_types
 from shapeutils.cli.output.hints import is_exact, settling_hints
@@ -22,7 +22,6 @@ from shapeutils.cli.output.writing import Destination, print_assumptions
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_output(parser)
-    add_formulas(parser)
     parser.add_argument("--all", action="store_true", help="no list cut short")
 
 

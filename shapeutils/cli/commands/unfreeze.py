@@ -13,7 +13,7 @@ from onnx import ModelProto
 
 from shapeutils.checking.archives import read_npz
 from shapeutils.checking.report import counted
-from shapeutils.cli.options.arguments import add_formulas, add_model, add_output
+from shapeutils.cli.options.arguments import add_model, add_output
 from shapeutils.cli.options.subject import OnnxSubject
 from shapeutils.cli.output.findings import origin, print_conditions, print_types
 from shapeutils.cli.output.requirements import requirement_rows
@@ -27,7 +27,6 @@ from shapeutils.symbolic import parse_conditions
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_output(parser)
-    add_formulas(parser)
     rows = parser.add_mutually_exclusive_group()
     rows.add_argument("--batch", metavar="DIM", help="the new dim whose rows are independent")
     rows.add_argument("--no-batch", dest="batch", action="store_const", const=False, help="there is no such dim")

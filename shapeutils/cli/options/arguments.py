@@ -50,9 +50,6 @@ def add_output(parser: ArgumentParser) -> None:
         metavar="OUT",
         help="where to write, in the format of the extension; - for standard output (default: write nothing)",
     )
-
-
-def add_formulas(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-formulas",
         dest="formulas",

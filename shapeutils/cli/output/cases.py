@@ -19,13 +19,8 @@ from shapeutils.types import DType, TensorType, ValueType, innermost
 
 _MOST_GROUPS = 16  # each costs two or four analyses
 _Setting = tuple[tuple[str, bool], ...]
-
-
-class Outcome(NamedTuple):
-    """`known` is a size, or the type of a value whose rank was unknown. None if this setting leaves it unknown too."""
-
-    setting: _Setting
-    known: Size | ValueType | None
+_Cases = dict[_Setting, Size | ValueType | None]
+"""For each setting a size, or the type of a value whose rank was unknown. None if the setting leaves it unknown too."""
 
 
 class _Position(NamedTuple):
@@ -37,7 +32,7 @@ class _Position(NamedTuple):
 
 def cases_of(
     subject: Subject, analysis: Analysis, symbols: Collection[str], values: Iterable[str]
-) -> dict[str, list[Outcome]]:
+) -> dict[str, _Cases]:
     """The cases of each of the `symbols`, and of the `values` of unknown rank, that boolean inputs determine."""
     switches = [n for n, type_ in analysis.inputs.items() if _is_switch(type_) and analysis.contents(n) is None]
     if not switches:
@@ -51,14 +46,14 @@ def cases_of(
             return subject.analyze(values=(subject.options.get("values") or {}) | dict(setting))
         return None
 
-    found: dict[str, list[Outcome]] = {}
+    found: dict[str, _Cases] = {}
     groups = [*combinations(switches[:_MOST_GROUPS], 1), *combinations(switches[:_MOST_GROUPS], 2)][:_MOST_GROUPS]
     for label, position in positions.items():
         best = 0.0
         for group in groups:
             settings = [tuple(zip(group, truths)) for truths in product((True, False), repeat=len(group))]
-            cases = [Outcome(setting, _known(analyzed(setting), position)) for setting in settings]
-            if (share := sum(case.known is not None for case in cases) / len(cases)) > best:
+            cases = {setting: _known(analyzed(setting), position) for setting in settings}
+            if (share := sum(known is not None for known in cases.values()) / len(cases)) > best:
                 found[label], best = cases, share
             if best == 1:
                 break
@@ -93,18 +88,15 @@ def _known(analysis: Analysis | None, position: _Position) -> Size | ValueType |
     return None if isinstance(size, Dim) and not made_up.isdisjoint(size.names) else size
 
 
-def cases_as_json(cases: Mapping[str, list[Outcome]]) -> dict[str, Any]:
-    return {
-        label: [{"values": dict(setting), "is": x if isinstance(x, int | None) else str(x)} for setting, x in own]
-        for label, own in cases.items()
-    }
+def cases_as_json(cases: Mapping[str, _Cases]) -> dict[str, Any]:
+    return {label: [{"values": dict(key), "is": known} for key, known in own.items()] for label, own in cases.items()}
 
 
-def print_cases(cases: Mapping[str, list[Outcome]], out: Output, limit: int | None) -> None:
+def print_cases(cases: Mapping[str, _Cases], out: Output, limit: int | None) -> None:
     rows = [
         (label, "?" if known is None else known, "with " + " ".join(_option(*pair) for pair in setting))
         for label, own in cases.items()
-        for setting, known in own
+        for setting, known in own.items()
     ]
     out.table("Cases", rows, ("cyan", "cyan", ""), limit)
 

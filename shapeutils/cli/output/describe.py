@@ -8,7 +8,7 @@ from typing import Any
 from onnx import ModelProto
 
 from shapeutils.analysis.contents import Contents
-from shapeutils.symbolic import Dim, Size
+from shapeutils.symbolic import Dim
 from shapeutils.types import MapType, OptionalType, SequenceType, TensorType, ValueType, dtype_name
 
 # ONNX's image metadata belongs to the model, and holds for each value whose denotation is IMAGE.
@@ -65,18 +65,14 @@ def as_json(type_: ValueType, contents: Contents | None = None) -> dict[str, Any
             details = {
                 "kind": "sparse_tensor" if sparse else "tensor",
                 "dtype": dtype_name(dtype) if dtype else None,
-                "shape": None if shape is None else [size_as_json(dim) for dim in shape],
+                "shape": shape,
             }
         case SequenceType(element, length):
-            details = {"kind": "sequence", "length": size_as_json(length), "element": as_json(element)}
+            details = {"kind": "sequence", "length": length, "element": as_json(element)}
         case MapType(key, value):
             details = {"kind": "map", "key": dtype_name(key), "value": as_json(value)}
         case OptionalType(element):
             details = {"kind": "optional", "element": as_json(element)}
     if contents is not None:  # a formula is text, and so are nan and inf, which JSON has no numbers for
         details["contents"] = [str(x) if isinstance(x, Dim) or not math.isfinite(x or 0) else x for x in contents]
-    return {"type": str(type_), **details}
-
-
-def size_as_json(size: Size | None) -> int | str | None:
-    return size if size is None or isinstance(size, int) else str(size)
+    return {"type": type_, **details}

@@ -102,6 +102,7 @@ class Output:
             self.line(f"and {count - limit} more (--all lists them)", "dim", indent=2)
 
     def json(self, data: object) -> None:
+        """What JSON has no form for, such as a formula or a type, is written as its text."""
         print(json.dumps(data, indent=2, default=str), file=self._stream)
 
 
