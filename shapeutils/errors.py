@@ -2,17 +2,7 @@
 
 from collections.abc import Iterable
 
-from shapeutils.symbolic.errors import ShapeError
-
-__all__ = [
-    "BindingNameError",
-    "BindingShapeError",
-    "BindingTypeError",
-    "BranchMismatchError",
-    "ModelError",
-    "ShapeError",
-    "nearest",
-]
+from shapeutils.symbolic.errors import ShapeError as ShapeError
 
 
 class BranchMismatchError(ShapeError, RuntimeError):

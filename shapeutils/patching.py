@@ -25,7 +25,7 @@ class Unpatchable(Exception):
 
 
 class Patches:
-    """The patches stay while `install` is in force or an `installed` block is open."""
+    """The patches stay while `install` is in force or an `installed` block is open, each as a holder of its own."""
 
     def __init__(self, plan: Callable[[], list[Patch]], supported: str, requirement: str) -> None:
         """`plan` checks everything and changes nothing. The two texts name the versions, for a reader and for pip."""
@@ -34,22 +34,16 @@ class Patches:
         self._applied: list[Patch] = []
         self._holders: set[object] = set()
 
-    def install(self) -> None:
-        self._hold(self)
-
-    def uninstall(self) -> None:
-        self._release(self)
-
     @contextmanager
     def installed(self) -> Iterator[None]:
         token = object()
-        self._hold(token)
+        self.install(token)
         try:
             yield
         finally:
-            self._release(token)
+            self.uninstall(token)
 
-    def _hold(self, holder: object) -> None:
+    def install(self, holder: object = None) -> None:
         with self._lock:
             if not self._holders:
                 try:
@@ -62,7 +56,7 @@ class Patches:
                     setattr(patch.owner, patch.name, patch.replacement)
             self._holders.add(holder)
 
-    def _release(self, holder: object) -> None:
+    def uninstall(self, holder: object = None) -> None:
         with self._lock:
             self._holders.discard(holder)
             while self._applied and not self._holders:

@@ -125,9 +125,7 @@ class Analysis(Mapping[str, ValueType]):
     @property
     def failing_subgraphs(self) -> list[GraphPath]:
         """The branches and loop bodies with a node that cannot run, by their keys in `subgraphs`."""
-        from shapeutils.analysis.guards import failing_subgraphs
-
-        return failing_subgraphs(self._result)
+        return [path for path, scope in self._result.root.walk() if path and scope.fails]
 
     def lost_guards(self, edited: Analysis) -> dict[str, bool]:
         """The nodes, in order and by first output, whose demands an edited model is not proved to make any more.

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from shapeutils.analysis.result import Result
 from shapeutils.context import Clause
-from shapeutils.engine.scope import GraphPath, Scope, Site
+from shapeutils.engine.scope import Scope, Site
 from shapeutils.errors import ShapeError
 from shapeutils.symbolic import Condition, Size, symbol
 
@@ -40,10 +40,6 @@ def _lost(before: Result, after: Result) -> Iterator[tuple[str, bool]]:
         for site, options in clauses:
             if site and not demands.imply(_translated([c for c in options if orphans.isdisjoint(c.names)], twins)):
                 yield _outputs(site)[-1], len(options) == 1
-
-
-def failing_subgraphs(result: Result) -> list[GraphPath]:
-    return [path for path, scope in result.root.walk() if path and scope.fails]
 
 
 class _Demands:

@@ -42,10 +42,6 @@ class Start:
         value = self.inputs[name]
         return map_sizes(value, lambda dim: dim.evaluate(self.formulas)) if self.formulas else value
 
-    @property
-    def assume_nonempty(self) -> bool:
-        return Assumption.NONEMPTY in self.may_assume
-
     def context(self) -> Context:
         context = Context(may_assume=self.may_assume)
         context.symbols.taken.update(self.names)

@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, cast
 
-from shapeutils.context import Clause, Context, unknown
+from shapeutils.context import Clause, Context
 from shapeutils.engine.budget import Budget
 from shapeutils.engine.findings import Problem, ProblemKind
 from shapeutils.engine.graph import Graph, Node, Row, When, refuse_redefinitions, sort, why_missing
 from shapeutils.engine.normalize import Normalizer
 from shapeutils.engine.scope import MAX_NESTING, LimitReached, Scope, Site
 from shapeutils.errors import ModelError, ShapeError
-from shapeutils.symbolic import Dim, Size
 from shapeutils.symbolic.errors import Contradiction, FormulaTooLarge, Malformed, Unreadable
 from shapeutils.values.model import UNKNOWN, UnknownRank, Value, make
 
@@ -44,10 +43,15 @@ class Interpreter:
         _fill(self.scope, context=context, aliases=normalizer.aliases)
 
     @property
+    def unsimplified_outputs(self) -> list[Value]:
+        """The graph's outputs without its later facts, which would hide that two branches give the same formula."""
+        return [self.values.get(name, UNKNOWN) for name in self.graph.outputs]
+
+    @property
     def outputs(self) -> list[Value]:
         """The graph's outputs, under all that the pass learned."""
         self.normalizer.forget_if_stale()
-        return [self.normalizer.refresh(self.values.get(name, UNKNOWN)) for name in self.graph.outputs]
+        return [*map(self.normalizer.refresh, self.unsimplified_outputs)]
 
     def enter(self, inputs: Mapping[str, Value], captured: Mapping[str, Value] | None = None) -> None:
         """Infers the graph from its inputs and the outer values that it reads."""
@@ -214,21 +218,6 @@ class Interpreter:
             _fill(self.scope, fails=fails)
             for inner in self._passes[passes:]:
                 _fill(inner.scope, when=False if inner.scope.when is False else None)
-
-    def normalize(self, value: Value) -> Value:
-        """The value as a rule would get it, with a symbol for each open dim."""
-        return self.normalizer.value(value)
-
-    def as_dim(self, size: Size) -> Size:
-        """The size as it may stand in a shape."""
-        return self.normalizer.size(size)
-
-    def declared_size(self, name: Dim, size: Size | None = None) -> Size:
-        """One size for all the dims to which a file gives this name: that of the first one, or a made-up symbol."""
-        sizes = self.normalizer.declared
-        if name not in sizes:
-            sizes[name] = unknown("gap") if size is None else size
-        return sizes[name]
 
     def run(
         self, graph: Graph, inputs: Mapping[str, Value], captured: Mapping[str, Value], context: Context

@@ -117,6 +117,7 @@ class Normalizer:
         return [self.value(result) for result in results[:count]] + [UNKNOWN] * (count - len(results))
 
     def value(self, value: Value) -> Value:
+        """The value as a rule would get it, with a symbol for each open dim."""
         if type(value) is not Tensor:
             return self._container(value)
         if self._version != self._context.facts.version:

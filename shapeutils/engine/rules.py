@@ -34,12 +34,18 @@ class Rule:
         self.function = function
         self.since = since
         self.random = random
-        code = inspect.unwrap(function).__code__  # inspect.signature would add 20 µs for each rule to the import
-        self.inputs = code.co_varnames[: code.co_argcount]
-        self.required = code.co_argcount - len(inspect.unwrap(function).__defaults__ or ())
-        self.most = sys.maxsize if code.co_flags & inspect.CO_VARARGS else code.co_argcount
-        self.keywords = frozenset(code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount])
-        self.any_keyword = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError) as error:
+            raise ShapeError(f"a rule is a callable with a signature, which {function!r} is not") from error
+        positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+        self.inputs = tuple([p.name for p in positional])
+        self.required = sum([p.default is p.empty for p in positional])
+        self.most = sys.maxsize if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
+        self.keywords = frozenset([p.name for p in keywords])
+        self.required_keywords = {p.name for p in keywords if p.default is p.empty}
+        self.any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
 
     def for_outputs(self, dtypes: Sequence[DtypeSource]) -> tuple[Rule, Sequence[DtypeSource]]:
         """The rule for a node with these outputs, and where the dtypes come from that it leaves open."""

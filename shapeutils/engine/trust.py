@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from shapeutils.context import is_made_up, simplify, supposing
+from shapeutils.context import is_made_up, simplify, supposing, unknown
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.errors import ShapeError
@@ -29,7 +29,7 @@ class Trusting(Operator):
             results = self.operator.vague(inputs)
         outputs = []
         for position, declared in enumerate(self.declared):
-            inferred = host.normalize(results[position]) if position < len(results) else UNKNOWN
+            inferred = host.normalizer.value(results[position]) if position < len(results) else UNKNOWN
             trusted = with_annotation(inferred, declared, host)
             if trusted is not None:
                 host.report_trusted(position)
@@ -59,14 +59,20 @@ def with_annotation(inferred: Value, declared: Value, host: Interpreter) -> Valu
 
 
 def declared_size(dim: Dim, host: Interpreter, inferred: Size | None = None) -> Size:
-    """What a name in a file means: an input size, a formula over those, or one size that all its dims share."""
+    """What a name in a file means: an input size, a formula over those, or one size that all its dims share.
+
+    That size is the one `inferred` for the first such dim, or else a made-up symbol.
+    """
     input_names = host.context.symbols.taken
     if dim.names <= input_names:
         return dim
     with suppress(ShapeError):
         if getattr(formula := parse_dim(dim.name or ""), "names", input_names) <= input_names:
             return formula
-    return host.declared_size(dim, inferred)
+    sizes = host.normalizer.declared
+    if dim not in sizes:
+        sizes[dim] = unknown("gap") if inferred is None else inferred
+    return sizes[dim]
 
 
 class _Merge:

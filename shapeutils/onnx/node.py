@@ -164,7 +164,7 @@ def _new_interpreter(node: Node, context: Context | None = None) -> Interpreter:
 def _infer(run: Interpreter, node: Node, inputs: Sequence[Value | None]) -> Sequence[Value]:
     """It needs the scope's context as the current one."""
     if not run.normalizer.current.issuperset(inputs):
-        inputs = [value and run.normalize(value) for value in inputs]
+        inputs = [value and run.normalizer.value(value) for value in inputs]
     run.values.clear()
     run.values.update({name: value for name, value in zip(node.inputs, inputs) if value})
     return run.infer(node, (node.operator, *inputs))

@@ -15,7 +15,7 @@ from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Condition, Size, equal
 from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.values.joins import join
-from shapeutils.values.model import UNKNOWN, Element, Tensor, Value, map_sizes
+from shapeutils.values.model import Element, Tensor, Value, map_sizes
 
 
 def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequence[Value] = ()) -> list[Value]:
@@ -41,7 +41,7 @@ def conditional(condition: Element, then: Body, otherwise: Body, inputs: Sequenc
     then.keep(yes, when=is_hopeless or when_all(condition))
     otherwise.keep(no, when=is_hopeless or when_all(opposite))
     is_local = born_since(outer, mark)
-    outputs = _unsimplified(yes), _unsimplified(no)
+    outputs = yes.unsimplified_outputs, no.unsimplified_outputs
     join_sizes = _size_join(yes, no, condition, outer, is_local)
     joined = [join(a, b, join_sizes) for a, b in zip(*outputs)]
     _lift_demands(yes.context, no.context, outer, is_local)
@@ -102,11 +102,6 @@ def _size_join(
         return either[a, b]
 
     return sizes
-
-
-def _unsimplified(scope: Interpreter) -> list[Value]:
-    """The outputs without the branch's later facts, which would hide that two branches give the same formula."""
-    return [scope.values.get(name, UNKNOWN) for name in scope.graph.outputs]
 
 
 def _differ_in_rank(a: Value, b: Value) -> bool:

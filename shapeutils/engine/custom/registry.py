@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -23,20 +21,8 @@ _TRIAL_RANKS = range(7)
 class CustomRule(Rule):
     """Any callable on the public `Tensor`, in the form of a built-in rule."""
 
-    def __init__(self, function: Callable[..., Any], since: int = 1, *, random: bool = True) -> None:
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError) as error:
-            raise ShapeError(f"a rule is a callable with a signature, which {function!r} is not") from error
-        positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
-        self.since, self.random = since, random
-        self.inputs = tuple([p.name for p in positional])
-        self.required = sum([p.default is p.empty for p in positional])
-        self.most = sys.maxsize if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
-        self.keywords = frozenset([p.name for p in keywords])
-        self.any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        self._needed = {p.name for p in keywords if p.default is p.empty}
+    def __init__(self, function: Callable[..., Any], since: int = 1, *, random: bool) -> None:
+        super().__init__(function, since, random=random)
         self._written = function
         self._dtypes: Sequence[DtypeSource] = ()
 
@@ -49,7 +35,7 @@ class CustomRule(Rule):
     def _call(self, /, *inputs: Value | None, **attributes: Any) -> list[Value]:
         from shapeutils.engine.custom.call import Call  # few models have a custom rule
 
-        if absent := self._needed - attributes.keys():
+        if absent := self.required_keywords - attributes.keys():
             raise ShapeError(f"its attribute {min(absent)!r} is missing")
         return Call(inputs).run(self._written, attributes, self._dtypes)
 

@@ -86,7 +86,7 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
         if most is not None and any(getattr(value, "dims", None) for value in scans):
             # `_stacked` assumes a trip, which depends on data. Callers can only check the limit, so list that too.
             nonzero(maximum(most, 0))
-        trips = body.outer.as_dim(trips)
+        trips = body.outer.normalizer.size(trips)
     return [*final, *[_stacked(value, trips) for value in scans]]
 
 

@@ -117,7 +117,7 @@ class Gated(Operator):
             can_run = all(suppose(host.context.facts, condition) for condition in conditions)
             try:
                 with nullcontext() if can_run else host.muted():
-                    results = [host.normalize(value) for value in self.inner.infer(own, host)]
+                    results = [host.normalizer.value(value) for value in self.inner.infer(own, host)]
             except (ModelError, Malformed):
                 raise
             except ShapeError as error:

@@ -2,13 +2,12 @@
 
 from shapeutils.engine.control.bodies import Body, check_outputs, when_all
 from shapeutils.engine.control.branches import conditional
-from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.rules import Outputs
 from shapeutils.tensorflow.control.gates import Gate, either, is_open, single, with_empty_lists
 from shapeutils.tensorflow.control.loops import run_loop
 from shapeutils.tensorflow.registry import container_rule
 from shapeutils.types import DType
-from shapeutils.values.model import UNKNOWN, Value
+from shapeutils.values.model import Value
 
 
 @container_rule("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy")
@@ -28,11 +27,6 @@ def switch(data: Value, *, outputs: int) -> Outputs:
     return [data] * outputs
 
 
-def _results(scope: Interpreter) -> list[Value]:
-    """A branch's outputs, free of what it learned after computing them."""
-    return [scope.values.get(name, UNKNOWN) for name in scope.graph.outputs]
-
-
 @container_rule("PartitionedCall", "StatefulPartitionedCall")
 def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
     check_outputs(outputs, f)
@@ -46,7 +40,7 @@ def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outpu
     scopes = [branch.kept for branch in (then_branch, else_branch) if branch.kept and not branch.kept.scope.fails]
     if isinstance(single(cond), int) or len(scopes) < 2:
         return [*joined]
-    return list(map(with_empty_lists, joined, *map(_results, scopes)))
+    return list(map(with_empty_lists, joined, *[scope.unsimplified_outputs for scope in scopes]))
 
 
 @container_rule("Case", "StatelessCase")
@@ -62,7 +56,7 @@ def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int
     live = [run for run in possible if not run.scope.fails] or possible
     for branch, scope, condition in zip(branches, scopes, conditions):
         branch.keep(scope, runs=scope in live, when=when_all(condition))
-    return [*either(list(map(_results, live)))]
+    return [*either([scope.unsimplified_outputs for scope in live])]
 
 
 @container_rule("While", "StatelessWhile")
