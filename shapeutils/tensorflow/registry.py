@@ -6,13 +6,13 @@ from shapeutils.engine.custom.registry import CustomRules, Function
 from shapeutils.engine.rules import Registry
 from shapeutils.errors import ShapeError
 
-TENSOR_RULES = Registry()
-CONTAINER_RULES = Registry()
+RULES = Registry()
 CUSTOM_RULES = CustomRules()
-rule = TENSOR_RULES.add
-"""For a rule whose inputs are all plain tensors."""
-container_rule = CONTAINER_RULES.add
-"""For a rule that may be given a list or a TensorArray (a `Seq`), a variable's handle (an `Opt`), or a table's."""
+rule = RULES.add
+"""A rule gets plain tensors, except where it annotates an input as a `Value`.
+
+That may also be a list or a TensorArray (a `Seq`), a variable's handle (an `Opt`), or a table's (a `Map`).
+"""
 
 
 def register_rule(op_type: str, *, random: bool = True) -> Callable[[Function], Function]:

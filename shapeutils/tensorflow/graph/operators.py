@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from types import UnionType
 from typing import Any
 
 from shapeutils.algebra import are_shapes_compatible, merge_shapes
@@ -27,7 +26,7 @@ from shapeutils.tensorflow.graph.protos import (
     to_dtype,
 )
 from shapeutils.types import dtype_name
-from shapeutils.values.model import UNKNOWN, Tensor, UnknownRank, Value
+from shapeutils.values.model import UNKNOWN, Opt, Seq, Tensor, UnknownRank, Value
 
 
 class Typed(Operator):
@@ -74,10 +73,8 @@ class Ruled(Typed):
         attributes: Mapping[str, Any],
         functions: Mapping[str, Graph | list[Graph]],
         *,
-        takes: type | UnionType,
         shape_function: bool,
     ) -> None:
-        """The rule `takes` some kinds of value, or a `Tensor` where it says so. It gets `UNKNOWN` for any other."""
         super().__init__(op)
         is_custom = isinstance(rule, CustomRule)
         of_first_input: list[DtypeSource] = [(0,)] * op.numbered_outputs
@@ -88,8 +85,10 @@ class Ruled(Typed):
         self.has_graphs = bool(functions)
         self.random = (rule.random or (self.random and not is_custom)) and not functions
         hints = {} if is_custom else rule.function.__annotations__
+        takes = Tensor | Seq | Opt if is_custom else Value if Value in hints.values() else Tensor
         self.takes = [Tensor if hints.get(name) is Tensor else takes for name in rule.inputs]
         self.takes += [takes] * (len(op.inputs) - len(self.takes))
+        """The kinds of value that the rule takes at each input. It gets `UNKNOWN` for any other."""
         self.shape_function = shape_function and op.definition is not None
         self.input_dtypes = list(map(to_dtype, op.input_dtypes)) if op.definition else []
 

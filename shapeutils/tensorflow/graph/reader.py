@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from types import UnionType
 from typing import Any, NamedTuple
 
 import shapeutils.tensorflow.rules  # noqa: F401  (registers them)
@@ -21,9 +20,9 @@ from shapeutils.tensorflow.control.loops import Frame
 from shapeutils.tensorflow.graph.operators import Fallback, Faulty, Ruled
 from shapeutils.tensorflow.graph.ops import Namespace, Op, ancestors, broken_constraint, node_of
 from shapeutils.tensorflow.graph.protos import RESOURCE, VARIANT, decode, read_tensor, to_dtype
-from shapeutils.tensorflow.registry import CONTAINER_RULES, CUSTOM_RULES, TENSOR_RULES
+from shapeutils.tensorflow.registry import CUSTOM_RULES, RULES
 from shapeutils.types import DType
-from shapeutils.values.model import UNKNOWN, Map, Opt, Seq, Tensor, Value
+from shapeutils.values.model import UNKNOWN, Tensor, Value
 
 _MAY_BE_SKIPPED = frozenset({Gate("")})
 
@@ -92,7 +91,9 @@ class Reader:
         """`notes` reach a built-in rule as more attributes."""
         if op.fault:
             return Faulty(op, Malformed(op.fault))
-        rule, takes = self._rule(op)
+        rule = CUSTOM_RULES.find("", op.type, 1)
+        if rule is None and op.definition is not None:
+            rule = RULES.find("", "PartitionedCall" if op.type in self.functions else op.type, 1)
         if rule is None:
             annotated = op.annotated if self.reliance.opaque_shapes else (None,) * len(op.outputs)
             return Fallback(op, annotated, shape_function=self.reliance.shape_functions)
@@ -105,22 +106,12 @@ class Reader:
         key = (op.type, len(op.inputs), len(op.outputs), frozenset(attributes.items()), *notes.items())
         if key not in self._operators:
             try:
-                self._operators[key] = self._bound(op, rule, takes, notes)
+                self._operators[key] = self._bound(op, rule, notes)
             except ShapeError as error:
                 return Faulty(op, error)
         return self._operators[key]
 
-    def _rule(self, op: Op) -> tuple[Rule | None, type | UnionType]:
-        """The node's rule, and the kinds of value that it takes."""
-        if custom := CUSTOM_RULES.find("", op.type, 1):
-            return custom, Tensor | Seq | Opt
-        if op.definition is None:
-            return None, Tensor
-        if of_containers := CONTAINER_RULES.find("", "PartitionedCall" if op.type in self.functions else op.type, 1):
-            return of_containers, Tensor | Seq | Opt | Map
-        return TENSOR_RULES.find("", op.type, 1), Tensor
-
-    def _bound(self, op: Op, rule: Rule, takes: type | UnionType, notes: Mapping[str, object]) -> Operator:
+    def _bound(self, op: Op, rule: Rule, notes: Mapping[str, object]) -> Operator:
         if op.definition and (fault := broken_constraint(op)):
             raise Malformed(fault)
         is_custom = isinstance(rule, CustomRule)
@@ -132,7 +123,7 @@ class Reader:
         if not is_custom:
             values.update({name: note for name, note in notes.items() if name in rule.keywords})
             functions = {"f": self.function(op.type)} if op.type in self.functions else self._functions_of(op, rule)
-        return Ruled(op, rule, values, functions, takes=takes, shape_function=self.reliance.shape_functions)
+        return Ruled(op, rule, values, functions, shape_function=self.reliance.shape_functions)
 
     def gated(self, operator: Operator, gates: Sequence[Gate], *, in_branch: bool) -> Operator:
         return self._operators.setdefault((operator, in_branch, *gates), Gated(operator, gates, in_branch=in_branch))

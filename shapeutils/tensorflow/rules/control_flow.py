@@ -5,35 +5,30 @@ from shapeutils.engine.control.branches import conditional
 from shapeutils.engine.rules import Outputs
 from shapeutils.tensorflow.control.gates import Gate, either, is_open, single, with_empty_lists
 from shapeutils.tensorflow.control.loops import run_loop
-from shapeutils.tensorflow.registry import container_rule
+from shapeutils.tensorflow.registry import rule
 from shapeutils.types import DType
 from shapeutils.values.model import Value
 
 
-@container_rule("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy")
-@container_rule("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
-@container_rule("PlaceholderWithDefault", "GuaranteeConst", "CheckNumerics", "CheckNumericsV2")
+@rule("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy")
+@rule("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
+@rule("PlaceholderWithDefault", "GuaranteeConst", "CheckNumerics", "CheckNumericsV2", "Print")
 def identity(*inputs: Value) -> Outputs:
     return list(inputs)
 
 
-@container_rule("Print")
-def print_(x: Value) -> Value:
-    return x
-
-
-@container_rule("Switch", "RefSwitch", "_SwitchN")
+@rule("Switch", "RefSwitch", "_SwitchN")
 def switch(data: Value, *, outputs: int) -> Outputs:
     return [data] * outputs
 
 
-@container_rule("PartitionedCall", "StatefulPartitionedCall")
+@rule("PartitionedCall", "StatefulPartitionedCall")
 def call(*inputs: Value, f: Body, outputs: int) -> Outputs:
     check_outputs(outputs, f)
     return [*f.call(inputs)]
 
 
-@container_rule("If", "StatelessIf")
+@rule("If", "StatelessIf")
 def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outputs: int) -> Outputs:
     check_outputs(outputs, then_branch, else_branch)
     joined = conditional(single(cond), then_branch, else_branch, inputs)
@@ -43,7 +38,7 @@ def if_(cond: Value, *inputs: Value, then_branch: Body, else_branch: Body, outpu
     return list(map(with_empty_lists, joined, *[scope.unsimplified_outputs for scope in scopes]))
 
 
-@container_rule("Case", "StatelessCase")
+@rule("Case", "StatelessCase")
 def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int) -> Outputs:
     check_outputs(outputs, *branches)
     index = single(branch_index, DType.INT32)
@@ -59,6 +54,6 @@ def case(branch_index: Value, *inputs: Value, branches: list[Body], outputs: int
     return [*either([scope.unsimplified_outputs for scope in live])]
 
 
-@container_rule("While", "StatelessWhile")
+@rule("While", "StatelessWhile")
 def while_(*initial: Value, cond: Body, body: Body) -> Outputs:
     return [*run_loop(cond, body, initial)]

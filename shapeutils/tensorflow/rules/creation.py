@@ -56,9 +56,22 @@ def of_shape(shape: Tensor) -> Shape:
     return shape.as_sizes()
 
 
+@rule("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "DepthwiseConv2dNativeBackpropFilter")
+@rule("SparseToDense")
+def of_shape_in_second_input(first: Tensor, shape: Tensor) -> Shape:
+    return shape.as_sizes()
+
+
+@rule("StatefulUniform", "StatefulUniformInt", "StatefulUniformFullInt", "StatefulRandomBinomial")
+@rule("StatefulStandardNormalV2", "StatefulTruncatedNormal")
+@rule("ScatterNd")
+def of_shape_in_third_input(first: Tensor, second: Tensor, shape: Tensor) -> Shape:
+    return shape.as_sizes()
+
+
 def _whole(element: Element) -> Size | None:
     ratio = arithmetic.to_ratio(element)
-    return ratio.numerator if ratio and ratio.denominator == 1 and ratio.exact else None
+    return ratio.numerator if ratio and ratio.is_whole else None
 
 
 @rule("Range")
@@ -79,8 +92,9 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Output:
 
 
 @rule("LinSpace")
-def lin_space(start: Tensor, stop: Tensor, num: Tensor) -> Shape:
-    return (num.as_size(),)
+@rule("HistogramFixedWidth")
+def of_length_in_third_input(first: Tensor, second: Tensor, length: Tensor) -> Shape:
+    return (length.as_size(),)
 
 
 @rule("OneHot")

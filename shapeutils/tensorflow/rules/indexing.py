@@ -130,16 +130,6 @@ def reverse(x: Tensor, axes: Tensor) -> Output:
     )
 
 
-@rule("ScatterNd")
-def scatter_nd(indices: Tensor, updates: Tensor, shape: Tensor) -> Shape:
-    return shape.as_sizes()
-
-
 @rule("UnravelIndex")
 def unravel_index(indices: Tensor, dims: Tensor) -> Shape:
     return dims.of_rank(1) + indices.shape
-
-
-@rule("SparseToDense")
-def sparse_to_dense(indices: Tensor, shape: Tensor) -> Shape:
-    return shape.as_sizes()

@@ -9,7 +9,7 @@ A TensorArray's `Seq` travels on its flow.
 from shapeutils.context import PartialShape, low, maximum, same, unknown
 from shapeutils.engine.rules import Output, Outputs
 from shapeutils.symbolic import Size
-from shapeutils.tensorflow.registry import container_rule
+from shapeutils.tensorflow.registry import rule
 from shapeutils.types import DType
 from shapeutils.values.joins import join
 from shapeutils.values.model import INFERRED, UNKNOWN, Seq, Tensor, Value, scalar
@@ -79,82 +79,82 @@ def _grown(length: Size | None, index: Tensor) -> Size | None:
     return None if length is None else maximum(length, index.as_size() + 1)
 
 
-@container_rule("TensorListReserve")
+@rule("TensorListReserve")
 def reserve(element_shape: Tensor, num_elements: Tensor, *, element_dtype: int) -> Seq:
     return _new(element_dtype, element_shape, num_elements.as_size())
 
 
-@container_rule("EmptyTensorList")
+@rule("EmptyTensorList")
 def empty(element_shape: Tensor, *, element_dtype: int) -> Seq:
     return _new(element_dtype, element_shape, 0)
 
 
-@container_rule("TensorListFromTensor")
+@rule("TensorListFromTensor")
 def from_tensor(x: Tensor) -> Seq:
     return Seq(Tensor(x.dtype, _rows(x)), x.dims[0] if x.dims else None)
 
 
-@container_rule("TensorListScatter", "TensorListScatterV2")
+@rule("TensorListScatter", "TensorListScatterV2")
 def scatter(x: Tensor) -> Seq:
     return Seq(Tensor(x.dtype, _rows(x)))
 
 
-@container_rule("TensorListScatterIntoExistingList")
+@rule("TensorListScatterIntoExistingList")
 def scatter_into(handle: Value, x: Tensor) -> Seq:
     return _scattered(_list(handle), x.dtype, _rows(x), None)
 
 
-@container_rule("TensorListSplit")
+@rule("TensorListSplit")
 def split(x: Tensor, element_shape: Tensor, lengths: Tensor) -> Seq:
     return Seq(Tensor(x.dtype, _stacked(None, _rows(x))), lengths.of_rank(1)[0])
 
 
-@container_rule("TensorListSetItem")
+@rule("TensorListSetItem")
 def set_item(handle: Value, index: Tensor, item: Value, *, resize_if_index_out_of_bounds: bool = False) -> Seq:
     items = _list(handle)
     length = _grown(items.length, index) if resize_if_index_out_of_bounds else items.length
     return _written(items, getattr(item, "dtype", 0), _dims(item), length)
 
 
-@container_rule("TensorListPushBack")
+@rule("TensorListPushBack")
 def push_back(handle: Value, item: Value) -> Seq:
     items = _list(handle)
     return _written(items, getattr(item, "dtype", 0), _dims(item), None if items.length is None else items.length + 1)
 
 
-@container_rule("TensorListPopBack", random=True)
+@rule("TensorListPopBack", random=True)
 def pop_back(handle: Value, element_shape: Tensor) -> Outputs:
     items = _list(handle)
     shorter = items._replace(length=None if items.length is None else items.length - 1)
     return [shorter, _one_item(handle, element_shape)]
 
 
-@container_rule("TensorListResize")
+@rule("TensorListResize")
 def resize(handle: Value, size: Tensor) -> Seq:
     return _list(handle)._replace(length=size.as_size())
 
 
-@container_rule("TensorListLength")
+@rule("TensorListLength")
 def length(handle: Value) -> Tensor:
     return scalar(_list(handle).length, DType.INT32)
 
 
-@container_rule("TensorListElementShape")
+@rule("TensorListElementShape")
 def element_shape(handle: Value) -> None:
     """It gives the declared shape, which is a scalar if the rank was left open."""
 
 
-@container_rule("TensorListGetItem")
+@rule("TensorListGetItem")
 def get_item(handle: Value, index: Tensor, element_shape: Tensor) -> Output:
     return _one_item(handle, element_shape)
 
 
-@container_rule("TensorListStack")
+@rule("TensorListStack")
 def stack(handle: Value, element_shape: Tensor, *, num_elements: int) -> Output:
     return _stacked(_list(handle).length if num_elements < 0 else num_elements, _item(handle, element_shape))
 
 
-@container_rule("TensorListGather")
+@rule("TensorListGather")
 def gather(handle: Value, indices: Tensor, element_shape: Tensor) -> Output:
     return _stacked(indices.of_rank(1)[0], _item(handle, element_shape))
 
@@ -165,12 +165,12 @@ def _concatenated(items: Seq, rest: PartialShape | None) -> Outputs:
     return [_stacked(rows, _refined(dims[1:] if dims else None, rest)), (items.length,)]
 
 
-@container_rule("TensorListConcat")
+@rule("TensorListConcat")
 def concat(handle: Value, *, element_shape: PartialShape | None) -> Outputs:
     return _concatenated(_list(handle), element_shape[1:] if element_shape else None)
 
 
-@container_rule("TensorListConcatV2")
+@rule("TensorListConcatV2")
 def concat_with_lengths(handle: Value, element_shape: Tensor, leading_dims: Tensor) -> Outputs:
     items, dims = _list(handle), _item(handle, element_shape)
     if dims and leading_dims.dims != (0,):
@@ -178,7 +178,7 @@ def concat_with_lengths(handle: Value, element_shape: Tensor, leading_dims: Tens
     return _concatenated(items._replace(element=Tensor(INFERRED, dims)), None)
 
 
-@container_rule("TensorArrayV3")
+@rule("TensorArrayV3")
 def array(size: Tensor, *, dtype: int, element_shape: PartialShape | None, dynamic_size: bool) -> Outputs:
     """The handle of an array that cannot grow keeps its length."""
     flow = Seq(Tensor(dtype, element_shape), size.as_size(), ())
@@ -189,38 +189,38 @@ def _length(handle: Value, grown: Size | None) -> Size | None:
     return handle.length if isinstance(handle, Seq) else grown
 
 
-@container_rule("TensorArrayWriteV3")
+@rule("TensorArrayWriteV3")
 def array_write(handle: Value, index: Tensor, value: Tensor, flow: Value) -> Seq:
     items = _list(flow)
     return _written(items, value.dtype, value.dims, _length(handle, _grown(items.length, index)))
 
 
-@container_rule("TensorArrayScatterV3")
+@rule("TensorArrayScatterV3")
 def array_scatter(handle: Value, indices: Tensor, value: Tensor, flow: Value) -> Seq:
     return _scattered(_list(flow), value.dtype, _rows(value), _length(handle, None))
 
 
-@container_rule("TensorArraySplitV3")
+@rule("TensorArraySplitV3")
 def array_split(handle: Value, value: Tensor, lengths: Tensor, flow: Value) -> Seq:
     return _written(_list(flow), value.dtype, _stacked(None, _rows(value)), _length(handle, None))
 
 
-@container_rule("TensorArrayReadV3")
+@rule("TensorArrayReadV3")
 def array_read(handle: Value, index: Tensor, flow: Value) -> Output:
     return _dims(_list(flow).element)
 
 
-@container_rule("TensorArrayGatherV3")
+@rule("TensorArrayGatherV3")
 def array_gather(handle: Value, indices: Tensor, flow: Value, *, element_shape: PartialShape | None) -> Output:
     return _stacked(indices.of_rank(1)[0], _refined(_dims(_list(flow).element), element_shape))
 
 
-@container_rule("TensorArrayConcatV3")
+@rule("TensorArrayConcatV3")
 def array_concat(handle: Value, flow: Value, *, element_shape_except0: PartialShape | None) -> Outputs:
     items = _list(flow)
     return _concatenated(items._replace(length=_length(handle, items.length)), element_shape_except0)
 
 
-@container_rule("TensorArraySizeV3")
+@rule("TensorArraySizeV3")
 def array_size(handle: Value, flow: Value) -> Tensor:
     return scalar(_length(handle, _list(flow).length), DType.INT32)

@@ -51,6 +51,7 @@ def arg_extreme(x: Tensor, axis: Tensor) -> Shape:
 @rule("StringFormat", "ReadFile", "SerializeTensor", "ShardedFilename", "ShardedFilespec")
 @rule("VarIsInitializedOp", "IsVariableInitialized")
 @rule("EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav")
+@rule("LookupTableSize", "LookupTableSizeV2", random=True)
 def to_scalar() -> Shape:
     return ()
 
@@ -94,8 +95,3 @@ def bincount(x: Tensor, size: Tensor) -> Shape:
 @rule("DenseBincount")
 def bincount_by_row(x: Tensor, size: Tensor) -> Shape:
     return *x.shape[:-1], size.as_size()
-
-
-@rule("HistogramFixedWidth")
-def histogram(x: Tensor, limits: Tensor, bins: Tensor) -> Shape:
-    return (bins.as_size(),)

@@ -6,12 +6,6 @@ from shapeutils.tensorflow.registry import rule
 from shapeutils.values.model import Tensor
 
 
-@rule("StatefulUniform", "StatefulUniformInt", "StatefulUniformFullInt", "StatefulRandomBinomial")
-@rule("StatefulStandardNormalV2", "StatefulTruncatedNormal")
-def from_generator(state: Tensor, algorithm: Tensor, shape: Tensor) -> Shape:
-    return shape.as_sizes()
-
-
 @rule("RandomGamma", "RandomPoisson", "RandomPoissonV2")
 def samples(shape: Tensor, parameter: Tensor) -> Shape:
     return shape.as_sizes() + parameter.shape

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shapeutils.context import PartialShape, unknown
 from shapeutils.engine.rules import Output, Outputs
-from shapeutils.tensorflow.registry import container_rule
+from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.operands import of_least_rank
 from shapeutils.values.model import UNKNOWN, Map, Tensor, Value
 
@@ -28,21 +28,21 @@ def _table(handle: Value) -> _Table | None:
     return None
 
 
-@container_rule("HashTable", "HashTableV2", "AnonymousHashTable")
-@container_rule("MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable")
-@container_rule("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", "AnonymousMutableHashTableOfTensors")
+@rule("HashTable", "HashTableV2", "AnonymousHashTable")
+@rule("MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable")
+@rule("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", "AnonymousMutableHashTableOfTensors")
 def table(*, value_shape: PartialShape | None = ()) -> Value:
     return UNKNOWN if value_shape is None else _handle(_Table(False, 0, value_shape))
 
 
-@container_rule("MutableDenseHashTable", "MutableDenseHashTableV2", "AnonymousMutableDenseHashTable")
+@rule("MutableDenseHashTable", "MutableDenseHashTableV2", "AnonymousMutableDenseHashTable")
 def dense_table(empty_key: Tensor, *, value_shape: PartialShape | None) -> Value:
     if value_shape is None or empty_key.dims is None:
         return UNKNOWN
     return _handle(_Table(True, empty_key.rank, value_shape))
 
 
-@container_rule("LookupTableFind", "LookupTableFindV2", random=True)
+@rule("LookupTableFind", "LookupTableFindV2", random=True)
 def find(handle: Value, keys: Tensor, default: Tensor, *, annotated: Sequence[PartialShape | None] = (None,)) -> Output:
     """Where the table comes from outside the graph, only the rank on the lookup declares that its keys are scalars."""
     if keys.dims is None:
@@ -53,7 +53,7 @@ def find(handle: Value, keys: Tensor, default: Tensor, *, annotated: Sequence[Pa
     return keys.dims if has_scalar_keys and default.dims == () else None
 
 
-@container_rule("LookupTableExport", "LookupTableExportV2", random=True)
+@rule("LookupTableExport", "LookupTableExportV2", random=True)
 def export(handle: Value) -> Outputs:
     """A dense table gives all its buckets, each key and each value as a row."""
     known, entries = _table(handle), unknown("data")
@@ -62,8 +62,3 @@ def export(handle: Value) -> Outputs:
     if known.is_dense:
         return [(entries, unknown("data") if known.key_rank else 1), (entries, *(known.value_shape or (1,)))]
     return [(entries,), (entries, *known.value_shape)]
-
-
-@container_rule("LookupTableSize", "LookupTableSizeV2", random=True)
-def size() -> Output:
-    return ()

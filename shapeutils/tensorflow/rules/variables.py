@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shapeutils.context import PartialShape, unknown
 from shapeutils.engine.rules import Output
-from shapeutils.tensorflow.registry import container_rule, rule
+from shapeutils.tensorflow.registry import rule
 from shapeutils.tensorflow.rules.indexing import gather_nd, gathered
 from shapeutils.values.model import INFERRED, Opt, Tensor, Value, vector
 
@@ -13,7 +13,7 @@ def _held(dims: PartialShape | None) -> Tensor:
     return Tensor(INFERRED, dims and tuple([unknown("data") if dim is None else dim for dim in dims]))
 
 
-@container_rule("VarHandleOp")
+@rule("VarHandleOp")
 def handle(*, dtype: int, shape: PartialShape | None) -> Opt:
     return Opt(Tensor(dtype, shape))
 
@@ -23,19 +23,19 @@ def variable(*, shape: PartialShape | None = None) -> Tensor:
     return _held(shape)
 
 
-@container_rule("ReadVariableOp")
+@rule("ReadVariableOp")
 def read(resource: Value, *, annotated: Sequence[PartialShape | None] = (None,)) -> Tensor:
     """Where the handle comes from outside the graph, the shape on the read is all that declares the variable."""
     is_declared = isinstance(resource, Opt) and isinstance(resource.element, Tensor)
     return _held(resource.element.dims if is_declared else annotated[0])  # type: ignore[union-attr]
 
 
-@container_rule("ResourceGather")
+@rule("ResourceGather")
 def resource_gather(resource: Value, indices: Tensor, *, batch_dims: int) -> Output:
     return gathered(read(resource), indices, batch_dims, batch_dims)
 
 
-@container_rule("ResourceGatherNd")
+@rule("ResourceGatherNd")
 def resource_gather_nd(resource: Value, indices: Tensor) -> Output:
     return gather_nd(read(resource), indices)
 
@@ -45,7 +45,7 @@ def assign(ref: Tensor, value: Tensor) -> Output:
     return value.dims
 
 
-@container_rule("VariableShape")
+@rule("VariableShape")
 def variable_shape(resource: Value) -> Output:
     held = read(resource)
     return (unknown("data"),) if held.dims is None else vector(held.shape, INFERRED)

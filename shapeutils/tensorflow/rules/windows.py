@@ -130,11 +130,6 @@ def conv_transpose(input_sizes: Tensor, kernel: Tensor, x: Tensor, *, data_forma
     return sizes
 
 
-@rule("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "DepthwiseConv2dNativeBackpropFilter")
-def filter_gradient(x: Tensor, filter_sizes: Tensor) -> Shape:
-    return filter_sizes.as_sizes()
-
-
 @rule("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
 def pool(
     x: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC", explicit_paddings: Ints = ()

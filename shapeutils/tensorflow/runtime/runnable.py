@@ -8,7 +8,7 @@ from typing import Any
 from shapeutils.extras import import_extra
 from shapeutils.tensorflow.control.frames import SWITCHES
 from shapeutils.tensorflow.graph.ops import Namespace, Op, library
-from shapeutils.tensorflow.registry import CONTAINER_RULES, TENSOR_RULES
+from shapeutils.tensorflow.registry import RULES
 
 _HARMLESS = (
     *("Assert", "Assign", "ResourceApply", "ResourceScatter", "DisableCopyOnRead", "VariableShape", "Timestamp"),
@@ -69,8 +69,7 @@ def unsafe_nodes(ops: Sequence[Op], functions: Mapping[str, Any]) -> set[str]:
                 return True
         if op.type in functions or op.definition is None or not op.definition.is_stateful:
             return False
-        has_rule = TENSOR_RULES.find("", op.type, 1) or CONTAINER_RULES.find("", op.type, 1)
-        return not has_rule and not op.type.startswith(_HARMLESS)
+        return not RULES.find("", op.type, 1) and not op.type.startswith(_HARMLESS)
 
     users: dict[str, list[str]] = {}
     for op in ops:

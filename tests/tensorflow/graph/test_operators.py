@@ -5,12 +5,12 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from shapeutils.tensorflow import analyze, cross_check, infer_shapes
-from shapeutils.tensorflow.registry import CONTAINER_RULES, TENSOR_RULES
+from shapeutils.tensorflow.registry import RULES
 from tests.tensorflow.graphs import build, node, parse, placeholder, raw, text
 
 
 def test_rules_fit_the_op_definitions():
-    for (_, op), (rule,) in [*TENSOR_RULES.rules.items(), *CONTAINER_RULES.rules.items()]:
+    for (_, op), (rule,) in RULES.rules.items():
         definition = op_def_registry.get(op)
         assert definition, op
         optional = {*(rule.function.__kwdefaults__ or ()), "outputs"}

@@ -14,7 +14,7 @@ from shapeutils.tensorflow.graph.protos import RESOURCE, VARIANT, argument_dtype
 from shapeutils.tensorflow.graph.reader import Reliance
 from shapeutils.tensorflow.inference import analyze_relying
 from shapeutils.tensorflow.io.sources import Source
-from shapeutils.tensorflow.registry import CONTAINER_RULES, TENSOR_RULES
+from shapeutils.tensorflow.registry import RULES
 from tests.tensorflow.graphs import v1
 from tests.tensorflow.rules.kernels import faults, split
 from tests.tensorflow.rules.seeds import SEEDS, f
@@ -103,5 +103,5 @@ def internal_problems(op, trials):
 
 def test_rules_refuse_malformed_nodes_on_purpose():
     """Each rule is tried with one of its operators."""
-    ops = {rule: op for table in (TENSOR_RULES, CONTAINER_RULES) for (_, op), (rule,) in table.rules.items()}
+    ops = {rule: op for (_, op), (rule,) in RULES.rules.items()}
     assert [str(problem) for op in ops.values() for problem in internal_problems(op, 8)] == []

@@ -5,12 +5,12 @@ import tensorflow as tf
 from shapeutils import BindingNameError, ModelError, ShapeError
 from shapeutils.engine.rules import Rule
 from shapeutils.tensorflow import cross_check
-from shapeutils.tensorflow.registry import TENSOR_RULES
+from shapeutils.tensorflow.registry import RULES
 from tests.tensorflow.graphs import build, control_flow_v1, node, parse, placeholder, v1
 
 
 def test_a_wrong_rule_is_caught_inside_a_branch(monkeypatch):
-    monkeypatch.setitem(TENSOR_RULES.rules, ("", "Tile"), [Rule(lambda x: x.shape)])
+    monkeypatch.setitem(RULES.rules, ("", "Tile"), [Rule(lambda x: x.shape)])
     with control_flow_v1():
         graph, _, _ = build(lambda x, p: tf.cond(p, lambda: tf.tile(x, [2]), lambda: x), "a; bool:")
     assert cross_check(graph).wrong[0].value == "cond/Tile:0"
@@ -24,7 +24,7 @@ def test_wrong_contents_are_caught(monkeypatch, in_branch):
     with control_flow_v1():
         graph, _, _ = build(program, "a, b; bool:")
     assert cross_check(graph).ok
-    monkeypatch.setitem(TENSOR_RULES.rules, ("", "Abs"), [Rule(lambda x: x._replace(content=x.content[::-1]))])
+    monkeypatch.setitem(RULES.rules, ("", "Abs"), [Rule(lambda x: x._replace(content=x.content[::-1]))])
     wrong = cross_check(graph).wrong[0]
     assert (wrong.op, wrong.reason[:12]) == ("Abs", "element 0 is")
 
