@@ -138,3 +138,13 @@ def test_an_input_that_may_be_a_mistake(cli, write, options, advice):
     status, _, err = cli("show", write(SHARED + "{ y = Neg (w) }"), *options)
     assert (status, err.count("\n")) == (0, bool(advice))
     assert advice is None or advice in err
+
+
+@pytest.mark.parametrize(
+    ("option", "meant"), [("--input=MASK=2", "mask"), ("--value=MASK=1", "mask"), ("--size=SEQ=2", "seq")]
+)
+def test_a_name_that_differs_only_in_case_is_the_nearest(cli, write, option, meant):
+    """The other name has more letters in common with the mistaken one."""
+    model = write("(float[SEQS] MASKS, float[seq] mask) => (float[?] y) { y = Concat <axis = 0> (MASKS, mask) }")
+    status, _, err = cli("show", model, option)
+    assert status == 2 and f"did you mean {meant!r}?" in err
