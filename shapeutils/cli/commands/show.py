@@ -76,10 +76,7 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     outputs = [row(name, type_, None, unverified.get(name, "")) for name, type_ in analysis.outputs.items()]
     print_types("Outputs", outputs, out, everything, None)
     print_conditions("Requires", requirement_rows(analysis), out, limit)
-    is_as_exported = isinstance(subject, OnnxSubject) and not any(
-        map(subject.options.get, ("inputs", "sizes", "assume"))
-    )
-    out.messages("Hint", [*(_hints_on_pins(analysis) if is_as_exported else ()), *settling_hints(subject, analysis)])
+    out.messages("Hint", _hints(subject, analysis))
     print_conditions("Requires in some runs", map(constraint_row, analysis.branch_requirements), out, limit)
     print_conditions("Assumes", map(constraint_row, analysis.assumptions), out, limit)
     for path, values in _computed_by_graph(analysis, subject.model).items() if everything else ():
@@ -92,14 +89,18 @@ def _print(subject: Subject, analysis: Analysis, out: Output, everything: bool) 
     print_problems(analysis.problems, out, limit)
 
 
-def _hints_on_pins(analysis: Analysis) -> list[str]:
-    """A dim that a layer's weights pin was never dynamic."""
+def _hints(subject: Subject, analysis: Analysis) -> list[str]:
+    """Whether `unfreeze` may help, and the options that settle shapes."""
+    hints = settling_hints(subject, analysis)
+    if not isinstance(subject, OnnxSubject) or any(map(subject.options.get, ("inputs", "sizes", "assume"))):
+        return hints
+    # A dim that a layer's weights pin was never dynamic.
     pins = {name: allowed.pinned_by for name, allowed in result_of(analysis).allowed.items()}
     baked = [name for name, pin in pins.items() if pin and not any(layer in pin.op for layer in _LAYERS)]
-    dims = " and ".join(repr(name) for name in baked if pin_rows(analysis, [name]))
-    return [f"the graph leaves {dims} one size. If the export baked that in, `shapeutils unfreeze` can free it"] * bool(
-        dims
-    )
+    if dims := " and ".join(repr(name) for name in baked if pin_rows(analysis, [name])):
+        advice = "If the export baked that in, `shapeutils unfreeze` can free it"
+        hints.insert(0, f"the graph leaves {dims} one size. {advice}")
+    return hints
 
 
 def _with_contents(type_: ValueType, contents: Contents | None) -> str:
@@ -122,6 +123,7 @@ def _summary(subject: Subject, analysis: Analysis, everything: bool) -> dict[str
         "outputs": [value(name, t, unverified=name in analysis.unverified) for name, t in analysis.outputs.items()],
         "sizes": sizes_as_json(analysis),
         "requirements": list(map(constraint_as_json, analysis.requirements)),
+        "hints": _hints(subject, analysis),
         "branch_requirements": [
             constraint_as_json(item) | {"when": item.when} for item in analysis.branch_requirements
         ],
