@@ -56,7 +56,7 @@ def constant_that_fails_a_subgraph(node: NodeView, analysis: Analysis) -> Sequen
 
 
 @quirk(Remedy.STAY_UNCHANGED, "Loop")
-def rewritten_loop_of_no_trips(node: NodeView, analysis: Analysis) -> bool:
+def rewritten_loop_of_no_trips(node: NodeView, analysis: Analysis, opset: int) -> bool:
     """After no trips it makes up a scan output's shape from the body. Only an assumption on inputs rules that out."""
     scans, inputs = [*filter(None, node.outputs[max(len(node.inputs) - 2, 0) :])], {*result_of(analysis).start.names}
     by_data = any(each.node == node.label and not each.names <= inputs for each in analysis.assumptions)
@@ -68,6 +68,13 @@ def rewritten_old_if(node: NodeView, analysis: Analysis, opset: int) -> bool:
     """Before opset 11 it merges the shapes of the branches, and refuses the model if it sees that they differ."""
     is_open = opset < 11 and all(name in analysis and not analysis.contents(name) for name in node.inputs)
     return is_open and len({tuple(map(analysis.get, body.outputs)) for body in node.subgraphs}) > 1
+
+
+@quirk(Remedy.STAY_UNCHANGED, "Resize", versions=["1.32"])
+def rewritten_sizes_of_a_policy(node: NodeView, analysis: Analysis, opset: int) -> bool:
+    """Once it sees the sizes, it infers the shape of the policy, which the kernel ignores beside a negative axis."""
+    has_policy = node.attribute("keep_aspect_ratio_policy", b"stretch") != b"stretch"
+    return has_policy and min(node.attribute("axes") or [0]) < 0
 
 
 def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
@@ -100,7 +107,10 @@ def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
 
 
 def must_stay_unchanged(main: GraphView, analysis: Analysis, opset: int) -> set[str]:
-    """The keys of the nodes about whose subgraphs the runtime must learn nothing new."""
-    nodes = [node for node in main.nodes() if node.subgraphs]
-    loops = [node.key for node in nodes if node.op == "Loop" and rewritten_loop_of_no_trips(node, analysis)]
-    return {*loops, *[node.key for node in nodes if node.op == "If" and rewritten_old_if(node, analysis, opset)]}
+    """The keys of the nodes about whose operands and subgraphs the runtime must learn nothing new."""
+    entries = {
+        op: entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_UNCHANGED for op in entry.operators
+    }
+    return {
+        node.key for node in main.nodes() if node.op in entries and entries[node.op].recognise(node, analysis, opset)
+    }

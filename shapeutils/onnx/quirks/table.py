@@ -27,6 +27,7 @@ from shapeutils.values.model import INDEX_DTYPES, Tensor
 _CONVS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv", "NhwcConv", "NhwcFusedConv")
 _TRANSPOSED = ("ConvTranspose", "ConvTransposeWithDynamicPads", "QLinearConvTranspose")
 _POOLS = ("AveragePool", "LpPool", "MaxPool", "MaxpoolWithMask", "NhwcMaxPool", "QLinearAveragePool")
+_PLAIN_STEPS = ("Add", "Cast", "CastLike", "Concat", "Constant", "Div", "Floor", "Gather", "Identity", "Mul", "Sub")
 
 
 def _image(node: Application, x: Tensor) -> Shape:
@@ -162,6 +163,13 @@ def sizes_of_an_open_length(node: Application) -> bool:
     return any(node.inputs[3:]) and not any(isinstance(dim, int) for dim in dims(node.input(3))[:1])
 
 
+@quirk(Remedy.INPUTS_IF_READ, "Resize", versions=["1.32"])
+def policy_beside_a_negative_axis(node: Application) -> bool:
+    """It infers a shape that keeps the aspect ratio, and the kernel takes the sizes as they are."""
+    has_policy = node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    return has_policy and min(node.attributes.get("axes") or [0]) < 0
+
+
 @quirk(Remedy.INPUTS_IF_READ, "Squeeze")
 def squeeze_with_empty_axes(node: Application) -> bool:
     """It infers that no axis goes, and the kernel removes every dim of 1."""
@@ -186,6 +194,21 @@ def size_cast_to_bool_and_back(model: InferredModel) -> Iterator[Located]:
     if bools := model.nodes_where(makes_bools, "Cast", "CastLike"):
         cast = {name for _, node in model.nodes() if node.operator.op == "Cast" for name in node.inputs}
         yield from upstream([x for value in bools if value.name in cast for x in value.operands], model.result)
+
+
+@quirk(Remedy.INPUTS)
+def sizes_computed_in_a_function(model: InferredModel) -> Iterator[Located]:
+    """It ignores the shapes in a function, and refuses a Resize there if it knows the rank but not how many sizes."""
+    for resize in model.nodes_where(lambda node: any(node.inputs[3:]), "Resize"):
+        steps = upstream(resize.operands[-1:], model.result, stop=lambda x: x.op == "Shape" or not x.scope.in_function)
+        if not all(map(_keeps_length_known, steps)):
+            yield resize
+
+
+def _keeps_length_known(value: Located) -> bool:
+    if value.op in ("Reshape", "Slice", "Squeeze", "Unsqueeze"):
+        return all(operand.op == "Constant" for operand in value.operands[1:])
+    return not value.node or value.op in _PLAIN_STEPS
 
 
 @quirk(Remedy.INPUTS_IF_READ)
@@ -235,7 +258,7 @@ def zero_that_a_later_node_proves(model: InferredModel) -> Iterator[Located]:
 def subgraph_that_cannot_run(model: InferredModel) -> Iterator[Located]:
     """It infers every subgraph when it loads a model, and refuses the model for a fault in one that never runs."""
     for scope in model.scopes[1:]:
-        if scope.when is False and scope.fails:
+        if scope.when is not True and scope.fails:
             yield from upstream(_values(scope), model.result)
 
 

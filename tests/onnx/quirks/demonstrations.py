@@ -32,6 +32,9 @@ def branches(then, otherwise):
 
 
 DIVIDING = branches("n = OPERAND  d = Mod (open, n)  p = Cast <to = 1> (d)", "q = Neg (x)")
+STRETCHING = """dims = Shape (hidden)  n = OPERAND
+    tall = Resize <keep_aspect_ratio_policy = "not_smaller", axes = [-2, -1]> (x, "", "", n)  y = MatMul (tall, w)"""
+STRETCHED = {"inputs": ", float[2, 2] w", "constants": ", int64[2] more = {2, 0}", "opset": 18, "w": ones(2, 2)}
 MEASURED = "dims = Shape (out)  y = Neg (dims)"
 
 DEMONSTRATIONS = {
@@ -79,6 +82,18 @@ DEMONSTRATIONS = {
     "sizes_of_an_open_length": [
         hiding((2, 3), 'y = Resize (hidden, "", "", sizes)', ", int64[K] sizes", sizes=np.array([4, 5]))
     ],
+    "sizes_computed_in_a_function": [
+        hiding(
+            (2, 3),
+            "y = custom.F (hidden, sizes, axes)",
+            ", int64[2] sizes",
+            functions=f"""{FUNCTION.replace("21", "13")} F (a, s, none) => (b) {{
+                own = Shape (s)  end = Shape (none)  empty = Slice (none, end, end)
+                to = Concat <axis = 0> (empty, own)  same = Reshape (s, to)  b = Resize (a, "", "", same) }}""",
+            sizes=np.array([4, 5]),
+        )
+    ],
+    "policy_beside_a_negative_axis": [hiding((2, 2), STRETCHING.replace("OPERAND", "Add (dims, more)"), **STRETCHED)],
     "squeeze_with_empty_axes": [hiding((1, 3), f"out = Squeeze <axes: ints = []> (hidden)  {MEASURED}", opset=11)],
     "slope_that_stretches_the_input": [
         hiding((1, 2), f"wide = PRelu (hidden, s)  out = Squeeze (wide)  {MEASURED}", ", float[S, 2] s", s=ones(2, 2))
@@ -115,7 +130,14 @@ DEMONSTRATIONS = {
         )
     ],
     "subgraph_that_cannot_run": [
-        hiding((2, 6), f"y = If (c) {branches('p = MatMul (hidden, hidden)', 'q = Neg (hidden)')}", ", bool c", c=NO)
+        hiding((2, 6), f"y = If (c) {branches('p = MatMul (hidden, hidden)', 'q = Neg (hidden)')}", ", bool c", c=NO),
+        hiding(
+            (2, 6),
+            """z = Loop (trips, "", x) <body = b (int64 i, bool go, float[] a) => (bool on, float[] p) {
+            on = Identity (go)  p = MatMul (hidden, hidden) }>  y = Neg (z)""",
+            ", int64 trips",
+            trips=np.array(0),
+        ),
     ],
     "old_if_of_uneven_branches": [
         hiding(
@@ -185,6 +207,9 @@ REWRITES = {
         rewriting("n = OPERAND  y = HannWindow (n)", "Size (hidden)", "Constant <value = int64 {0}> ()", opset=17),
     ],
     "constant_expand_to_zero": [rewriting("n = OPERAND  none = Expand (open, n)  y = Neg (none)", *ZERO)],
+    "rewritten_sizes_of_a_policy": [
+        rewriting(STRETCHING, "Add (dims, more)", "Constant <value = int64[2] {4, 2}> ()", (2, 2), **STRETCHED)
+    ],
     "constant_minus_one_and_zero": [
         rewriting(
             "n = OPERAND  to = Concat <axis = 0> (minus, n)  y = Reshape <allowzero = 1> (x, to)", *ZERO, opset=14

@@ -70,4 +70,5 @@ def test_the_entry_recognises_the_node_and_folding_spares_it(name, proto, feeds,
     if QUIRKS[name].remedy is Remedy.STAY_COMPUTED:
         assert "n" in constants.must_stay_computed(editor.graph, analysis)
     else:
-        assert constants.must_stay_unchanged(editor.graph, analysis, editor.opset) == {"y"}
+        (key,) = constants.must_stay_unchanged(editor.graph, analysis, editor.opset)
+        assert editor.writer(key).op in QUIRKS[name].operators
