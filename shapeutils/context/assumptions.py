@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from shapeutils.context.sizes import decide, is_data, supposing
@@ -12,6 +12,7 @@ from shapeutils.symbolic import Condition, Dim, Facts, Size, unequal
 from shapeutils.symbolic.dim import is_plain_form, weight
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
 from shapeutils.symbolic.growth import divides_by_formula, is_ordinarily_positive
+from shapeutils.symbolic.solutions import AnyOf, names_of
 
 _MAX_ASSUMED_WEIGHT = 16
 
@@ -75,10 +76,11 @@ def is_assumed_nonzero(size: Size) -> bool:
     return (unequal(size, 0),) in current().assumed
 
 
-def refuted(context: Context, *cases: Facts | None) -> frozenset[Assumption]:
+def refuted(context: Context, *cases: Facts | None, of_bodies: Sequence[AnyOf] = ()) -> frozenset[Assumption]:
     """The kinds of assumption that no successful run can meet: by the context's facts, or by those of one of the cases.
 
-    None is a case that the facts rule out. They may rest on any assumption, so it refutes them all.
+    None is a case that the facts rule out. They may rest on any assumption, so it refutes them all. `of_bodies` are
+    the requirements of the loop bodies that are assumed to run.
     """
     if not (assumed := [condition for (condition,) in context.assumed]):
         return frozenset()
@@ -93,7 +95,7 @@ def refuted(context: Context, *cases: Facts | None) -> frozenset[Assumption]:
             Facts(), [condition, *relations]
         ):
             broken.append(condition)
-    broken = broken or _ruled_out_by_one_clause(context, assumed) or _unmet_beside_a_remainder(context, assumed)
+    broken = broken or _ruled_out_by_one_clause(context, assumed) or _not_met_by_a_search(context, assumed, of_bodies)
     return frozenset([_kind(context, c) for c in broken])
 
 
@@ -115,20 +117,20 @@ def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list
     ]
 
 
-def _unmet_beside_a_remainder(context: Context, assumed: list[Condition]) -> list[Condition]:
-    """The assumptions for which no sizes are found that also meet a requirement such as `n % (4*(n//2)) == 0`.
+def _not_met_by_a_search(context: Context, assumed: list[Condition], of_bodies: Sequence[AnyOf]) -> list[Condition]:
+    """The assumptions for which no sizes are found that also meet a requirement of which proofs say little.
 
-    Proofs say little about a divisor that is a formula. None is needed here, since it is safe to give an assumption up.
+    That is one such as `n % (4*(n//2)) == 0`, or one of a loop body. It is safe to give an assumption up without proof.
     """
-    for names in {options[0].names for options in context.required if divides_by_formula(options[0].size)}:
-        if among := [condition for condition in assumed if condition.names <= names]:
-            from shapeutils.symbolic.search import small_sizes
+    hard = [*[options for options in context.required if divides_by_formula(options[0].size)], *of_bodies]
+    linked = frozenset().union(*map(names_of, hard))
+    if among := [condition for condition in assumed if not linked.isdisjoint(condition.names)]:
+        from shapeutils.symbolic.search import small_sizes
 
-            related = [options for options in context.required if all(option.names <= names for option in options)]
-            try:
-                small_sizes(sorted(names), [*related, *[[condition] for condition in among]])
-            except ShapeError:
-                return among
+        try:
+            small_sizes(sorted(linked | names_of(among)), [*hard, *[[condition] for condition in among]])
+        except ShapeError:
+            return among
     return []
 
 

@@ -181,6 +181,14 @@ def test_no_division_leaks_out_of_a_body_that_may_not_run(nodes):
     assert "//" not in str(analysis.evaluate({"n": 6, "k": 0})["y"])
 
 
+def test_no_trip_is_assumed_of_a_loop_whose_body_cannot_run_then():
+    proto = model("""(float[n] x, float[3] row) => (sums) <int64[1] three = {3}> {
+        size = Shape (x)  spare = Sub (size, three)  trips = Squeeze (spare)
+        sums = Loop (trips, "") <body = l (int64 i, bool c) => (go, sum) { go = Identity (c)  tail = Identity (x)
+            sum = Add (tail, row) }> }""")
+    assert analyze(proto).assumptions == []
+
+
 def test_nothing_is_assumed_that_a_requirement_rules_out():
     proto = model("""(float[n, 2] x) => (y) <int64[1] three = {3}> {
         size = Shape <end = 1> (x)  third = Div (size, three)  rest = Sub (size, third)
