@@ -181,7 +181,7 @@ class Analysis(Mapping[str, ValueType]):
 
         An integer that depends on data is `None` in contents, unless other contents are computed from it. Then it is a
         symbol such as `value_0`, which may be negative, and stands in `unknowns` with `in_types=False`. A `Dim` in a
-        float tensor is a whole number.
+        float tensor is a whole number, and 0.0 stands for -0.0 too.
         """
         return contents(self._result, self._result.owner(name), name)
 

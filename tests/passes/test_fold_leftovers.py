@@ -40,6 +40,17 @@ def test_constant_nodes(nodes, left):
     assert folded_ops(nodes) == Counter(left.split())
 
 
+@pytest.mark.parametrize("zero", ["Ceil(nought)", "Floor(negative)", "Abs(negative)", "Identity(negative)"])
+def test_a_zero_keeps_its_sign(zero):
+    nodes = f"""nought = Sub(two, two) same = Identity(nought) negative = Neg(same) z = {zero}
+        a = Reciprocal(z) y = Max(x, a)"""
+    assert folded_ops(nodes) == Counter(["Max"])
+
+
+def test_nonzero_of_a_scalar_stays_since_the_evaluator_gives_another_shape():
+    assert "NonZero" in folded_ops("a = NonZero(two) b = Cast<to = 1>(a) y = Add(x, b)")
+
+
 @pytest.mark.parametrize(("step", "left"), [(0.25, "Add"), (0.26, "Constant Constant Constant Range Add")])
 def test_a_float_range_is_computed_only_if_it_is_exact(step, left):
     bounds = " ".join(f"{name} = Constant<value = float {{{n}}}>()" for name, n in zip("abc", (0, 1, step)))

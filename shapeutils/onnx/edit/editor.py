@@ -79,13 +79,14 @@ class Editor(GraphEdits):
         return must_stay_computed(self._lookup.main, self._known)
 
     def must_stay_unchanged(self) -> set[str]:
-        """The keys of the nodes that ONNX Runtime would treat otherwise if it could infer more of their subgraphs."""
+        """The keys of the nodes that ONNX Runtime would treat otherwise if it could infer more about them."""
         return must_stay_unchanged(self._lookup.main, self._known, self.opset)
 
     def constant(self, name: str) -> np.ndarray[Any, Any] | None:
         """The array of an initializer or a Constant node, or of a small value whose elements are proved.
 
         None for any other value, for an input that has a default, and for a weight whose data are in another file.
+        None too for computed floats with a zero among them, since inference does not follow its sign.
         """
         home = self._lookup.home(name)
         while (writer := home.writers.get(name)) and writer.op == "Identity" and any(writer.inputs):
@@ -95,7 +96,7 @@ class Editor(GraphEdits):
         if (array := None if is_fed else stored_array(home, name)) is not None:
             return array
         contents = known.contents(name) if known is not None and name in known else None
-        if known is None or contents is None or not all(isinstance(element, int | float) for element in contents):
+        if known is None or contents is None or not all(map(_is_certain, contents)):
             return None
         return np.array(contents, to_numpy_dtype(known.dtype(name))).reshape(cast(Any, known.shape(name)))
 
@@ -330,3 +331,7 @@ class Editor(GraphEdits):
         if kind in "bif":
             return self.emit_constant(numbers_as(operand, dtype_for(kind)))
         raise ModelError(f"an operand is a name, None, an array, a number or a list of sizes, not {operand!r}")
+
+
+def _is_certain(element: object) -> bool:
+    return isinstance(element, int) or (isinstance(element, float) and element != 0)

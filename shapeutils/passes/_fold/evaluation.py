@@ -101,6 +101,8 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
         return len(node.inputs) < 4 or is_integer or not _resizes_alike(node, x.shape, operands[-1].tolist())
     if op == "LayerNormalization":
         return bool(x.dtype != np.float32)
+    if op == "NonZero":
+        return not x.ndim
     if op == "Softmax":
         return state.editor.opset < 13
     if op == "Range" and not is_integer:  # the runtime adds up the steps, which is exact only for round numbers

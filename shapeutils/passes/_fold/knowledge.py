@@ -27,6 +27,11 @@ class Known(NamedTuple):
         return np.array(self.contents, to_numpy_dtype(self.dtype)).reshape(self.shape)
 
 
+def _has_a_float_zero(contents: Sequence[Any]) -> bool:
+    """Inference does not tell 0.0 from -0.0, but a division does. `evaluate_constants` gets the sign right."""
+    return any(isinstance(element, float) and not element for element in contents)
+
+
 def int64s(elements: Sequence[Size]) -> Known:
     return Known(DType.INT64, (len(elements),), tuple(elements))
 
@@ -73,7 +78,7 @@ class Round:
             self._known[name] = Known(0, None)
             if isinstance(type_, TensorType) and not type_.sparse:
                 contents = analysis.contents(name) if type_.dtype else None
-                is_whole = contents is not None and None not in contents
+                is_whole = contents is not None and None not in contents and not _has_a_float_zero(contents)
                 self._known[name] = Known(type_.dtype, analysis.shape(name), contents if is_whole else None)
         return self._known[name]
 

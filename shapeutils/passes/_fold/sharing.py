@@ -54,10 +54,9 @@ def merge_duplicates(state: Round) -> bool:
 
 
 def _value_number(state: Round, node: NodeView) -> Hashable:
-    """Constants go in as text, since 0.0 equals -0.0."""
     if len(node.outputs) == 1 and (known := state.known(node.key)).contents is not None:
-        return repr(known), known
-    inputs = [repr(known) if (known := state.known(name)).is_constant else (name,) for name in node.inputs]
+        return known
+    inputs = [known if (known := state.known(name)).is_constant else (name,) for name in node.inputs]
     return node.op, (*map(bool, node.outputs),), *[a.SerializeToString() for a in node.proto.attribute], *inputs
 
 
