@@ -73,8 +73,8 @@ def rewritten_old_if(node: NodeView, analysis: Analysis, opset: int) -> bool:
 @quirk(Remedy.STAY_UNCHANGED, "Resize", versions=["1.32"])
 def rewritten_sizes_of_a_policy(node: NodeView, analysis: Analysis, opset: int) -> bool:
     """Once it sees the sizes, it infers the shape of the policy, which the kernel ignores beside a negative axis."""
-    has_policy = node.attribute("keep_aspect_ratio_policy", b"stretch") != b"stretch"
-    return has_policy and min(node.attribute("axes") or [0]) < 0
+    has_policy: bool = node.attribute("keep_aspect_ratio_policy", b"stretch") != b"stretch"
+    return has_policy and any(axis < 0 for axis in node.attribute("axes", ()))
 
 
 def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
@@ -108,9 +108,6 @@ def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
 
 def must_stay_unchanged(main: GraphView, analysis: Analysis, opset: int) -> set[str]:
     """The keys of the nodes about whose operands and subgraphs the runtime must learn nothing new."""
-    entries = {
-        op: entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_UNCHANGED for op in entry.operators
-    }
-    return {
-        node.key for node in main.nodes() if node.op in entries and entries[node.op].recognise(node, analysis, opset)
-    }
+    entries = [entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_UNCHANGED]
+    tests = {op: entry.recognise for entry in entries for op in entry.operators}
+    return {node.key for node in main.nodes() if node.op in tests and tests[node.op](node, analysis, opset)}

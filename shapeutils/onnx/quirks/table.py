@@ -166,8 +166,8 @@ def sizes_of_an_open_length(node: Application) -> bool:
 @quirk(Remedy.INPUTS_IF_READ, "Resize", versions=["1.32"])
 def policy_beside_a_negative_axis(node: Application) -> bool:
     """It infers a shape that keeps the aspect ratio, and the kernel takes the sizes as they are."""
-    has_policy = node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
-    return has_policy and min(node.attributes.get("axes") or [0]) < 0
+    has_policy: bool = node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    return has_policy and any(axis < 0 for axis in node.attributes.get("axes", ()))
 
 
 @quirk(Remedy.INPUTS_IF_READ, "Squeeze")
