@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from shapeutils.engine.findings import describe
 from shapeutils.errors import ModelError
@@ -14,6 +14,7 @@ from shapeutils.values.model import UNKNOWN, Value
 if TYPE_CHECKING:
     from shapeutils.engine.interpreter import Interpreter
 
+_Item = TypeVar("_Item")
 When: TypeAlias = bool | tuple[Condition, ...] | None
 """When a subgraph runs, given that its node does: always, never, whenever these all hold, or as the data decide."""
 
@@ -142,3 +143,14 @@ def why_missing(name: str, computed: Container[str]) -> str:
     """For an input that has no value when its node's turn comes, though the nodes are sorted."""
     why = "depends on this node's output: the graph has a cycle" if name in computed else "is not defined"
     return f"its input {name!r} {why}"
+
+
+def reached(start: Iterable[_Item], step: Callable[[_Item], Iterable[_Item] | None]) -> set[_Item]:
+    """These items, and all to which some steps lead from them."""
+    found: set[_Item] = set()
+    pending = list(start)
+    while pending:
+        if (item := pending.pop()) not in found:
+            found.add(item)
+            pending += step(item) or ()
+    return found

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto
 
+from shapeutils.engine.graph import reached
 from shapeutils.engine.scope import GraphPath
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -95,22 +96,11 @@ class Dependence:
 
     def upstream(self, names: Iterable[str]) -> set[str]:
         """These values, and all that they are computed from."""
-        return reached(names, self._sources)
+        return reached(names, self._sources.get) - {""}
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         """These values, and all that is computed from them."""
-        return reached(names, self._results)
-
-
-def reached(names: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
-    """These names, and all to which the edges lead from them. The empty name is no value, and is left out."""
-    found: set[str] = set()
-    pending = list(names)
-    while pending:
-        if (name := pending.pop()) and name not in found:
-            found.add(name)
-            pending += edges.get(name, ())
-    return found
+        return reached(filter(None, names), self._results.get)
 
 
 def training_names(model: ModelProto) -> set[str]:

@@ -11,6 +11,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.findings import Problem
 from shapeutils.onnx.annotations.places import places
 from shapeutils.onnx.read.reader import versions
+from shapeutils.onnx.read.signatures import installed_schema
 from shapeutils.onnx.read.type_constraints import Parameter, type_fault
 from shapeutils.onnx.registry import canonical
 from shapeutils.onnx.walk import label
@@ -22,12 +23,9 @@ def broken_constraints(result: Result, model: ModelProto) -> Iterator[Problem]:
         opsets = versions([*model.opset_import, *(function.opset_import if function else ())])
         for node in body.node:
             domain = canonical(node.domain)
-            try:
-                schema = defs.get_schema(node.op_type, opsets.get(domain, 1), domain)
-            except (defs.SchemaError, TypeError):
-                continue
+            schema = installed_schema(domain, node.op_type, opsets.get(domain, 1))
             for scope in scopes:
-                if fault := constraint_fault(node, schema, scope.values):
+                if schema and (fault := constraint_fault(node, schema, scope.values)):
                     yield Problem("invalid", label(node), node.op_type, fault)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnx import FunctionProto, GraphProto, NodeProto
 
 from shapeutils.analysis.result import Result
+from shapeutils.engine.graph import reached
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.read.declared import GraphOrFunction
 from shapeutils.onnx.read.definitions import FunctionKey, function_key
@@ -37,12 +38,8 @@ def places(result: Result, main: GraphProto, functions: Sequence[FunctionProto] 
     for scope in result.calls.passes:
         passes[scope.graph.notes["function"]].append(scope)
     inside = {key: list(with_subgraphs(Place(f, passes[key], f))) for key, f in by_key.items()}
-    pending = [key for group in (found, *inside.values()) for place in group for key in _missed(place, result, by_key)]
-    missed: set[FunctionKey] = set()
-    while pending:
-        if (key := pending.pop()) in by_key and key not in missed:
-            missed.add(key)
-            pending += map(function_key, all_nodes(by_key[key].node))
+    skipped = [key for group in (found, *inside.values()) for place in group for key in _missed(place, result, by_key)]
+    missed = reached(skipped, lambda key: map(function_key, all_nodes(by_key[key].node)) if key in by_key else ())
     for key, group in inside.items():
         if passes[key] or key in missed:
             found += [place._replace(is_complete=False) if key in missed else place for place in group]

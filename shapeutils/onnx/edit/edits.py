@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from copy import deepcopy
 
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import NodeProto, helper
 
-from shapeutils.engine.graph import why_missing
+from shapeutils.engine.graph import reached, why_missing
 from shapeutils.errors import ModelError
 from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode, in_order
 from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.edit.wiring import by_order
-
-_Proto = TypeVar("_Proto", GraphProto, NodeProto, TensorProto, ValueInfoProto)
-
-
-def copied(proto: _Proto) -> _Proto:
-    copy = type(proto)()
-    copy.CopyFrom(proto)
-    return copy
 
 
 def add_node(journal: Journal, proto: NodeProto, before: EditedNode | None, *, at_end: bool) -> EditedNode:
@@ -100,7 +92,7 @@ def _redirect_output(journal: Journal, graph: EditedGraph, name: str, new: str) 
         spare = journal.lookup.fresh_name(name)
         journal.rewire(writer, writer.inputs, [spare if x == name else x for x in writer.node.outputs])
     elif graph.owner:
-        spare, infos = journal.lookup.fresh_name(name), [copied(info) for info in graph.proto.output]
+        spare, infos = journal.lookup.fresh_name(name), [deepcopy(info) for info in graph.proto.output]
         for info in infos:
             info.name = spare if info.name == name else info.name
         journal.set_outputs(graph, infos)
@@ -201,11 +193,10 @@ def _connect(journal: Journal, entry: EditedNode) -> None:
 
 def _pull_forward(journal: Journal, reader: EditedNode) -> None:
     """Moves the later nodes on which a node depends in front of it."""
-    writers, found, pending = reader.graph.writers, {reader}, [reader]
-    while pending:
-        for name in pending.pop().reads:
-            if (writer := writers.get(name)) and writer.order > reader.order and writer not in found:
-                found.add(writer)
-                pending.append(writer)
-    for entry in in_order(sorted(found, key=by_order), strict=True)[:-1]:
+    writers = reader.graph.writers
+
+    def later_feeders(entry: EditedNode) -> list[EditedNode]:
+        return [writers[name] for name in entry.reads if name in writers and writers[name].order > reader.order]
+
+    for entry in in_order(sorted(reached([reader], later_feeders), key=by_order), strict=True)[:-1]:
         journal.move(entry, reader)

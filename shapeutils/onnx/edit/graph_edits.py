@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -226,7 +227,7 @@ class GraphEdits:
 
     def _list_as_input(self, graph: EditedGraph, name: str) -> None:
         if self._lists_initializers:
-            info = edits.copied(graph.inputs[name]) if name in graph.inputs else ValueInfoProto(name=name)
+            info = deepcopy(graph.inputs[name]) if name in graph.inputs else ValueInfoProto(name=name)
             info.ClearField("type")
             write_type(to_type(read_tensor(graph.initializers[name])), info.type)
             self._journal.set_item(graph, "input", name, info)

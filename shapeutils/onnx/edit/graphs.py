@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, helper
 from shapeutils.engine.graph import Node, Operator, refuse_redefinitions, sort, strictly_sorted
 from shapeutils.engine.scope import MAX_NESTING, GraphPath
 from shapeutils.errors import ModelError
-from shapeutils.onnx.edit.wiring import GAP, Entry, Wiring, by_order
+from shapeutils.onnx.edit.wiring import GAP, Wiring, by_order
 from shapeutils.onnx.walk import STANDARD_DOMAINS, subgraphs
 
 _unbound = lru_cache(maxsize=256)(Operator)
@@ -22,15 +22,17 @@ def outline(proto: NodeProto) -> Node:
     return Node(_unbound(proto.op_type), proto.input[:], proto.output[:], proto.name)
 
 
-class EditedNode(Entry):
-    """Users see it as a `NodeView`."""
+class EditedNode:
+    """A place in a graph. It stays the same object when its node is replaced. Users see it as a `NodeView`."""
 
     subgraphs: Sequence[EditedGraph] = ()
     born = 0
     """The version of the journal with which it came into the model."""
 
     def __init__(self, node: Node, order: int, graph: EditedGraph) -> None:
-        self.node, self.order, self.graph = node, order, graph
+        self.node, self.graph = node, graph
+        self.order = order
+        """Grows along the graph. Unlike an index, it need not change when another entry comes or goes."""
 
     @classmethod
     def of(cls, proto: NodeProto, graph: EditedGraph) -> EditedNode:
@@ -92,7 +94,7 @@ class EditedNode(Entry):
             yield from body.walk()
 
 
-class EditedGraph(Wiring[EditedNode]):
+class EditedGraph(Wiring):
     """Users see it as a `GraphView`. A node counts as a reader of what its subgraphs capture."""
 
     def __init__(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+
 from onnx import helper
 
 from shapeutils.errors import ModelError
-from shapeutils.onnx.edit.edits import copied, replace_node
+from shapeutils.onnx.edit.edits import replace_node
 from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
 from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.edit.renaming import rename
@@ -21,7 +23,7 @@ def inline_branch(journal: Journal, entry: EditedNode, attribute: str) -> list[s
         raise ModelError(f"{entry.node.title} has no branch {attribute!r}; an If has 'then_branch' and 'else_branch'")
     if len(body.outputs) != len(entry.node.outputs) or body.inputs.keys() - body.initializers.keys():
         raise ModelError(f"the {attribute} of {entry.node.title} has inputs, or another number of outputs than the If")
-    graph, branch, results = entry.graph, copied(body.proto), entry.node.outputs
+    graph, branch, results = entry.graph, deepcopy(body.proto), entry.node.outputs
     # A node of the branch takes over each output of the If, unless it has taken another already.
     heirs = {inner: outer for inner, outer in [*zip(body.outputs, results)][::-1] if outer and inner in body.writers}
     names = _free_of_clashes(journal, entry, body) | heirs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_numpy_dtype, to_onnx_dtype
-from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.edit.graphs import EditedGraph
 from shapeutils.onnx.read.signatures import Signature
 from shapeutils.types import DType
@@ -21,7 +21,7 @@ _USUAL = {"b": ["bool"], "i": ["int64", "int32", "float"], "f": ["float", "doubl
 
 def as_tensor(value: Any, name: str = "") -> TensorProto:
     try:
-        tensor = copied(value) if isinstance(value, TensorProto) else numpy_helper.from_array(np.asarray(value))
+        tensor = deepcopy(value) if isinstance(value, TensorProto) else numpy_helper.from_array(np.asarray(value))
     except (TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"the value of {name or 'a constant'!r} is no tensor: {error}") from None
     tensor.name = name

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from onnx import GraphProto
 
-from shapeutils.onnx.edit.edits import copied, replace_node
+from shapeutils.onnx.edit.edits import replace_node
 from shapeutils.onnx.edit.journal import Journal
 from shapeutils.onnx.walk import subgraphs
 
@@ -46,7 +47,7 @@ def make_names_unique(journal: Journal) -> int:
         if seen.isdisjoint(inside) and len(set(inside)) == len(inside):
             seen.update(inside)
             continue
-        proto = copied(entry.proto)
+        proto = deepcopy(entry.proto)
         for nested in subgraphs(proto):
             rename(nested.graph, choose)
         replace_node(journal, entry, [proto])

@@ -5,45 +5,36 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from shapeutils.engine.graph import Graph, Node
 from shapeutils.values.model import Value
+
+if TYPE_CHECKING:
+    from shapeutils.onnx.edit.graphs import EditedNode
 
 GAP = 2**64
 """The distance between the orders of two neighbours at the start, which leaves room for new entries."""
 by_order = attrgetter("order")
 
 
-class Entry:
-    """A place in a graph. It stays the same object when its node is replaced."""
-
-    def __init__(self, node: Node, order: int = 0) -> None:
-        self.node = node
-        self.order = order
-        """Grows along the graph. Unlike an index, it need not change when another entry comes or goes."""
-
-
-_Entry = TypeVar("_Entry", bound=Entry)
-
-
-class Wiring(Generic[_Entry]):
+class Wiring:
     def __init__(self) -> None:
-        self.entries: list[_Entry] = []
-        self.writers: dict[str, _Entry] = {}
-        self.readers: dict[str, list[_Entry]] = {}
+        self.entries: list[EditedNode] = []
+        self.writers: dict[str, EditedNode] = {}
+        self.readers: dict[str, list[EditedNode]] = {}
         """An entry is listed once for each time that it reads the value. The empty name is no value."""
-        self.edited: set[_Entry] = set()
+        self.edited: set[EditedNode] = set()
         """The entries that are new or have another node. Inference empties this and the next two."""
-        self.dropped: list[tuple[_Entry, _Entry | None]] = []
+        self.dropped: list[tuple[EditedNode, EditedNode | None]] = []
         """The entries that were taken out, each with the one that followed it then."""
         self.redefined: set[str] = set()
         """The values that have lost their node, or have a new initializer."""
 
-    def position(self, entry: _Entry) -> int:
+    def position(self, entry: EditedNode) -> int:
         return bisect_left(self.entries, entry.order, key=by_order)
 
-    def put(self, position: int, entry: _Entry) -> None:
+    def put(self, position: int, entry: EditedNode) -> None:
         entries = self.entries
         if position == len(entries):
             entry.order = entries[-1].order + GAP if entries else 0
@@ -76,7 +67,7 @@ class Wiring(Generic[_Entry]):
 class WiredGraph(Graph):
     """Shows a wiring's nodes as they are now."""
 
-    def __init__(self, entries: Sequence[Entry], outputs: list[str], constants: dict[str, Value]) -> None:
+    def __init__(self, entries: Sequence[EditedNode], outputs: list[str], constants: dict[str, Value]) -> None:
         self._entries = entries
         self.inputs, self.outputs, self.constants, self.notes = [], outputs, constants, {}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from shapeutils.analysis.result import Result
 from shapeutils.context import Shape
-from shapeutils.engine.graph import Node, Operator
+from shapeutils.engine.graph import Node, Operator, reached
 from shapeutils.engine.scope import Scope
 from shapeutils.symbolic.errors import FormulaTooLarge
 from shapeutils.values.model import UNKNOWN, Tensor, Value, map_sizes
@@ -141,14 +141,11 @@ class InferredModel:
 
 def upstream(values: Iterable[Located], result: Result, stop: Callable[[Located], bool] | None = None) -> set[Located]:
     """These values, and all from which the runtime infers their shapes, short of those at which to `stop`."""
-    found: set[Located] = set()
-    pending = list(values)
-    while pending:
-        value = pending.pop()
-        if value.name in value.scope.values and value not in found and not (stop and stop(value)):
-            found.add(value)
-            pending += _sources(*value, result)
-    return found
+
+    def counts(value: Located) -> bool:
+        return value.name in value.scope.values and not (stop and stop(value))
+
+    return reached(filter(counts, values), lambda value: filter(counts, _sources(*value, result)))
 
 
 def _sources(scope: Scope, name: str, result: Result) -> Iterator[Located]:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 from onnx import ModelProto, NodeProto, helper
 
 from shapeutils.checking.observed import evaluate
+from shapeutils.engine.graph import reached
 from shapeutils.engine.scope import GraphPath
 from shapeutils.onnx.runtime.graphs import walk
-from shapeutils.onnx.walk import reached
 from shapeutils.types import DType, TensorType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
 
@@ -80,7 +80,7 @@ class Uses:
 
     def is_cast(self, name: str) -> bool:
         """Whether an input's elements are cast to floats or booleans, as those of a mask are."""
-        readers = [node for value in reached([name], self._moved_to) for node, _, _ in self._readers.get(value, ())]
+        readers = [node for value in reached([name], self._moved_to.get) for node, _, _ in self._readers.get(value, ())]
         targets = {_attribute(node, "to", 0) for node in readers if node.op_type == "Cast"}
         return not targets <= INT_RANGES.keys() - {DType.BOOL}
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from shapeutils.analysis.final_types import formulas_in_contents
 from shapeutils.engine.scope import Scope
-from shapeutils.onnx.edit.wiring import Entry, Wiring
+from shapeutils.onnx.edit.graphs import EditedNode
+from shapeutils.onnx.edit.wiring import Wiring
 from shapeutils.onnx.tracker.incremental import Incremental
 from shapeutils.symbolic import Dim
 
 
 class Counts:
-    def __init__(self, engine: Incremental, wiring: Wiring[Any]) -> None:
+    def __init__(self, engine: Incremental, wiring: Wiring) -> None:
         self._engine, self._wiring = engine, wiring
         self._occurrences: Counter[Dim] = Counter()
         self._scopes: dict[str, list[Scope]] = {}
-        self._counted: dict[Entry | str, tuple[list[Dim], list[tuple[str, Scope]]]] = {}
+        self._counted: dict[EditedNode | str, tuple[list[Dim], list[tuple[str, Scope]]]] = {}
 
     def occurrences(self) -> Counter[Dim]:
         """How often each formula stands in the contents of a tensor."""
@@ -45,7 +45,7 @@ class Counts:
             elif self._wiring.writers.get(entry.node.key) is entry:
                 self._count(entry, entry.node.outputs, engine.subscopes.get(entry, {}).values())
 
-    def _count(self, entry: Entry | str, names: Iterable[str], children: Iterable[Scope]) -> None:
+    def _count(self, entry: EditedNode | str, names: Iterable[str], children: Iterable[Scope]) -> None:
         inner = [
             (name, scope)
             for child in children

@@ -22,7 +22,8 @@ from shapeutils.engine.graph import Node
 from shapeutils.engine.inputs import Start
 from shapeutils.engine.interpreter import Interpreter
 from shapeutils.engine.scope import Scope
-from shapeutils.onnx.edit.wiring import Entry, WiredGraph, Wiring, by_order
+from shapeutils.onnx.edit.graphs import EditedNode
+from shapeutils.onnx.edit.wiring import WiredGraph, Wiring, by_order
 from shapeutils.onnx.tracker.effects import Difference, Effect, Namer, State, Trace
 from shapeutils.onnx.tracker.states import States
 from shapeutils.values.model import Value, sizes_in
@@ -39,27 +40,27 @@ class _EditedScope(Scope):
 class Incremental:
     """The wiring's nodes must be sorted, with every input defined. After an exception it is of no more use."""
 
-    def __init__(self, wiring: Wiring[Any], graph: WiredGraph, start: Start) -> None:
+    def __init__(self, wiring: Wiring, graph: WiredGraph, start: Start) -> None:
         self.scope: Scope = _EditedScope(graph, start.context())
         self._interpreter = Interpreter(self.scope)
         self.start = start
         self.born_with: dict[str, Iterable[str]] = {}
         """For each made-up symbol, all those of its node."""
-        self.changed: set[Entry | str] | None = None
+        self.changed: set[EditedNode | str] | None = None
         """If it is a set, it collects the entries that were inferred or dropped, and the names of changed inputs."""
-        self.subscopes: dict[Entry, dict[tuple[str, str], Scope]] = {}
-        self._wiring: Wiring[Entry] = wiring
+        self.subscopes: dict[EditedNode, dict[tuple[str, str], Scope]] = {}
+        self._wiring = wiring
         self._namer, self._difference = Namer(), Difference()
-        self._problems: dict[Entry, list[Problem]] = {}
-        self._marked: dict[Entry, Node] = {}
+        self._problems: dict[EditedNode, list[Problem]] = {}
+        self._marked: dict[EditedNode, Node] = {}
         """The nodes that stand in the scope's `calls` or `trusted`."""
-        self._rank_choices: dict[Entry, Clause] = {}
-        self._makers: dict[tuple[Any, ...], tuple[Entry, Sequence[Value]]] = {}
+        self._rank_choices: dict[EditedNode, Clause] = {}
+        self._makers: dict[tuple[Any, ...], tuple[EditedNode, Sequence[Value]]] = {}
         """By operator and input names, the first node to make up symbols. Later nodes like it share its results."""
-        self._made: dict[Entry, tuple[Any, ...]] = {}
-        self._dirty: set[Entry] = set()
-        self._heap: list[tuple[int, Entry]] = []
-        self._lost: dict[Entry | None, list[Effect]] = {}
+        self._made: dict[EditedNode, tuple[Any, ...]] = {}
+        self._dirty: set[EditedNode] = set()
+        self._heap: list[tuple[int, EditedNode]] = []
+        self._lost: dict[EditedNode | None, list[Effect]] = {}
         """The effects of dropped entries, by the entry that follows them."""
         self._inputs = Trace()
         self._inputs_changed = self._has_late_inputs = self._tables_are_stale = self.is_refuted = False
@@ -136,7 +137,7 @@ class Incremental:
 
     def _take_changes(self) -> None:
         wiring, scope, traces = self._wiring, self.scope, self._states.traces
-        dropped: set[Entry] = set()
+        dropped: set[EditedNode] = set()
         for entry, following in wiring.dropped:
             own = traces[entry].effects if entry in traces and entry not in dropped else []
             if effects := [*self._lost.pop(entry, ()), *own]:
@@ -233,7 +234,7 @@ class Incremental:
         self._states.finish(self._state)
         difference.clear()
 
-    def _visit(self, entry: Entry, *, if_disturbed: bool = False) -> None:
+    def _visit(self, entry: EditedNode, *, if_disturbed: bool = False) -> None:
         node, values = entry.node, self.scope.values
         self._dirty.discard(entry)
         if self._lost and entry in self._lost:
@@ -261,13 +262,13 @@ class Incremental:
             self.scope.values[name] = value
             self._mark(self._wiring.readers.get(name, ()))
 
-    def _mark(self, entries: Iterable[Entry]) -> None:
+    def _mark(self, entries: Iterable[EditedNode]) -> None:
         for entry in entries:
             if entry not in self._dirty:
                 self._dirty.add(entry)
                 heapq.heappush(self._heap, (entry.order, entry))
 
-    def _forget(self, entry: Entry) -> None:
+    def _forget(self, entry: EditedNode) -> None:
         """Drops what an entry's last inference left in the scope."""
         self._problems.pop(entry, None)
         self._rank_choices.pop(entry, None)
@@ -278,11 +279,11 @@ class Incremental:
             del self.scope.children[step]
         self._note_change(entry)
 
-    def _note_change(self, entry: Entry | str) -> None:
+    def _note_change(self, entry: EditedNode | str) -> None:
         if self.changed is not None:
             self.changed.add(entry)
 
-    def _infer(self, entry: Entry, key: tuple[Any, ...]) -> Sequence[Value]:
+    def _infer(self, entry: EditedNode, key: tuple[Any, ...]) -> Sequence[Value]:
         scope, state, node = self.scope, self._state, entry.node
         old = self._states.traces.get(entry)
         self._forget(entry)
@@ -310,11 +311,11 @@ class Incremental:
             self._unchecked = self._unchecked or 0
         return results
 
-    def _shared(self, entry: Entry) -> Sequence[Value] | None:
+    def _shared(self, entry: EditedNode) -> Sequence[Value] | None:
         maker, results = self._makers.get((entry.node.operator, *entry.node.inputs), (entry, None))
         return results if maker.order < entry.order else None
 
-    def _share(self, entry: Entry, results: Sequence[Value]) -> None:
+    def _share(self, entry: EditedNode, results: Sequence[Value]) -> None:
         """Takes over from `Normalizer.made_up`, so that no saved state holds the results of a node."""
         made_up, key = self._state.normalizer.made_up, (entry.node.operator, *entry.node.inputs)
         before = self._makers.get(key)
@@ -326,13 +327,13 @@ class Incremental:
         if self._makers.get(key) != before:
             self._mark([twin for twin in self._twins(key) if twin.order > entry.order])
 
-    def _unmake(self, entry: Entry) -> tuple[Any, ...]:
+    def _unmake(self, entry: EditedNode) -> tuple[Any, ...]:
         key = self._made.pop(entry)
         if key in self._makers and self._makers[key][0] is entry:
             del self._makers[key]
         return key
 
-    def _twins(self, key: tuple[Any, ...]) -> list[Entry]:
+    def _twins(self, key: tuple[Any, ...]) -> list[EditedNode]:
         """The entries with this operator and these inputs."""
         fewest = min([self._wiring.readers.get(name, []) for name in key[1:] if name], key=len)
         return [entry for entry in fewest if (entry.node.operator, *entry.node.inputs) == key]

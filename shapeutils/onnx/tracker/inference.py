@@ -15,7 +15,7 @@ from shapeutils.engine.collector import collector_paused
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Operator
 from shapeutils.engine.inputs import Start
-from shapeutils.onnx.edit.graphs import EditedGraph, EditedNode
+from shapeutils.onnx.edit.graphs import EditedGraph
 from shapeutils.onnx.edit.journal import Journal, refill
 from shapeutils.onnx.edit.lookup import Lookup
 from shapeutils.onnx.edit.wiring import WiredGraph, by_order
@@ -107,7 +107,7 @@ class Inference:
         main = self.main
         changed = [*main.edited, *[entry for entry, _ in main.dropped]]
         changed += [reader for name in main.redefined for reader in main.readers.get(name, ())]
-        oldest = min([entry.born for entry in changed if isinstance(entry, EditedNode)], default=inf)
+        oldest = min([entry.born for entry in changed], default=inf)
         for draft in self.drafts:
             if oldest <= draft.began or not self._engine or start is not self._engine.start:
                 draft.facts, draft.required = start.context().facts, ()

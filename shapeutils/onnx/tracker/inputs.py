@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,6 @@ from shapeutils.context import PartialShape
 from shapeutils.engine.inputs import Start, with_shape
 from shapeutils.errors import ModelError
 from shapeutils.onnx.dtypes import to_onnx_dtype
-from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.inference import read_inputs
 from shapeutils.onnx.read.declared import innermost_tensor
 from shapeutils.onnx.read.protos import read_type, write_type
@@ -36,14 +36,14 @@ class Inputs:
         options = options.copy()
         if "assume" in options:
             options["assume"] = [options["assume"]] if isinstance(options["assume"], str) else [*options["assume"]]
-        return cls({info.name: copied(info) for info in model.graph.input}, options, is_growing)
+        return cls({info.name: deepcopy(info) for info in model.graph.input}, options, is_growing)
 
     def declaration(
         self, name: str, shape: Any, dtype: Any, *, is_new: bool
     ) -> tuple[ValueInfoProto, PartialShape | None]:
         """An input's entry in the file, and its shape with any formulas. `shape` may be a whole type."""
         old = None if is_new else self.declared.get(name)
-        info, value = (copied(old), read_type(old.type)) if old else (ValueInfoProto(name=name), UNKNOWN)
+        info, value = (deepcopy(old), read_type(old.type)) if old else (ValueInfoProto(name=name), UNKNOWN)
         if isinstance(shape, ValueType):
             value = with_shape(name, from_type(shape), shape.shape) if hasattr(shape, "shape") else from_type(shape)
         elif shape is not None or dtype is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, TypeVar, cast
 
 from onnx import ModelProto, ValueInfoProto, defs, helper
@@ -15,7 +16,6 @@ from shapeutils.engine.findings import Constraint
 from shapeutils.errors import ModelError, ShapeError, nearest
 from shapeutils.onnx.annotations.writer import annotate
 from shapeutils.onnx.edit.editor import Editor
-from shapeutils.onnx.edit.edits import copied
 from shapeutils.onnx.edit.graphs import EditedNode
 from shapeutils.onnx.read.protos import text
 from shapeutils.onnx.read.signatures import installed_schema, known_operators
@@ -34,9 +34,9 @@ class ShapeTracker(Editor, Analysis):
     The options are `analyze`'s. An edit that makes shapes clash is carried out and shows in `problems`, since the next
     edit may mend it.
 
-    After any series of edits it answers as a fresh `analyze` would, up to the names of made-up symbols. It pickles,
-    with its model. An edit that gives a value the name of one in a subgraph is carried out too, and shows in
-    `problems`.
+    After any series of edits it answers as a fresh `analyze` would, up to the names of made-up symbols. Only a
+    new NonZero, Unique or Compress of a float weight may get an unknown size where `analyze` counts. It pickles, with
+    its model. An edit that gives a value the name of one in a subgraph is carried out too, and shows in `problems`.
 
     The options stay in force: `sizes={"batch": 1}` also fixes the batch of an input that is added later.
 
@@ -189,7 +189,7 @@ class ShapeTracker(Editor, Analysis):
         """
         inference, main = self._inference, self._lookup.main
         if isinstance(name, ValueInfoProto):
-            info, dims = copied(name), None
+            info, dims = deepcopy(name), None
         else:
             info, dims = inference.inputs.declaration(name, shape, dtype, is_new=name not in main.inputs)
         if not text(info.name) or (main.defines(info.name) and info.name not in inference.start().inputs):

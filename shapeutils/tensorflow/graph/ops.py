@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from shapeutils.engine.graph import reached
 from shapeutils.errors import ModelError
 from shapeutils.extras import import_extra
 from shapeutils.tensorflow.graph.protos import StaticShape, argument_dtypes, dtype_text, read_shape
@@ -70,13 +71,7 @@ def library(graph_def: Any) -> dict[str, Any]:
 def ancestors(ops: Iterable[Op], names: Iterable[str]) -> set[str]:
     """The nodes that must run for the named nodes or tensors, themselves included."""
     by_name = {op.name: op for op in ops}
-    found: set[str] = set()
-    waiting = list(map(node_of, names))
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += by_name[name].sources if name in by_name else ()
-    return found
+    return reached(map(node_of, names), lambda name: by_name[name].sources if name in by_name else ())
 
 
 class Namespace:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shapeutils.engine.graph import reached
 from shapeutils.extras import import_extra
 from shapeutils.tensorflow.control.frames import SWITCHES
 from shapeutils.tensorflow.graph.ops import Namespace, Op, library
@@ -75,10 +76,4 @@ def unsafe_nodes(ops: Sequence[Op], functions: Mapping[str, Any]) -> set[str]:
     for op in ops:
         for name in op.sources:
             users.setdefault(name, []).append(op.name)
-    unsafe: set[str] = set()
-    waiting = [op.name for op in ops if is_unsafe(op)]
-    while waiting:
-        if (name := waiting.pop()) not in unsafe:
-            unsafe.add(name)
-            waiting += users.get(name, ())
-    return unsafe
+    return reached([op.name for op in ops if is_unsafe(op)], users.get)
