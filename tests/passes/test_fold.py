@@ -368,6 +368,15 @@ def test_random_graphs_against_real_runs(wanted):
     assert smaller >= 8 and compared >= 30 and not overused(graphs)
 
 
+def test_no_new_rank_in_a_subgraph_makes_onnx_reject_the_model():
+    """For an output_shape below the input's, onnx infers too low a rank."""
+    nodes = BRANCHES.format("p = Relu(x)", "q = ConvTranspose<output_shape = [3]>(x, w)")
+    proto = graph(nodes, "float[1, 1, 5] x, float[1, 1, 1] w, bool c", "float[?, ?, ?] y")
+    onnx.checker.check_model(proto, full_check=True)
+    feeds = {"x": np.ones((1, 1, 5), np.float32), "w": np.ones((1, 1, 1), np.float32), "c": np.array(True)}
+    assert assert_folds_rightly(proto, [feeds])[1] == 1
+
+
 def test_a_fact_does_not_tie_the_dims_of_one_name():
     nodes = "y = Reshape(x, four) z = Relu(w)"
     folded = fold_sizes(graph(nodes, "float[N, 2] x, float[N] w", "float[?] y, float[?] z"), assume=["N >= 1"])

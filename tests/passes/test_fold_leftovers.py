@@ -1,15 +1,19 @@
 """What folding removes besides size arithmetic: nodes that read only constants, and needless layout nodes."""
 
 from collections import Counter
+from random import Random
 
 import numpy as np
 import onnx
 import pytest
 
-from shapeutils import compare_runs
+from shapeutils import Editor, compare_runs
 from shapeutils.passes import fold_sizes, fold_sizes_with_report
+from shapeutils.passes._fold.evaluation import _EVALUATED
+from shapeutils.testing.strategies._recipes import build, random_recipe
+from tests.differential.excuses import overused
 from tests.graphs import model
-from tests.passes.fold_runs import ops
+from tests.passes.fold_runs import assert_folds_rightly, ops
 
 CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[2] five = {2, 3}, int64 first = {0}, int64 step = {1},
     float[4] w = {0.5, 2, 4, 16}, float two = {2}, float[0, 4] none = {}, int8[4] q = {1, 2, 3, 4},
@@ -45,6 +49,22 @@ def test_a_zero_keeps_its_sign(zero):
     nodes = f"""nought = Sub(two, two) same = Identity(nought) negative = Neg(same) z = {zero}
         a = Reciprocal(z) y = Max(x, a)"""
     assert folded_ops(nodes) == Counter(["Max"])
+
+
+@pytest.mark.parametrize(
+    ("op", "nodes"),
+    [
+        ("Clip", "far = Constant<value_float = inf>() b = Clip(far)"),
+        ("Where", "z = Constant<value_float = -0.0>() c = Less(z, two) a = Where(c, z, two) b = Reciprocal(a)"),
+        (
+            "Resize",
+            """box = Constant<value_floats = [0.0, 0.25, 1.0, 0.75]>() row = Unsqueeze(w, zero) size = Shape(row)
+            b = Resize<mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize">(row, box, "", size)""",
+        ),
+    ],
+)
+def test_a_node_stays_that_the_runtime_computes_otherwise(op, nodes):
+    assert op in folded_ops(f"{nodes} y = Max(x, b)")
 
 
 def test_nonzero_of_a_scalar_stays_since_the_evaluator_gives_another_shape():
@@ -100,3 +120,19 @@ def test_the_report_says_what_is_still_dynamic():
     folding = fold_sizes_with_report(original, sizes={"M": 3})
     assert folding.dynamic == ["N"]
     assert [(unknown.op, unknown.cause) for unknown in folding.unknowns] == [("NonZero", "data")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graphs_of_constants_against_real_runs(seed):
+    evaluated, smaller, graphs = sorted(_EVALUATED), 0, Counter()
+    for number in range(40):
+        random = Random(f"{seed} {number}")
+        proto, (feeds, *_) = build(random_recipe(random, 4, random.sample(evaluated, 3)))
+        arrays = {name: value for name, value in feeds.items() if isinstance(value, np.ndarray)}
+        editor, tally = Editor(proto), Counter()
+        for name, array in arrays.items():
+            editor.fix_input(name, array)
+        folding, _ = assert_folds_rightly(proto, [{name: feeds[name] for name in feeds.keys() - arrays.keys()}], tally)
+        graphs.update(list(+tally))
+        smaller += folding.after.total() < folding.before.total()
+    assert smaller >= 20 and not overused(graphs)

@@ -86,7 +86,8 @@ def _array_difference(
     allowed = ""
     if "float" in name or "complex" in name:
         wide = np.complex128 if "complex" in name else np.float64
-        got, wanted = actual.astype(wide), expected.astype(wide)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            got, wanted = actual.astype(wide), expected.astype(wide)
         usual = max(TOLERANCES.get(dtype, (0, 0)), TOLERANCES.get(rounding.narrowest if rounding else 0, (0, 0)))
         rtol = usual[0] if rtol is None else rtol
         if atol is None:

@@ -5,9 +5,10 @@ That inference is wrong or too strict at a few nodes, such as a TopK of 0 elemen
 
 from __future__ import annotations
 
+from copy import deepcopy
 from math import prod
 
-from onnx import GraphProto, ModelProto, TensorProto, checker, shape_inference
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, checker, shape_inference
 
 from shapeutils import Editor
 from shapeutils.passes._fold.dim_names import dims_in
@@ -26,18 +27,32 @@ def rejection(model: ModelProto) -> str | None:
     return None
 
 
-def withhold_shapes(model: ModelProto) -> str | None:
+def withhold_shapes(model: ModelProto, original: ModelProto) -> str | None:
     """Takes shapes out of the annotations until the model is accepted. Returns the `rejection` if it never is."""
     graphs = [graph.proto for graph in Editor(model).graph.walk()]
     for type_ in filter(None, [shaped(info.type) for graph in graphs for info in graph.value_info]):
         type_.ClearField("shape")
     if not rejection(model):
         return None
-    # The inputs and outputs of some graphs need their ranks.
-    for info in (*model.graph.output, *[info for graph in graphs[1:] for info in (*graph.input, *graph.output)]):
+    # The inputs and outputs of some graphs need their ranks, so those go last, and only if they are new.
+    for info in (*model.graph.output, *_of_subgraphs(model)):
         for dim in dims_in(info.type):
             dim.ClearField("dim_value")
+    if not rejection(model):
+        return None
+    editor = Editor(deepcopy(original))
+    editor.sort_nodes()
+    editor.make_names_unique()
+    ranked = {info.name for info in _of_subgraphs(editor.model) if shaped(info.type)}
+    for type_ in filter(None, [shaped(info.type) for info in _of_subgraphs(model) if info.name not in ranked]):
+        type_.ClearField("shape")
     return rejection(model)
+
+
+def _of_subgraphs(model: ModelProto) -> list[ValueInfoProto]:
+    """Their inputs and outputs."""
+    graphs = [graph.proto for graph in Editor(model).graph.walk() if graph.owner]
+    return [info for graph in graphs for info in (*graph.input, *graph.output)]
 
 
 def _without_weights(model: ModelProto) -> ModelProto:

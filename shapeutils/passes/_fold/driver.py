@@ -62,9 +62,9 @@ def fold_sizes_with_report(model: ModelSource, *, formulas: bool = True, **optio
         folding, is_valid = _folded(editable_copy(model), options, rounds)
         spelled(folding.model, formulas=formulas)
         # onnx's inference may crash on a node that is not valid.
-        if not is_valid or not rejection(folding.model) or rejection(editable_copy(model)):
+        if not is_valid or not rejection(folding.model) or rejection(original := editable_copy(model)):
             return folding
-        if not (reason := withhold_shapes(folding.model)):
+        if not (reason := withhold_shapes(folding.model, original)):
             return folding
     raise ShapeError(f"with these options onnx rejects the model, and so a runtime may not load it: {reason}")
 

@@ -30,6 +30,8 @@ _APPROXIMATE = frozenset(
 )
 """Their last bit depends on who computes them."""
 _STEPS = {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Range", "Round", "Sign"}
+_CHOOSING = {"Clip", "Max", "Min", "ReduceMax", "ReduceMin", "Relu", "Sign", "Where"}
+"""They may give 0.0 for -0.0."""
 _FLOATS = (DType.FLOAT32, DType.FLOAT64, DType.FLOAT16)
 _DTYPES = (*_FLOATS, DType.INT32, DType.INT64, DType.BOOL)
 """Narrower integers hold quantised weights."""
@@ -88,6 +90,10 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
     is_approximate = op in _APPROXIMATE or node.attribute("mode") in (b"linear", b"cubic")
     if (is_approximate or state.known(node.key).dtype == DType.FLOAT16) and _reaches_a_step(state, node):
         return True
+    if op in _CHOOSING and any((np.signbit(array) & (array == 0)).any() for array in operands):
+        return True
+    if op == "Clip":  # the runtime's bounds are finite by default
+        return bool(np.isinf(x).any())
     if op in ("Div", "Mod"):
         return (is_integer or op == "Mod") and any((array < 0).any() for array in operands)
     if op in ("Cast", "CastLike"):
@@ -114,9 +120,9 @@ def _may_differ(node: NodeView, operands: list[_Array], state: Round) -> bool:
 
 def _resizes_alike(node: NodeView, old: tuple[int, ...], new: list[int]) -> bool:
     """The choice of a nearest pixel must not hang on how a coordinate was rounded."""
-    if node.attribute("mode") in (b"linear", b"cubic"):
-        return True
     how = node.attribute("coordinate_transformation_mode"), node.attribute("nearest_mode")
+    if node.attribute("mode") in (b"linear", b"cubic"):
+        return bool(how[0] != b"tf_crop_and_resize")  # the runtime does not crop where the size stays
     return how == (b"asymmetric", b"floor") and len(old) == len(new) and all(map(_rounds_nowhere, old, new))
 
 

@@ -91,7 +91,7 @@ def _build(wish: Wish, folder: Path | None, readings: Readings, placements: Plac
     for info in model.graph.output:
         check_output(rebuilder, info.name)
     analysis.annotate(model)
-    if rejection(model) and not rejection(wish.frozen) and (reason := withhold_shapes(model)):
+    if rejection(model) and not rejection(wish.frozen) and (reason := withhold_shapes(model, wish.frozen)):
         raise ShapeError(f"cannot unfreeze: onnx rejects the result, and so a runtime may not load it: {reason}")
     return Mended(model, analysis, rebuilder.changes)
 

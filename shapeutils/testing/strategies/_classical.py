@@ -124,7 +124,14 @@ def linear(b: Builder, op: str) -> list[Value]:
     weights = {"coefficients": [0.5] * count * width, "intercepts": [0.0] * count, "post_transform": _transform(b)}
     if op == "ml.LinearRegressor":
         return [b.add(op, x, targets=count, **weights)]
-    return b.add_many(op, 2, x, **weights, **_labels(b, b.pick(count, max(count, 2)), "classlabels_ints"))
+    classes = b.pick(count, max(count, 2))
+    _refuse_an_unset_score(classes > count, weights)
+    return b.add_many(op, 2, x, **weights, **_labels(b, classes, "classlabels_ints"))
+
+
+def _refuse_an_unset_score(has_one_for_two_classes: bool, attributes: dict[str, Any]) -> None:
+    if has_one_for_two_classes and attributes["post_transform"] == "PROBIT":
+        raise Rejected("the runtime leaves the second score unset")
 
 
 @step("ml.SVMRegressor ml.SVMClassifier", weight=3)
@@ -138,8 +145,7 @@ def svm(b: Builder, op: str) -> list[Value]:
     if kernel:
         per_pair = [0.5] * (count * (count - 1) // 2)
         options |= dict.fromkeys(["rho", "prob_a", "prob_b"][: b.pick(1, 3)], per_pair)
-        if count == 2 and "prob_a" not in options and options["post_transform"] == "PROBIT":
-            raise Rejected("the runtime leaves the second score unset")
+        _refuse_an_unset_score(count == 2 and "prob_a" not in options, options)
     coefficients = [0.5] * count * (count - 1 if kernel else width)
     return b.add_many(op, 2, x, coefficients=coefficients, **options, **_labels(b, count, "classlabels_ints"))
 
