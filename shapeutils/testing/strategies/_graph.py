@@ -168,6 +168,7 @@ class GraphDraft:
             initializer=[self.initializers[name] for name in read if name in self.initializers],
         )
         session = load(self._model(graph))
+        ops = [node.op_type for node in nodes for _ in node.output]
         survivors, reason = [], "too large"
         for index in self.live:
             try:
@@ -175,7 +176,7 @@ class GraphDraft:
             except Rejected as error:
                 reason = str(error)
                 continue
-            if all(map(_is_small, outputs)):
+            if all(map(_is_small, outputs)) and not any(map(_has_overflowed, ops, outputs)):
                 survivors.append(index)
                 for value, output in zip(results, outputs):
                     value.contents[index] = output
@@ -249,6 +250,12 @@ class GraphDraft:
         )
         feeds = [{info.name: self.values[info.name].contents[index] for info in graph.input} for index in self.live]
         return self._model(graph), feeds
+
+
+def _has_overflowed(op: str, result: Any) -> bool:
+    """A float that no integer holds becomes the least one, and to divide that by -1 kills the runtime."""
+    is_wide = op in ("Cast", "CastLike", "Pow") and result.dtype in (np.int32, np.int64)
+    return is_wide and bool(np.any(result == np.iinfo(result.dtype).min))
 
 
 def _is_small(contents: Any) -> bool:

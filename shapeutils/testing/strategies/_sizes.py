@@ -42,6 +42,8 @@ def _leaf(b: Builder) -> Value:
     earlier = [v for v in b.pool if v.kind == "tensor" and v.dtype == "int64" and all(a.size == 1 for a in v.runs)]
     if earlier and b.chance(0.5):
         value = b.recent(earlier)
+        if b.in_loop:  # on a later trip it may be empty, and an empty condition kills the runtime
+            return b.add("Reshape", value, [1])
         return value if value.rank == 1 and value.has_one_rank else b.add("Reshape", value, [b.pick(1, -1)])
     x = b.tensor(1)
     if b.chance(0.9):
