@@ -41,6 +41,8 @@ class Quirk(NamedTuple):
     operators: Sequence[str]
     remedy: Remedy
     versions: Sequence[str]
+    binds_rewrites: bool = False
+    """Whether the node must stay unchanged too, since a rewrite could show the runtime what is withheld."""
 
 
 class Application(NamedTuple):
@@ -66,11 +68,13 @@ def dims(x: Tensor) -> Shape:
 QUIRKS: dict[str, Quirk] = {}
 
 
-def quirk(remedy: Remedy, *operators: str, versions: Sequence[str] = RELEASES) -> Callable[[_Recogniser], _Recogniser]:
+def quirk(
+    remedy: Remedy, *operators: str, versions: Sequence[str] = RELEASES, binds_rewrites: bool = False
+) -> Callable[[_Recogniser], _Recogniser]:
     """Makes an entry of a recogniser. Its name is the entry's, and its docstring says what the runtime does wrong."""
 
     def register(recognise: _Recogniser) -> _Recogniser:
-        QUIRKS[recognise.__name__] = Quirk(recognise, operators, remedy, versions)
+        QUIRKS[recognise.__name__] = Quirk(recognise, operators, remedy, versions, binds_rewrites)
         return recognise
 
     return register

@@ -7,7 +7,8 @@ from typing import Any
 
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.onnx.edit.views import GraphView, NodeView
-from shapeutils.onnx.quirks import QUIRKS, Remedy, quirk
+from shapeutils.onnx.quirks import QUIRKS, InferredModel, Remedy, quirk
+from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.types import TensorType
 
 
@@ -70,13 +71,6 @@ def rewritten_old_if(node: NodeView, analysis: Analysis, opset: int) -> bool:
     return is_open and len({tuple(map(analysis.get, body.outputs)) for body in node.subgraphs}) > 1
 
 
-@quirk(Remedy.STAY_UNCHANGED, "Resize", versions=["1.32"])
-def rewritten_sizes_of_a_policy(node: NodeView, analysis: Analysis, opset: int) -> bool:
-    """Once it sees the sizes, it infers the shape of the policy, which the kernel ignores beside a negative axis."""
-    has_policy: bool = node.attribute("keep_aspect_ratio_policy", b"stretch") != b"stretch"
-    return has_policy and any(axis < 0 for axis in node.attribute("axes", ()))
-
-
 def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
     return (analysis.contents(name) if name in analysis else None) or ()
 
@@ -110,4 +104,9 @@ def must_stay_unchanged(main: GraphView, analysis: Analysis, opset: int) -> set[
     """The keys of the nodes about whose operands and subgraphs the runtime must learn nothing new."""
     entries = [entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_UNCHANGED]
     tests = {op: entry.recognise for entry in entries for op in entry.operators}
-    return {node.key for node in main.nodes() if node.op in tests and tests[node.op](node, analysis, opset)}
+    keys = {node.key for node in main.nodes() if node.op in tests and tests[node.op](node, analysis, opset)}
+    for _, (scope, key) in occurrences(InferredModel(result_of(analysis), opset), lambda entry: entry.binds_rewrites):
+        while scope.in_function and (site := scope.caller):
+            scope, key = site.scope, site.node.key
+        keys.add(key)
+    return keys

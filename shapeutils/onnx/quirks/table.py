@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 
 from shapeutils.context import Shape, ceil_div, decide, low, simplify
@@ -27,6 +27,17 @@ from shapeutils.values.model import INDEX_DTYPES, Tensor
 _CONVS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv", "NhwcConv", "NhwcFusedConv")
 _TRANSPOSED = ("ConvTranspose", "ConvTransposeWithDynamicPads", "QLinearConvTranspose")
 _POOLS = ("AveragePool", "LpPool", "MaxPool", "MaxpoolWithMask", "NhwcMaxPool", "QLinearAveragePool")
+_REDUCTIONS = [
+    f"Reduce{kind}" for kind in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+]
+_RANKS: dict[str, dict[int, tuple[int, ...]]] = {
+    **{op: {0: (2,)} for op in ("Gemm", "FusedGemm", "QGemm", "Multinomial")},
+    **{op: {0: (2,)} for op in ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")},
+    **{op: {0: (4,), 1: (2,)} for op in ("MaxRoiPool", "RoiAlign")},
+    **{op: {2: (1,)} for op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "STFT")},
+    "TfIdfVectorizer": {0: (1, 2)},
+}
+"""The ranks that the spec allows, by the operand's position, where the kernel takes others too."""
 _PLAIN_STEPS = ("Add", "Cast", "CastLike", "Concat", "Constant", "Div", "Floor", "Gather", "Identity", "Mul", "Sub")
 
 
@@ -98,7 +109,7 @@ def pool_without_channels(node: Application) -> bool:
     return _image(node, node.input())[:1] == (0,)
 
 
-@quirk(Remedy.INPUTS, "Concat", "QLinearConcat", "Attention")
+@quirk(Remedy.INPUTS, "Concat", "QLinearConcat", "Attention", binds_rewrites=True)
 def empty_operand_that_does_not_fit(node: Application) -> bool:
     """It refuses an operand of another rank or other dims, which the kernel of Concat skips if it is empty."""
     if (y := node.output()).content and y.dims == (len(y.content),):  # most join the parts of a shape
@@ -112,11 +123,33 @@ def empty_operand_that_does_not_fit(node: Application) -> bool:
     return _numbers_differ(*shapes, except_on=node.attributes.get("axis", 1) % ranks.pop())
 
 
-@quirk(Remedy.INPUTS, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+@quirk(Remedy.INPUTS, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", binds_rewrites=True)
 def fewer_labels_than_samples(node: Application) -> bool:
     """It refuses the node, though the function that it runs gathers one score for each label."""
     scores = dims(node.input())
     return _numbers_differ(scores[:1] + scores[2:], dims(node.input(1)))
+
+
+@quirk(Remedy.INPUTS, *_RANKS, binds_rewrites=True)
+def rank_that_only_the_kernel_takes(node: Application) -> bool:
+    """It refuses an operand of another rank than the spec's, such as a vector for a Gemm's first matrix."""
+    operands = [(node.input(position), ranks) for position, ranks in _RANKS[node.operator.op].items()]
+    return any(x.dims is not None and x.rank not in ranks for x, ranks in operands)
+
+
+@quirk(Remedy.INPUTS, "ArgMax", "ArgMin", *_REDUCTIONS, binds_rewrites=True)
+def axis_of_a_scalar(node: Application) -> bool:
+    """It refuses an axis for a scalar, which the kernel does not look at."""
+    has_axis = node.operator.op.startswith("Arg") or node.attributes.get("axes") or node.input(1).content
+    return node.input().dims == () and bool(has_axis)
+
+
+@quirk(Remedy.INPUTS, "DFT", binds_rewrites=True, versions=["1.32"])
+def one_side_of_a_complex_signal(node: Application) -> bool:
+    """It refuses a forward transform of that kind, which the kernel computes."""
+    return bool(
+        node.attributes.get("onesided") and not node.attributes.get("inverse") and dims(node.input())[-1:] == (2,)
+    )
 
 
 @quirk(Remedy.INPUTS, "BlackmanWindow", "HammingWindow", "HannWindow")
@@ -163,21 +196,21 @@ def sizes_of_an_open_length(node: Application) -> bool:
     return any(node.inputs[3:]) and not any(isinstance(dim, int) for dim in dims(node.input(3))[:1])
 
 
-@quirk(Remedy.INPUTS_IF_READ, "Resize", versions=["1.32"])
+@quirk(Remedy.INPUTS_IF_READ, "Resize", versions=["1.32"], binds_rewrites=True)
 def policy_beside_a_negative_axis(node: Application) -> bool:
     """It infers a shape that keeps the aspect ratio, and the kernel takes the sizes as they are."""
     has_policy: bool = node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
     return has_policy and any(axis < 0 for axis in node.attributes.get("axes", ()))
 
 
-@quirk(Remedy.INPUTS_IF_READ, "Squeeze")
+@quirk(Remedy.INPUTS_IF_READ, "Squeeze", binds_rewrites=True)
 def squeeze_with_empty_axes(node: Application) -> bool:
     """It infers that no axis goes, and the kernel removes every dim of 1."""
     is_empty = node.attributes.get("axes") == () or node.input(1).dims == (0,)
     return is_empty and any(decide(equal(dim, 1)) is not False for dim in dims(node.input()))
 
 
-@quirk(Remedy.INPUTS_IF_READ, "PRelu")
+@quirk(Remedy.INPUTS_IF_READ, "PRelu", binds_rewrites=True)
 def slope_that_stretches_the_input(node: Application) -> bool:
     """It infers the input's shape, and the kernel broadcasts the input with the slope."""
     old, new = dims(node.input()), dims(node.output())
@@ -326,13 +359,13 @@ OPERATORS = frozenset({"Cast", "CastLike"}.union(*[entry.operators for entry in 
 """Those whose applications inference records, so that the nodes of a model without a quirk need not be read again."""
 
 
-def occurrences(model: InferredModel) -> list[tuple[Quirk, Located]]:
+def occurrences(model: InferredModel, only: Callable[[Quirk], bool] | None = None) -> list[tuple[Quirk, Located]]:
     """What the entries find in a model. A node is given by its first output."""
     used = {*model.applications}
     with model.result.root.context.entered():
         return [
             (entry, value)
-            for entry in _ENTRIES
+            for entry in filter(only, _ENTRIES)
             if not (operators := entry.operators) or not used.isdisjoint(operators)
             for value in (model.nodes_where(entry.recognise, *operators) if operators else entry.recognise(model))
         ]

@@ -32,9 +32,6 @@ def branches(then, otherwise):
 
 
 DIVIDING = branches("n = OPERAND  d = Mod (open, n)  p = Cast <to = 1> (d)", "q = Neg (x)")
-STRETCHING = """dims = Shape (hidden)  n = OPERAND
-    tall = Resize <keep_aspect_ratio_policy = "not_smaller", axes = [-2, -1]> (x, "", "", n)  y = MatMul (tall, w)"""
-STRETCHED = {"inputs": ", float[2, 2] w", "constants": ", int64[2] more = {2, 0}", "opset": 18, "w": ones(2, 2)}
 MEASURED = "dims = Shape (out)  y = Neg (dims)"
 
 DEMONSTRATIONS = {
@@ -93,7 +90,25 @@ DEMONSTRATIONS = {
             sizes=np.array([4, 5]),
         )
     ],
-    "policy_beside_a_negative_axis": [hiding((2, 2), STRETCHING.replace("OPERAND", "Add (dims, more)"), **STRETCHED)],
+    "policy_beside_a_negative_axis": [
+        hiding(
+            (2, 2),
+            """dims = Shape (hidden)  to = Add (dims, more)
+            tall = Resize <keep_aspect_ratio_policy = "not_smaller", axes = [-2, -1]> (x, "", "", to)
+            y = MatMul (tall, x)""",
+            opset=18,
+            constants=", int64[2] more = {2, 0}",
+        )
+    ],
+    "rank_that_only_the_kernel_takes": [
+        hiding((2,), "y = Gemm (hidden, w)", ", float[2, 3] w", w=ones(2, 3)),
+        hiding((1, 2, 3), "drawn = Multinomial (hidden)  y = Shape (drawn)"),
+    ],
+    "axis_of_a_scalar": [
+        hiding((1,), "scalar = Squeeze (hidden)  y = ReduceSum (scalar, zero)"),
+        hiding((1,), "scalar = Squeeze (hidden)  y = ArgMax (scalar)"),
+    ],
+    "one_side_of_a_complex_signal": [hiding((1, 4, 2), "y = DFT <onesided = 1> (hidden)", opset=17)],
     "squeeze_with_empty_axes": [hiding((1, 3), f"out = Squeeze <axes: ints = []> (hidden)  {MEASURED}", opset=11)],
     "slope_that_stretches_the_input": [
         hiding((1, 2), f"wide = PRelu (hidden, s)  out = Squeeze (wide)  {MEASURED}", ", float[S, 2] s", s=ones(2, 2))
@@ -207,9 +222,6 @@ REWRITES = {
         rewriting("n = OPERAND  y = HannWindow (n)", "Size (hidden)", "Constant <value = int64 {0}> ()", opset=17),
     ],
     "constant_expand_to_zero": [rewriting("n = OPERAND  none = Expand (open, n)  y = Neg (none)", *ZERO)],
-    "rewritten_sizes_of_a_policy": [
-        rewriting(STRETCHING, "Add (dims, more)", "Constant <value = int64[2] {4, 2}> ()", (2, 2), **STRETCHED)
-    ],
     "constant_minus_one_and_zero": [
         rewriting(
             "n = OPERAND  to = Concat <axis = 0> (minus, n)  y = Reshape <allowzero = 1> (x, to)", *ZERO, opset=14

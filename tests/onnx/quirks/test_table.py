@@ -50,6 +50,8 @@ def test_just_the_listed_releases_have_the_fault(name, proto, feeds, monkeypatch
 @each_demonstration
 def test_the_entry_recognises_it_and_the_remedy_avoids_it(name, proto, feeds, monkeypatch):
     assert outcome(infer_shapes(proto, assume_nonempty=False), feeds) == outcome(proto, feeds)
+    if QUIRKS[name].binds_rewrites:
+        assert outcome(proto, feeds) in (None, outcome(fold_sizes(proto, assume_nonempty=False), feeds))
     monkeypatch.setattr(table, "_ENTRIES", [QUIRKS[name]])
     result = result_of(analyze(proto, assume_nonempty=False))
     assert table.occurrences(InferredModel(result, proto.opset_import[0].version))
@@ -70,5 +72,4 @@ def test_the_entry_recognises_the_node_and_folding_spares_it(name, proto, feeds,
     if QUIRKS[name].remedy is Remedy.STAY_COMPUTED:
         assert "n" in constants.must_stay_computed(editor.graph, analysis)
     else:
-        (key,) = constants.must_stay_unchanged(editor.graph, analysis, editor.opset)
-        assert editor.writer(key).op in QUIRKS[name].operators
+        assert constants.must_stay_unchanged(editor.graph, analysis, editor.opset) == {"y"}
