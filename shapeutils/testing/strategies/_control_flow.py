@@ -16,7 +16,8 @@ from shapeutils.testing.strategies._graph import RUNS, Value
 from shapeutils.testing.strategies._probe import Rejected
 from shapeutils.testing.strategies._sizes import computed, condition, dim_of, scalar
 
-_FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool"}  # they abort the runtime on an operand of another rank
+_FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool", "ReverseSequence"}
+"""They abort the runtime on an operand of another rank or size."""
 
 
 def _take(b: Builder, steps: Sequence[RecipeStep]) -> None:
