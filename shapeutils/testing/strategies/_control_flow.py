@@ -16,8 +16,7 @@ from shapeutils.testing.strategies._graph import RUNS, Value
 from shapeutils.testing.strategies._probe import Rejected
 from shapeutils.testing.strategies._sizes import computed, condition, dim_of, scalar
 
-_FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool", "ReverseSequence"}
-"""They abort the runtime on an operand of another rank or size."""
+_FIXED_RANK = {"Resize", "Upsample", "RoiAlign", "MaxRoiPool"}  # they abort the runtime on an operand of another rank
 
 
 def _take(b: Builder, steps: Sequence[RecipeStep]) -> None:
@@ -193,9 +192,10 @@ def loop(b: Builder, op: str) -> list[Value]:
             entry = np.array(True)  # without it, the spec ignores the body's condition and the runtime does not
         scans = [b.tensor(0, 4) for _ in range(b.between(0 if carries else 1, 2))]
         following = [_next_carry(b, carry) for carry in carries]
-        if any(node.op_type in _FIXED_RANK for node in all_nodes(b.nodes)) and any(
-            _example(old) != _example(new) for old, new in zip(carries, following)
-        ):
+        ops = {node.op_type for node in all_nodes(b.nodes)}
+        if "ReverseSequence" in ops and any(old is not new for old, new in zip(carries, following)):
+            raise Rejected("on a later trip its lengths may not fit, which aborts the runtime")
+        if ops & _FIXED_RANK and any(_example(old) != _example(new) for old, new in zip(carries, following)):
             raise Rejected("a carry changes its rank")
         _close(b, graph, [again, *following, *scans])
     return b.add_many(op, len(carries + scans), trips, entry, *initial, body=graph)
