@@ -68,6 +68,8 @@ def attention(
     batch, length, features = x.of_rank(3)
     width = _projected_width(features, weights, bias, qkv_hidden_sizes)
     output, head = (batch, length, width), head_size(width, num_heads)
+    for hidden in qkv_hidden_sizes[:2]:
+        head_size(hidden, num_heads)
     expect(past, (2, batch, num_heads, None, head), "the past")
     if past and past_present_share_buffer:
         return [output, past.of_rank(5)]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.graphs import check, model
+from tests.graphs import check, model, problem
 from tests.onnx.rules.microsoft.nodes import cases, check_node, node_problem, node_text, requirements
 
 ON_THE_CPU = """
@@ -168,3 +168,9 @@ FAULTS = """
 @pytest.mark.parametrize(("inputs", "call", "message"), cases(FAULTS))
 def test_faults(inputs, call, message):
     assert message in node_problem(inputs, call)
+
+
+def test_the_heads_divide_the_queries_and_keys_too():
+    text = """(float[B, S, 5] x, float[5, 10] w, float[10] b) => (y) {
+        y = com.microsoft.Attention<num_heads = 3, qkv_hidden_sizes = [2, 2, 6]>(x, w, b) }"""
+    assert "2 is no multiple of 3" in problem(text)
