@@ -120,9 +120,14 @@ def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list
 def _not_met_by_a_search(context: Context, assumed: list[Condition], of_bodies: Sequence[AnyOf]) -> list[Condition]:
     """The assumptions for which no sizes are found that also meet a requirement of which proofs say little.
 
-    That is one such as `n % (4*(n//2)) == 0`, or one of a loop body. It is safe to give an assumption up without proof.
+    That is one such as `n % (4*(n//2)) == 0`, one of a loop body, or any beside an assumption such as `n != n//3`. It
+    is safe to give an assumption up without proof.
     """
-    hard = [*[options for options in context.required if divides_by_formula(options[0].size)], *of_bodies]
+    doubted = names_of([condition for condition in assumed if _is_tangled_difference(condition.size)])
+    hard = [*of_bodies]
+    for options in context.required:
+        if divides_by_formula(options[0].size) or (doubted and not doubted.isdisjoint(names_of(options))):
+            hard.append(options)
     linked = frozenset().union(*map(names_of, hard))
     if among := [condition for condition in assumed if not linked.isdisjoint(condition.names)]:
         from shapeutils.symbolic.search import small_sizes
@@ -132,6 +137,10 @@ def _not_met_by_a_search(context: Context, assumed: list[Condition], of_bodies: 
         except ShapeError:
             return among
     return []
+
+
+def _is_tangled_difference(size: Size) -> bool:
+    return isinstance(size, Dim) and size._mixed and not is_plain_form(size)
 
 
 def _kind(context: Context, assumption: Condition) -> Assumption:

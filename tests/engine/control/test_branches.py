@@ -181,6 +181,14 @@ def test_no_division_leaks_out_of_a_body_that_may_not_run(nodes):
     assert "//" not in str(analysis.evaluate({"n": 6, "k": 0})["y"])
 
 
+def test_no_difference_is_assumed_that_only_an_empty_tensor_meets():
+    proto = model(f"""(float[n] x, float[m] z) => (y) <{END}, int64[1] three = {{3}}> {{
+        count = Shape (x)  start = Neg (count)  tail = Slice (z, start, end)  size = Shape (tail)
+        third = Div (size, three)  rest = Sub (size, third)  parts = Concat <axis = 0> (rest, third)
+        pieces = SplitToSequence (tail, parts)  y = ConcatFromSequence <axis = -1, new_axis = 1> (pieces) }}""")
+    assert all(assumption.op != "ConcatFromSequence" for assumption in analyze(proto).assumptions)
+
+
 def test_no_trip_is_assumed_of_a_loop_whose_body_cannot_run_then():
     proto = model("""(float[n] x, float[3] row) => (sums) <int64[1] three = {3}> {
         size = Shape (x)  spare = Sub (size, three)  trips = Squeeze (spare)
