@@ -2,19 +2,20 @@
 
 import re
 
-from shapeutils import ShapeError, infer_shapes
+from shapeutils import Editor, ShapeError, infer_shapes
 from shapeutils.onnx.runtime.closeness import Rounding, difference
 from shapeutils.onnx.walk import all_nodes
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
-from tests.differential.forms import with_fixed_inputs
-from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
+from tests.differential.forms import copy_of, with_fixed_inputs
+from tests.differential.runs import FILLERS, blamed_for_a_crash, outputs, plain_outputs
 
 _RUNS = "runs of the annotated model"
 _BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.015)
 _UNSET = excuse("an annotated model's output has elements that no kernel sets", of=_RUNS, share=0.02)
 _OPTIMISED = excuse("the optimiser changes an output of the original, but not once annotated", of=_RUNS, share=0.005)
+_ALONE = excuse("the optimiser makes the original fail, and changes this output of it alike", of=_RUNS, share=0.001)
 _FIXED = excuse("the original fails alike with the input sizes that the options fix", of=_RUNS, share=0.015)
 _NO_TRIPS = excuse("the input sizes that the options fix shape a scan of no trips", of=_RUNS, share=0.005)
 _REFUSED = excuse("fixed input sizes that would mislead the runtime are refused", of=_RUNS, share=0.002)
@@ -57,16 +58,28 @@ def _unexcused(model, feeds, got, expected, tally):
     """How the first output departs from the original's, if that is not the runtime's doing."""
     if not isinstance(expected, Exception) and not _difference(got, expected):
         return None
-    plain, refilled = (plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF))
-    if isinstance(plain, Exception) or isinstance(refilled, Exception):
-        return f"the original fails without the optimiser: {plain}, {refilled}"
+    plain, *refilled = [plain_outputs(model, feeds, filler) for filler in FILLERS]
+    if errors := [result for result in (plain, *refilled) if isinstance(result, Exception)]:
+        return f"the original fails without the optimiser: {errors[0]}"
     for position, output in enumerate(got):
         reason = _difference(output, (plain if isinstance(expected, Exception) else expected)[position])
         if not reason or (not _difference(output, plain[position]) and _OPTIMISED.granted(tally)):
             continue
-        if not (_difference(plain[position], refilled[position]) and _UNSET.granted(tally)):
+        if isinstance(expected, Exception) and _is_so_alone(model, position, feeds, output) and _ALONE.granted(tally):
+            continue
+        if not (any(_difference(plain[position], other[position]) for other in refilled) and _UNSET.granted(tally)):
             return f"{model.graph.output[position].name}: {reason}"
     return None
+
+
+def _is_so_alone(model, position, feeds, output):
+    """Whether the optimised original gives this too, once it is cut down to the nodes of that one output."""
+    part = copy_of(model)
+    del part.graph.output[:]
+    part.graph.output.append(model.graph.output[position])
+    Editor(part).remove_unused()
+    (result,) = outputs(part, [feeds])
+    return not isinstance(result, Exception) and not _difference(output, result[0])
 
 
 def _follows_from_the_inputs(annotated, original, feeds, got, tally):

@@ -17,7 +17,7 @@ from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.forms import with_fixed_inputs
-from tests.differential.runs import blamed_for_a_crash, outputs, plain_outputs
+from tests.differential.runs import FILLERS, blamed_for_a_crash, outputs, plain_outputs
 
 FOLDED = "folded models"
 AGREED = "runs of the folded model"
@@ -212,7 +212,7 @@ def _departure(model, feeds, got, expected, tally):
     differences = _differences(got, expected)
     if not differences or None in differences:
         return differences.get(None)
-    first, *others = [plain_outputs(model, feeds, filler) for filler in (0x3F, 0xBF, 0xFF)]
+    first, *others = [plain_outputs(model, feeds, filler) for filler in FILLERS]
     unset = {position for other in others for position in _differences(first, other)}
     for position, text in differences.items():
         if position in unset and _UNSET.granted(tally):

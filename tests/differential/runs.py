@@ -14,6 +14,8 @@ from shapeutils.checking.runs import Runs
 from shapeutils.onnx.runtime.check import CrossCheck
 from shapeutils.testing.strategies._probe import load, run
 
+FILLERS = 0x3F, 0xBF, 0xFF
+"""For `plain_outputs`. Fresh memory then holds negative numbers, positive ones, and zeros."""
 _M_PERTURB = -6
 _BLAMED = "blamed.txt"
 
