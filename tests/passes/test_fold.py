@@ -377,6 +377,17 @@ def test_no_new_rank_in_a_subgraph_makes_onnx_reject_the_model():
     assert assert_folds_rightly(proto, [feeds])[1] == 1
 
 
+def test_a_guard_before_a_loop_that_must_stay_is_not_left_for_the_runtime_to_drop():
+    nodes = """both = Add(x, w)  s = Shape(both)  nought = Sub(s, s)  empty = ConstantOfShape(nought)
+        n = Shape(empty)  count = Squeeze(n)
+        y = Loop(count, "") <body = b (int64 i, bool go) => (bool on, float[] row) {
+            on = Identity(go)  row = Neg(w) }>"""
+    proto = graph(nodes, "float[N] x, float[M] w")
+    feeds = [{"x": np.ones(n, np.float32), "w": np.ones(3, np.float32)} for n in (3, 5)]
+    assert_folds_rightly(proto, feeds, tally := Counter())
+    assert tally[REFUSED] == 1
+
+
 def test_a_fact_does_not_tie_the_dims_of_one_name():
     nodes = "y = Reshape(x, four) z = Relu(w)"
     folded = fold_sizes(graph(nodes, "float[N, 2] x, float[N] w", "float[?] y, float[?] z"), assume=["N >= 1"])

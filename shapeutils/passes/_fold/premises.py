@@ -8,7 +8,8 @@ from itertools import product
 from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, NodeView, Options, Size, TensorType, analyze
-from shapeutils.passes._fold.dim_names import DimNames, input_sizes
+from shapeutils.passes._fold.dim_names import DimNames, dims_in, input_sizes
+from shapeutils.passes._fold.guards import Guards
 from shapeutils.passes._models import inputs_alone
 
 
@@ -25,6 +26,8 @@ class Premises:
         """All that the analyses so far rest on, in the names that the model declares."""
         model = editor.model
         self._declared_options, self._original = options, analyze(model, **options)
+        self._declared = self._original
+        """Of the model with the inputs that it declares, which `pin` may change."""
         self._names = DimNames(model)
         self._caches = self._names.namesakes(_appended_to(editor.graph, self._original))
         self._facts = self._names.spread(options.get("assume", ()))
@@ -67,11 +70,13 @@ class Premises:
             return None
         left = input_sizes(analyze(inputs_alone(model)))
         self._options["assume"] = [str(fact) for fact in last.given if fact.names <= left]
+        as_given: Options = {**self._declared_options, "assume": self._options["assume"]}
+        self._declared = analyze(model, **as_given)
         return self.analyze(model)
 
     def fragile_nodes(self, editor: Editor) -> set[str]:
         """Those that the runtime treats by what it knows of them in the model as it was declared."""
-        editor.analysis = self._original
+        editor.analysis = self._declared
         return editor.must_stay_unchanged()
 
     def annotate(self, editor: Editor, last: Analysis) -> Analysis:
@@ -81,6 +86,7 @@ class Premises:
         written.annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
+        _withhold_measured_numbers(editor, Guards(frozen=self.fragile_nodes(editor)).values(editor)[1])
         return written
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
@@ -136,6 +142,16 @@ class Premises:
             declared = self._names.as_declared(assumption)
             for each in [assumption] if declared is None else declared:
                 self.assumptions.setdefault(str(each), each)
+
+
+def _withhold_measured_numbers(editor: Editor, frozen: set[str]) -> None:
+    """With them the runtime would fold a Shape that had to stay, and drop the guards that it reads."""
+    nodes = editor.graph.nodes() if frozen else ()
+    measured = {node.inputs[0] for node in nodes if node.op in ("Shape", "Size") and node.inputs and node.key in frozen}
+    for info in [info for graph in editor.graph.walk() for info in graph.proto.value_info] if measured else ():
+        for dim in dims_in(info.type) if info.name in measured else ():
+            if dim.HasField("dim_value"):
+                dim.ClearField("dim_value")
 
 
 def _appended_to(main: GraphView, analysis: Analysis) -> set[str]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain, repeat
 
 from onnx import TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, Options, ShapeError, analyze
-from shapeutils.passes._fold.dim_names import input_sizes
+from shapeutils.passes._fold.dim_names import dims_in, input_sizes
 from shapeutils.passes._fold.knowledge import Known
 from shapeutils.passes._models import inputs_alone
 
@@ -29,7 +30,13 @@ def apply_options(editor: Editor, options: Options) -> Options:
     # The inputs get what the options fix by themselves, and nothing that rests on a node too.
     alone = inputs_alone(model)
     analyze(alone, **exact).annotate(alone)
+    spellings = [[dim.dim_param for dim in dims_in(info.type)] for info in model.graph.output]
     analysis.annotate(model)
+    # A true formula on an output keeps its spelling at the end. That must be the file's, not this analysis's.
+    for info, texts in zip(model.graph.output, spellings) if not analysis.unverified else ():
+        for dim, text in zip(dims_in(info.type), chain(texts, repeat(""))):
+            if dim.dim_param:
+                dim.dim_param = text
     for info, declared in zip(model.graph.input, alone.graph.input):
         info.type.CopyFrom(declared.type)
     _fix_inputs(editor, analysis, options.get("values") or {})
