@@ -9,7 +9,7 @@ from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
 from tests.differential.forms import copy_of, with_fixed_inputs
-from tests.differential.runs import FILLERS, blamed_for_a_crash, outputs, plain_outputs
+from tests.differential.runs import FILLERS, blamed_for_a_crash, fails_by_unset_elements, outputs, plain_outputs
 
 _RUNS = "runs of the annotated model"
 _BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.015)
@@ -43,6 +43,8 @@ def check_annotated(case, analysis, runs, tally):
         if isinstance(got, Exception) and isinstance(expected, Exception) and _BOTH_FAIL.granted(tally):
             continue
         reason = str(got) if isinstance(got, Exception) else _unexcused(case.model, feeds, got, expected, tally)
+        if reason and fails_by_unset_elements(case.model, feeds) and _UNSET.granted(tally):
+            continue
         if reason and not _follows_from_the_inputs(annotated, case.model, feeds, got, tally):
             group = "the annotated model " + ("fails" if isinstance(got, Exception) else "differs")
             return Fault(group, f"{reason}\nwith {feeds_text(feeds)}")

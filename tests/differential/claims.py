@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from random import Random
 
-from shapeutils import Dim, TensorType
+from shapeutils import Dim, TensorType, analyze
 from shapeutils.onnx.walk import all_nodes
 from tests.differential.cases import Fault
 from tests.differential.excuses import excuse
@@ -12,6 +12,7 @@ from tests.differential.excuses import excuse
 _LOOPS = "Loop", "Scan", "SequenceMap"
 _ASPECTS = "requirement", "element", "content", "dtype", "rank"
 _NO_TRIP = excuse("a problem lies in a loop body, and no run shows that it ran", of="runs", share=0.005)
+_UNSEEN_TRIP = excuse("a problem rests on a trip in a function, which no run shows", of="runs", share=0.001)
 _NEVER_MET = excuse("every run breaks an assumption that other sizes may meet", of="graphs", share=0.03)
 _FLOAT_LIMIT = excuse("the limit of a float divides by a remainder", of="graphs", share=0.002)
 
@@ -19,6 +20,7 @@ _FLOAT_LIMIT = excuse("the limit of a float divides by a remainder", of="graphs"
 def check_claims(case, analysis, report, runs, tally):
     """The first fault in the order of the nodes, since later ones mostly follow from it."""
     alarms = [problem for problem in analysis.problems if _is_false(problem, case.model, runs, tally)]
+    alarms = [problem for problem in alarms if not _rests_on_an_unseen_trip(problem, case, analysis, runs, tally)]
     faults = [Fault(f"{p.op}: {p.kind} problem", f"{p}\n{p.cause or ''}", p.node) for p in alarms]
     for wrong in report.wrong:
         aspect = next((word for word in _ASPECTS if word in wrong.reason), "size")
@@ -38,6 +40,16 @@ def _is_false(problem, model, runs, tally):
     seen = {name for run in runs for execution, _ in run.executions for name in execution.values}
     skipped = {(node.name, node.op_type) for node in _skipped_by_a_loop(model, seen)}
     return not ((problem.node, problem.op) in skipped and _NO_TRIP.granted(tally))
+
+
+def _rests_on_an_unseen_trip(problem, case, analysis, runs, tally):
+    """No run shows the trips of a loop in a function, so one that breaks the assumption of a trip is not skipped."""
+    inner = {node.name for function in case.model.functions for node in all_nodes(function.node)}
+    trips = [each for each in analysis.assumptions if each.op == "Loop" and each.node in inner]
+    if problem.kind != "contradiction" or all(each.holds(run.executions[0][1]) for each in trips for run in runs):
+        return False
+    exact = analyze(case.source, **case.options | {"assume_nonempty": False})
+    return all(other.node != problem.node for other in exact.problems) and _UNSEEN_TRIP.granted(tally)
 
 
 def _skipped_by_a_loop(model, seen):

@@ -17,7 +17,7 @@ from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.forms import with_fixed_inputs
-from tests.differential.runs import FILLERS, blamed_for_a_crash, outputs, plain_outputs
+from tests.differential.runs import FILLERS, blamed_for_a_crash, fails_by_unset_elements, outputs, plain_outputs
 
 FOLDED = "folded models"
 AGREED = "runs of the folded model"
@@ -211,7 +211,8 @@ def _departure(model, feeds, got, expected, tally):
     """The first difference that is not the runtime's doing."""
     differences = _differences(got, expected)
     if not differences or None in differences:
-        return differences.get(None)
+        is_excused = differences and fails_by_unset_elements(model, feeds) and _UNSET.granted(tally)
+        return None if is_excused else differences.get(None)
     first, *others = [plain_outputs(model, feeds, filler) for filler in FILLERS]
     unset = {position for other in others for position in _differences(first, other)}
     for position, text in differences.items():

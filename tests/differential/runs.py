@@ -60,12 +60,17 @@ def outputs(model, sets):
     """For each set of feeds the list of outputs, or the error. Apart from the threads, the options are the default."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    session = _or_error(
-        onnxruntime.InferenceSession, model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-    )
-    if isinstance(session, Exception):
-        return [session] * len(sets)
-    return [_or_error(session.run, None, deepcopy(feeds)) for feeds in sets]
+    serialised, session, results = model.SerializeToString(), None, []
+    for feeds in sets:
+        session = session or _or_error(
+            onnxruntime.InferenceSession, serialised, options, ["CPUExecutionProvider"], enable_fallback=0
+        )
+        if isinstance(session, Exception):
+            return [session] * len(sets)
+        results.append(_or_error(session.run, None, deepcopy(feeds)))
+        if isinstance(results[-1], Exception):
+            session = None  # a run that fails may or may not have drawn from a seeded generator
+    return results
 
 
 def plain_outputs(model, feeds, filler):
@@ -76,6 +81,11 @@ def plain_outputs(model, feeds, filler):
         return _or_error(lambda: run(load(model), deepcopy(feeds)))
     finally:
         mallopt(_M_PERTURB, 0)
+
+
+def fails_by_unset_elements(model, feeds):
+    """Whether a run succeeds with one content of fresh memory, and fails with another."""
+    return len({isinstance(plain_outputs(model, feeds, filler), Exception) for filler in FILLERS}) == 2
 
 
 @contextmanager
