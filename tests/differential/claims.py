@@ -12,7 +12,7 @@ from tests.differential.excuses import excuse
 _LOOPS = "Loop", "Scan", "SequenceMap"
 _ASPECTS = "requirement", "element", "content", "dtype", "rank"
 _NO_TRIP = excuse("a problem lies in a loop body, and no run shows that it ran", of="runs", share=0.005)
-_UNSEEN_TRIP = excuse("a problem rests on a trip in a function, which no run shows", of="runs", share=0.001)
+UNSEEN_TRIP = excuse("a problem rests on a trip in a function, which no run shows", of="runs", share=0.001)
 _NEVER_MET = excuse("every run breaks an assumption that other sizes may meet", of="graphs", share=0.03)
 _FLOAT_LIMIT = excuse("the limit of a float divides by a remainder", of="graphs", share=0.002)
 
@@ -49,7 +49,7 @@ def _rests_on_an_unseen_trip(problem, case, analysis, runs, tally):
     if problem.kind != "contradiction" or all(each.holds(run.executions[0][1]) for each in trips for run in runs):
         return False
     exact = analyze(case.source, **case.options | {"assume_nonempty": False})
-    return all(other.node != problem.node for other in exact.problems) and _UNSEEN_TRIP.granted(tally)
+    return all(other.node != problem.node for other in exact.problems) and UNSEEN_TRIP.granted(tally)
 
 
 def _skipped_by_a_loop(model, seen):

@@ -7,7 +7,7 @@ from shapeutils import analyze
 from shapeutils.onnx.runtime.session import LoadError
 from tests.differential.annotated import check_annotated
 from tests.differential.cases import Fault
-from tests.differential.claims import check_claims
+from tests.differential.claims import UNSEEN_TRIP, check_claims
 from tests.differential.drawing import draw_case
 from tests.differential.excuses import excuse
 from tests.differential.floats import check_floats
@@ -70,7 +70,8 @@ def _check_runs(case, analysis, tally):
     forms = {"functions": case.model.functions, "defaults": analysis.defaults, "external constants": case.external}
     forms |= {f"{option}=": True for option in case.options}
     tally.update({"runs": len(runs)} | {f"runs with {form}": len(runs) for form in forms if forms[form]})
-    return check_claims(case, analysis, report, runs, tally), runs
+    fault = check_claims(case, analysis, report, runs, tally)
+    return fault, [] if tally[UNSEEN_TRIP.entry] else runs  # such runs break an assumption
 
 
 def _check_further(case, analysis, runs, tally):
