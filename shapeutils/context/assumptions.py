@@ -11,7 +11,7 @@ from shapeutils.context.state import Assumption, Clause, Context, current
 from shapeutils.symbolic import Condition, Dim, Facts, Size, unequal
 from shapeutils.symbolic.dim import is_plain_form, weight
 from shapeutils.symbolic.errors import FormulaTooLarge, ShapeError
-from shapeutils.symbolic.growth import divides_by_formula, is_ordinarily_positive
+from shapeutils.symbolic.growth import divides_by_formula, has_remainder, is_ordinarily_positive
 from shapeutils.symbolic.solutions import AnyOf, names_of
 
 _MAX_ASSUMED_WEIGHT = 16
@@ -120,13 +120,13 @@ def _ruled_out_by_one_clause(context: Context, assumed: list[Condition]) -> list
 def _not_met_by_a_search(context: Context, assumed: list[Condition], of_bodies: Sequence[AnyOf]) -> list[Condition]:
     """The assumptions for which no sizes are found that also meet a requirement of which proofs say little.
 
-    That is one such as `n % (4*(n//2)) == 0`, one of a loop body, or any beside an assumption such as `n != n//3`. It
-    is safe to give an assumption up without proof.
+    That is one such as `n % (4*(n//2)) == 0` or `n == 4*(n//2)`, one of a loop body, or any beside an assumption such
+    as `n != n//3`. It is safe to give an assumption up without proof.
     """
     doubted = names_of([condition for condition in assumed if _is_tangled_difference(condition.size)])
     hard = [*of_bodies]
     for options in context.required:
-        if divides_by_formula(options[0].size) or (doubted and not doubted.isdisjoint(names_of(options))):
+        if _is_hard(options[0]) or (doubted and not doubted.isdisjoint(names_of(options))):
             hard.append(options)
     linked = frozenset().union(*map(names_of, hard))
     if among := [condition for condition in assumed if not linked.isdisjoint(condition.names)]:
@@ -137,6 +137,12 @@ def _not_met_by_a_search(context: Context, assumed: list[Condition], of_bodies: 
         except ShapeError:
             return among
     return []
+
+
+def _is_hard(requirement: Condition) -> bool:
+    size = requirement.size
+    is_odd_equation = requirement.relation == "==" and _is_tangled_difference(size) and not has_remainder(size)
+    return is_odd_equation or divides_by_formula(size)
 
 
 def _is_tangled_difference(size: Size) -> bool:

@@ -189,6 +189,12 @@ def test_no_difference_is_assumed_that_only_an_empty_tensor_meets():
     assert all(assumption.op != "ConcatFromSequence" for assumption in analyze(proto).assumptions)
 
 
+def test_no_half_is_assumed_that_cannot_fill_a_reshape():
+    proto = model("""(float[n] x) => (y) <int64[1] two = {2}, int64[1] four = {4}> {
+        size = Shape (x)  half = Div (size, two)  to = Concat <axis = 0> (half, four)  y = Reshape (x, to) }""")
+    assert analyze(proto).assumptions == []
+
+
 def test_no_trip_is_assumed_of_a_loop_whose_body_cannot_run_then():
     proto = model("""(float[n] x, float[3] row) => (sums) <int64[1] three = {3}> {
         size = Shape (x)  spare = Sub (size, three)  trips = Squeeze (spare)
