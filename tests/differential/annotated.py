@@ -9,7 +9,14 @@ from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
 from tests.differential.forms import copy_of, with_fixed_inputs
-from tests.differential.runs import FILLERS, blamed_for_a_crash, fails_by_unset_elements, outputs, plain_outputs
+from tests.differential.runs import (
+    FILLERS,
+    blamed_for_a_crash,
+    fails_by_unset_elements,
+    outputs,
+    plain_outputs,
+    unset_outputs,
+)
 
 _RUNS = "runs of the annotated model"
 _BOTH_FAIL = excuse("the optimiser breaks the original and the annotated model", of=_RUNS, share=0.015)
@@ -60,16 +67,16 @@ def _unexcused(model, feeds, got, expected, tally):
     """How the first output departs from the original's, if that is not the runtime's doing."""
     if not isinstance(expected, Exception) and not _difference(got, expected):
         return None
-    plain, *refilled = [plain_outputs(model, feeds, filler) for filler in FILLERS]
-    if errors := [result for result in (plain, *refilled) if isinstance(result, Exception)]:
-        return f"the original fails without the optimiser: {errors[0]}"
+    if isinstance(plain := plain_outputs(model, feeds, FILLERS[0]), Exception):
+        return f"the original fails without the optimiser: {plain}"
+    unset = unset_outputs(model, feeds)
     for position, output in enumerate(got):
         reason = _difference(output, (plain if isinstance(expected, Exception) else expected)[position])
         if not reason or (not _difference(output, plain[position]) and _OPTIMISED.granted(tally)):
             continue
         if isinstance(expected, Exception) and _is_so_alone(model, position, feeds, output) and _ALONE.granted(tally):
             continue
-        if not (any(_difference(plain[position], other[position]) for other in refilled) and _UNSET.granted(tally)):
+        if not (position in unset and _UNSET.granted(tally)):
             return f"{model.graph.output[position].name}: {reason}"
     return None
 

@@ -17,7 +17,12 @@ from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.forms import with_fixed_inputs
-from tests.differential.runs import FILLERS, blamed_for_a_crash, fails_by_unset_elements, outputs, plain_outputs
+from tests.differential.runs import (
+    blamed_for_a_crash,
+    fails_by_unset_elements,
+    outputs,
+    unset_outputs,
+)
 
 FOLDED = "folded models"
 AGREED = "runs of the folded model"
@@ -213,8 +218,7 @@ def _departure(model, feeds, got, expected, tally):
     if not differences or None in differences:
         is_excused = differences and fails_by_unset_elements(model, feeds) and _UNSET.granted(tally)
         return None if is_excused else differences.get(None)
-    first, *others = [plain_outputs(model, feeds, filler) for filler in FILLERS]
-    unset = {position for other in others for position in _differences(first, other)}
+    unset = unset_outputs(model, feeds)
     for position, text in differences.items():
         if position in unset and _UNSET.granted(tally):
             continue

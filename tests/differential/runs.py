@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import NamedTuple
 
+import onnx
 import onnxruntime
 
 from shapeutils.checking.runs import Runs
 from shapeutils.onnx.runtime.check import CrossCheck
-from shapeutils.testing.strategies._probe import load, run
+from shapeutils.onnx.runtime.closeness import Rounding, difference
+from shapeutils.testing.strategies._probe import load, names_read, run
+from tests.differential.forms import copy_of
 
 FILLERS = 0x3F, 0xBF, 0xFF
 """For `plain_outputs`. Fresh memory then holds negative numbers, positive ones, and zeros."""
@@ -81,6 +84,26 @@ def plain_outputs(model, feeds, filler):
         return _or_error(lambda: run(load(model), deepcopy(feeds)))
     finally:
         mallopt(_M_PERTURB, 0)
+
+
+def unset_outputs(model, feeds):
+    """The positions of the outputs that are computed from elements that change with the content of fresh memory."""
+    shown, names = copy_of(model), [info.name for info in model.graph.output]
+    inner = [name for node in model.graph.node for name in node.output if name and name not in names]
+    shown.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    first, *others = results = [plain_outputs(shown, feeds, filler) for filler in FILLERS]
+    if any(isinstance(result, Exception) for result in results):
+        return set()
+    unset = {
+        name
+        for other in others
+        for name, a, b in zip([*names, *inner], first, other)
+        if difference(a, b, rounding=Rounding())
+    }
+    for node in model.graph.node:
+        if node.op_type not in ("Shape", "Size") and not unset.isdisjoint(names_read([node])):
+            unset.update(node.output)
+    return {position for position, name in enumerate(names) if name in unset}
 
 
 def fails_by_unset_elements(model, feeds):
