@@ -388,6 +388,18 @@ def test_a_guard_before_a_loop_that_must_stay_is_not_left_for_the_runtime_to_dro
     assert tally[REFUSED] == 1
 
 
+def test_statistics_that_the_runtime_overwrites_are_made_no_constant():
+    nodes = "y, new_mean, new_var = BatchNormalization<training_mode = 1>(x, w, w, mean, w)"
+    with pytest.raises(ShapeError, match="'mean' cannot be written as a constant"):
+        fold_sizes(graph(nodes, "float[N, 1] x, float[1] w, float[1] mean"), values={"mean": [2.0]})
+
+
+def test_a_concat_that_folding_makes_is_annotated_as_a_second_fold_would():
+    nodes = "both = SequenceConstruct(x, w)  y = ConcatFromSequence<axis = 1>(both)"
+    folded = fold_sizes(graph(nodes, "float[N, 4] x, float[M, N] w", "float[?, ?] y"))
+    assert ops(folded) == Counter(["Concat"]) and fold_sizes(folded) == folded
+
+
 def test_a_fact_does_not_tie_the_dims_of_one_name():
     nodes = "y = Reshape(x, four) z = Relu(w)"
     folded = fold_sizes(graph(nodes, "float[N, 2] x, float[N] w", "float[?] y, float[?] z"), assume=["N >= 1"])

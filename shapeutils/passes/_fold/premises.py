@@ -9,7 +9,6 @@ from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, NodeView, Options, Size, TensorType, analyze
 from shapeutils.passes._fold.dim_names import DimNames, dims_in, input_sizes
-from shapeutils.passes._fold.guards import Guards
 from shapeutils.passes._models import inputs_alone
 
 
@@ -82,11 +81,12 @@ class Premises:
     def annotate(self, editor: Editor, last: Analysis) -> Analysis:
         """Restores the dims' names, and writes and returns an analysis. `last` is of the model as it is."""
         self._names.restore()
+        self._caches = _appended_to(editor.graph, analyze(editor.model, **self._declared_options))
         written = self._ordinary(editor.model, self._declared_options, None)
         written.annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
-        _withhold_measured_numbers(editor, Guards(frozen=self.fragile_nodes(editor)).values(editor)[1])
+        _withhold_measured_numbers(editor, last)
         return written
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
@@ -144,10 +144,18 @@ class Premises:
                 self.assumptions.setdefault(str(each), each)
 
 
-def _withhold_measured_numbers(editor: Editor, frozen: set[str]) -> None:
-    """With them the runtime would fold a Shape that had to stay, and drop the guards that it reads."""
-    nodes = editor.graph.nodes() if frozen else ()
-    measured = {node.inputs[0] for node in nodes if node.op in ("Shape", "Size") and node.inputs and node.key in frozen}
+def _withhold_measured_numbers(editor: Editor, analysis: Analysis) -> None:
+    """A Shape that gives a constant had to stay. The runtime would fold it, and drop the guards that it reads."""
+
+    def is_constant(name: str) -> bool:
+        return name in analysis and all(isinstance(size, int) for size in analysis.contents(name) or [None])
+
+    measured = {
+        node.inputs[0]
+        for node in editor.graph.nodes()
+        if node.op in ("Shape", "Size") and node.inputs and node.key and node.inputs[0] not in analysis.unverified
+        if is_constant(node.key) or any(is_constant(x) for reader in editor.consumers(node.key) for x in reader.output)
+    }
     for info in [info for graph in editor.graph.walk() for info in graph.proto.value_info] if measured else ():
         for dim in dims_in(info.type) if info.name in measured else ():
             if dim.HasField("dim_value"):

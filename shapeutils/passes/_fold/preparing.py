@@ -50,6 +50,12 @@ def _fix_inputs(editor: Editor, analysis: Analysis, values: Mapping[str, object]
     """The inputs that `values` or `constant_defaults` make constants become initializers."""
     for name in [info.name for info in editor.model.graph.input]:
         if name in values:
+            norms = [node for node in editor.consumers(name) if node.op_type == "BatchNormalization"]
+            if any(any(node.output[1:]) and name in node.input[3:] for node in norms):
+                raise ShapeError(
+                    f"the input {name!r} cannot be written as a constant: in training mode ONNX Runtime's "
+                    "BatchNormalization overwrites it in each run. Leave it out of the values"
+                )
             known = Known(analysis.dtype(name), analysis.shape(name), analysis.contents(name) or ())
             editor.fix_input(name, known.array())
         elif name not in analysis.inputs:
