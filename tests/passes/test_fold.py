@@ -13,6 +13,7 @@ from tests.differential.excuses import overused
 from tests.differential.folded import REFUSED, UNTIED, odd_feeds
 from tests.differential.runs import outputs, plain_outputs
 from tests.graphs import model
+from tests.onnx.annotations.written import FUNCTION
 from tests.passes.fold_runs import assert_folds_rightly, ops
 
 INTS = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] back = {-1}, int64[1] four = {4}"
@@ -398,6 +399,19 @@ def test_a_concat_that_folding_makes_is_annotated_as_a_second_fold_would():
     nodes = "both = SequenceConstruct(x, w)  y = ConcatFromSequence<axis = 1>(both)"
     folded = fold_sizes(graph(nodes, "float[N, 4] x, float[M, N] w", "float[?, ?] y"))
     assert ops(folded) == Counter(["Concat"]) and fold_sizes(folded) == folded
+
+
+def test_a_function_gets_no_constant_zero():
+    text = f"""(float[N] x, float[1] w) => (float[?] y) {{
+        s = Shape(x)  none = Sub(s, s)  wide = custom.F(w, none)  y = Neg(wide) }}
+        {FUNCTION} F (a, to) => (b) {{ b = Expand(a, to) }}"""
+    assert assert_folds_rightly(model(text), [{"x": np.ones(2, np.float32), "w": np.ones(1, np.float32)}])[1] == 1
+
+
+def test_no_input_dim_is_declared_from_which_the_runtime_would_expand_to_zero():
+    nodes = "s = Shape(x)  r = Reshape(x, four)  none = Sub(s, four)  wide = Expand(w, none)  y = Neg(wide)"
+    proto = graph(nodes, "float[N] x, float[1] w", "float[?] y, float[?] r")
+    assert assert_folds_rightly(proto, [{"x": np.ones(4, np.float32), "w": np.ones(1, np.float32)}])[1] == 1
 
 
 def test_a_fact_does_not_tie_the_dims_of_one_name():

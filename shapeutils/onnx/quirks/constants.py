@@ -15,7 +15,7 @@ from shapeutils.types import TensorType
 @quirk(Remedy.STAY_COMPUTED, "Div", "Mod", versions=["1.32"])
 def constant_zero_divisor(node: NodeView, analysis: Analysis) -> Sequence[str]:
     """It refuses an integer divisor of 0, even in a node that never runs."""
-    return [name for name in node.inputs[1:] if any(type(x) is int and not x for x in _contents(analysis, name))]
+    return _with_a_zero(analysis, node.inputs[1:])
 
 
 @quirk(Remedy.STAY_COMPUTED, "BlackmanWindow", "HammingWindow", "HannWindow")
@@ -75,6 +75,10 @@ def _contents(analysis: Analysis, name: str) -> Sequence[Any]:
     return (analysis.contents(name) if name in analysis else None) or ()
 
 
+def _with_a_zero(analysis: Analysis, names: Sequence[str]) -> list[str]:
+    return [name for name in names if any(type(x) is int and not x for x in _contents(analysis, name))]
+
+
 def _shape(analysis: Analysis, name: str) -> Sequence[Any] | None:
     return getattr(analysis.get(name), "shape", None)
 
@@ -91,6 +95,9 @@ def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
         if node.op in entry.operators or not entry.operators
         for name in entry.recognise(node, analysis)
     ]
+    # The entries do not see into a function. All but one of them are about a 0, so no call gets that as a constant.
+    calls = {body.caller.node.key for body in result_of(analysis).calls.passes if body.caller}
+    pending += [name for node in nodes if node.key in calls for name in _with_a_zero(analysis, node.inputs)]
     writers = {name: node for node in nodes for name in node.outputs} if pending else {}
     values: set[str] = set()
     while pending:

@@ -64,6 +64,9 @@ class Premises:
         nodes = [*model.graph.node, *[node for function in model.functions for node in function.node]]
         if not any(node.op_type in ("Shape", "Size", "Expand", "If", "Loop", "Scan", "SequenceMap") for node in nodes):
             return None
+        editor.analysis = last
+        if editor.must_stay_computed():  # from the declared dims the runtime would make those constants
+            return None
         spared = {name for fact in self._original.given for name in fact.names}
         if not self._names.pin(last, spared):
             return None
