@@ -403,13 +403,14 @@ def test_a_concat_that_folding_makes_is_annotated_as_a_second_fold_would():
 
 def test_a_function_gets_no_constant_zero():
     text = f"""(float[N] x, float[1] w) => (float[?] y) {{
-        s = Shape(x)  none = Sub(s, s)  wide = custom.F(w, none)  y = Neg(wide) }}
+        s = Shape(x)  none = Sub(s, s)  held = Neg(w)  wide = custom.F(held, none)  y = Neg(wide) }}
         {FUNCTION} F (a, to) => (b) {{ b = Expand(a, to) }}"""
     assert assert_folds_rightly(model(text), [{"x": np.ones(2, np.float32), "w": np.ones(1, np.float32)}])[1] == 1
 
 
 def test_no_input_dim_is_declared_from_which_the_runtime_would_expand_to_zero():
-    nodes = "s = Shape(x)  r = Reshape(x, four)  none = Sub(s, four)  wide = Expand(w, none)  y = Neg(wide)"
+    nodes = """s = Shape(x)  r = Reshape(x, four)  none = Sub(s, four)
+        held = Neg(w)  wide = Expand(held, none)  y = Neg(wide)"""
     proto = graph(nodes, "float[N] x, float[1] w", "float[?] y, float[?] r")
     assert assert_folds_rightly(proto, [{"x": np.ones(4, np.float32), "w": np.ones(1, np.float32)}])[1] == 1
 

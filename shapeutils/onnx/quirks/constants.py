@@ -96,7 +96,8 @@ def must_stay_computed(main: GraphView, analysis: Analysis) -> set[str]:
         for name in entry.recognise(node, analysis)
     ]
     # The entries do not see into a function. All but one of them are about a 0, so no call gets that as a constant.
-    calls = {body.caller.node.key for body in result_of(analysis).calls.passes if body.caller}
+    result = result_of(analysis)
+    calls = {node.key for _, node, _ in result.calls.made_in(result.root)}
     pending += [name for node in nodes if node.key in calls for name in _with_a_zero(analysis, node.inputs)]
     writers = {name: node for node in nodes for name in node.outputs} if pending else {}
     values: set[str] = set()
