@@ -41,7 +41,9 @@ def if_(cond: Tensor, *, then_branch: Body, else_branch: Body, outputs: int) -> 
 
 
 @rule("Loop")
-def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Value, body: Body, outputs: int) -> Outputs:
+def loop(
+    limit: Tensor | None = None, cond: Tensor | None = None, *initial: Value, body: Body, outputs: int, opset: int
+) -> Outputs:
     check_outputs(outputs + 1, body)
     require_single(limit, "trip count", any_rank=True)
     require_single(cond, "condition", any_rank=True)
@@ -83,18 +85,19 @@ def loop(limit: Tensor | None = None, cond: Tensor | None = None, *initial: Valu
     final = [v.element if isinstance(v, Opt) and not isinstance(r, Opt) else v for v, r in zip(final, results)]
     scans = [without_content(invariant.outside(value)) for value in results[len(initial) :]]
     if scans and is_data(trips):
-        if most is not None and any(getattr(value, "dims", None) for value in scans):
+        if most is not None and (opset < 11 or any(getattr(value, "dims", None) for value in scans)):
             # `_stacked` assumes a trip, which depends on data. Callers can only check the limit, so list that too.
             nonzero(maximum(most, 0))
         trips = body.outer.normalizer.size(trips)
-    return [*final, *[_stacked(value, trips) for value in scans]]
+    # Before opset 11 the runtime may take a scalar for a vector: it misreads a Squeeze whose axes are not sorted.
+    return [*final, *[_stacked(value, trips, sees_scalars=opset >= 11) for value in scans]]
 
 
-def _stacked(value: Value, trips: Size) -> Tensor:
+def _stacked(value: Value, trips: Size, *, sees_scalars: bool = True) -> Tensor:
     if not isinstance(value, Tensor):
         raise ShapeError("a scan output must be a tensor")
     # After no trips the runtime makes up a shape from whatever its own inference found.
-    if value.dims is None or (value.dims and not nonzero(trips)):
+    if value.dims is None or ((value.dims or not sees_scalars) and not nonzero(trips)):
         return Tensor(value.dtype, None)
     return Tensor(value.dtype, (trips, *value.dims))
 

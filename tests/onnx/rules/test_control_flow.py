@@ -247,3 +247,12 @@ def test_no_mapped_sequence_is_shorter_than_the_first():
         y = SequenceMap(a, b) <body = g (float[1] p, float[1] q) => (float[1] r) { r = Add(p, q) }> }"""
     analysis = check(text, {"w": "float32[K]"}, sizes=[{"N": 1, "K": 2}])
     assert analysis.broken({"N": 2, "K": 1})
+
+
+def test_before_opset_11_even_scalars_have_no_sure_rank_after_no_trips():
+    text = """(float[1, 1] x, float[N] counted) => (y) <bool yes = {1}> {
+        trips = Size(counted)
+        last, y = Loop(trips, yes, x) <body = b (int64 i, bool go, float[] a) => (bool on, float[] z, float[] item) {
+            on = Identity(go)  z = Neg(a)  item = Squeeze<axes = [1, 0]>(x) }> }"""
+    analysis = check(text, {}, opset=9, sizes=[{"N": 0}], assume_nonempty=False)
+    assert analysis.shape("y") is None
