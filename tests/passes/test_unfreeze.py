@@ -258,7 +258,8 @@ def outcome(seed):
     frozen = infer_shapes(original, inputs={name: feeds[name].shape for name in shapes})
     try:
         expected = run(frozen, feeds)
-    except Exception:  # the runtime's optimiser fails on some valid models
+        run(original, feeds)
+    except Exception:  # the runtime's optimiser fails on some valid models, with fixed sizes or without
         return "skipped"
     try:
         thawed = unfreeze(frozen, inputs=shapes)

@@ -144,7 +144,10 @@ def _checked(recipe: Recipe) -> onnx.ModelProto:
     """Each step has run alone, but onnx and the runtime infer more in the whole model, and may refuse it."""
     model, _ = build(recipe)
     if recipe.from_sizes or recipe.wishes.chain:
+        count = len(model.graph.node)
         Editor(model).remove_unused()
+        if len(model.graph.node) < count:
+            raise Rejected("a step is read only by unused nodes of a subgraph")
     if not recipe.wishes.ambiguous:
         if not is_valid(model):
             raise Rejected("onnx's checker refuses it")
