@@ -149,7 +149,7 @@ def _follows_from_the_inputs(model, folded, feeds, got, run_all, tally):
     The runtime infers more then. It may refuse to load the model, and it shapes the scans of no trips by those sizes.
     """
     fixed = with_fixed_inputs(model, folded)
-    (expected,) = run_all(fixed, [feeds])
+    (expected,) = run_all(fixed, [{info.name: feeds[info.name] for info in fixed.graph.input if info.name in feeds}])
     if isinstance(got, Exception):
         is_alike = str(got) == str(expected) or all("InferenceError]" in str(error) for error in (got, expected))
     else:

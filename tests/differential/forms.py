@@ -124,7 +124,7 @@ def with_defaults(model, feeds, random):
 def with_fixed_inputs(model, rewritten):
     """A copy whose inputs have the numbers that a rewritten model has for them, as inputs or as initializers.
 
-    An input with a default is a constant here if it is one there.
+    An input is a constant here if it is one there.
     """
     model, written = copy_of(model), {tensor.name: tensor.dims for tensor in rewritten.graph.initializer}
     for info in rewritten.graph.input:
@@ -133,7 +133,12 @@ def with_fixed_inputs(model, rewritten):
         for dim, size in zip(info.type.tensor_type.shape.dim, written.get(info.name, ())):
             if size is not None:
                 dim.dim_value = size
-    constants = {tensor.name for tensor in model.graph.initializer} - {info.name for info in rewritten.graph.input}
+    fed = {info.name for info in rewritten.graph.input}
+    own = {tensor.name: tensor for tensor in model.graph.initializer}
+    gone = {info.name for info in model.graph.input} - fed
+    for tensor in [tensor for tensor in rewritten.graph.initializer if tensor.name in gone]:
+        (own[tensor.name] if tensor.name in own else model.graph.initializer.add()).CopyFrom(tensor)
+    constants = {tensor.name for tensor in model.graph.initializer} - fed
     for info in [info for info in model.graph.input if info.name in constants]:
         model.graph.input.remove(info)
     return model
