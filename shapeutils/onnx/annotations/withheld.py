@@ -12,7 +12,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.quirks import InferredModel, Located, Quirk, Remedy, dims, upstream
-from shapeutils.onnx.quirks.table import occurrences
+from shapeutils.onnx.quirks.table import occurrences, uneven_old_branches
 from shapeutils.symbolic import Dim
 
 
@@ -67,12 +67,12 @@ def _has_a_fixed_size(node: Located, result: Result) -> bool:
     return any(isinstance(result.final.simplified(dim), int) for x in node.operands[:1] for dim in dims(x.tensor)[2:])
 
 
-def misread_with_fixed_inputs(result: Result, fixed: Collection[str]) -> Iterator[tuple[str, Node]]:
+def misread_with_fixed_inputs(result: Result, fixed: Collection[str], opset: int) -> Iterator[tuple[str, Node]]:
     """Each of these inputs whose sizes reach a misinferred node, so that the runtime folds a wrong Shape or Size.
 
     Withholding cannot help here, since the runtime starts from the inputs.
     """
-    model = InferredModel(result)
+    model = InferredModel(result, opset)
     # Outside a function, the runtime gives up a count of windows that conflicts with the written one.
     misinferred = [
         value
@@ -80,6 +80,10 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str]) -> Iterato
         if quirk.remedy is Remedy.INPUTS_IF_READ
         or (quirk.remedy is Remedy.FIXED_INPUTS_IF_READ and value.scope.in_function)
     ]
+    # It takes one branch's shape for that of an old If. A branch that cannot run has none to mislead it with.
+    for _, node, types in uneven_old_branches(model):
+        if node.node and all(getattr(type_, "shape", None) is not None for branch in types for type_ in branch):
+            misinferred += [Located(node.scope, name) for name in node.node.outputs if name]
     measured = [
         Located(scope, x)
         for scope, node in (model.nodes() if misinferred else ())

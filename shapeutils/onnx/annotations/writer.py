@@ -38,7 +38,7 @@ def annotate(result: Result, model: ModelProto, formulas: bool = True) -> None:
     inputs, start = _final_inputs(result), result.start
     changed = {name: x for name, x in inputs.items() if name not in start.as_declared or x is not start.inputs[name]}
     _check_defaults(model.graph, {name: changed[name] for name in result.defaults if name in changed})
-    _check_fixed_sizes(result, model.graph, changed)
+    _check_fixed_sizes(result, model, changed)
     writer = _Writer(result, model, inputs)
     for place in places(result, model.graph, model.functions):
         writer.write(place)
@@ -73,12 +73,13 @@ def _check_defaults(main: GraphProto, inputs: Mapping[str, Value]) -> None:
             )
 
 
-def _check_fixed_sizes(result: Result, main: GraphProto, changed: Mapping[str, Value]) -> None:
+def _check_fixed_sizes(result: Result, model: ModelProto, changed: Mapping[str, Value]) -> None:
     def numbers(value: Value) -> list[Size | None]:
         return [dim if isinstance(dim, int) else None for dim in innermost_tensor(value).dims or ()]
 
+    main, opset = model.graph, versions(model.opset_import).get("", 1)
     fixed = [i.name for i in main.input if i.name in changed and numbers(changed[i.name]) != numbers(read_type(i.type))]
-    for name, node in misread_with_fixed_inputs(result, fixed) if fixed else ():
+    for name, node in misread_with_fixed_inputs(result, fixed, opset) if fixed else ():
         raise ShapeError(
             f"the input {name!r} cannot be written as {to_type(changed[name])}: ONNX Runtime would then infer another "
             f"shape for {node.title} than its kernel gives, and compute with it. Leave that input's sizes open"

@@ -20,7 +20,7 @@ from shapeutils.onnx.quirks import (
     upstream,
 )
 from shapeutils.symbolic import Dim, equal, symbol
-from shapeutils.types import DType
+from shapeutils.types import DType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
 from shapeutils.values.model import INDEX_DTYPES, Tensor
 
@@ -298,11 +298,18 @@ def subgraph_that_cannot_run(model: InferredModel) -> Iterator[Located]:
 @quirk(Remedy.VALUES)
 def old_if_of_uneven_branches(model: InferredModel) -> Iterator[Located]:
     """Before opset 11 it takes an If's branches to give equal shapes, and merges what it knows of the two."""
+    for scope, _, _ in uneven_old_branches(model):
+        yield from upstream(_values(scope), model.result)
+
+
+def uneven_old_branches(model: InferredModel) -> Iterator[tuple[Scope, Located, set[tuple[ValueType, ...]]]]:
+    """Each such branch with its If, and the types that the If's branches give."""
     for scope in model.scopes[1:] if model.opset < 11 else ():
         if node := _node_around(scope, "If"):
             branches = [branch for (key, _), branch in node.scope.children.items() if key == node.name]
-            if len({tuple([model.result.proved_type(b, name) for name in b.graph.outputs]) for b in branches}) > 1:
-                yield from upstream(_values(scope), model.result)
+            types = {tuple([model.result.proved_type(b, name) for name in b.graph.outputs]) for b in branches}
+            if len(types) > 1:
+                yield scope, node, types
 
 
 @quirk(Remedy.VALUES)

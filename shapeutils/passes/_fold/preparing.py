@@ -8,8 +8,10 @@ from itertools import chain, repeat
 from onnx import TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, Options, ShapeError, analyze
+from shapeutils.passes._fold.branches import inline_branches
 from shapeutils.passes._fold.dim_names import dims_in, input_sizes
-from shapeutils.passes._fold.knowledge import Known
+from shapeutils.passes._fold.guards import Guards
+from shapeutils.passes._fold.knowledge import Known, Round
 from shapeutils.passes._models import inputs_alone
 
 
@@ -31,7 +33,14 @@ def apply_options(editor: Editor, options: Options) -> Options:
     alone = inputs_alone(model)
     analyze(alone, **exact).annotate(alone)
     spellings = [[dim.dim_param for dim in dims_in(info.type)] for info in model.graph.output]
-    analysis.annotate(model)
+    try:
+        analysis.annotate(model)
+    except ShapeError:
+        # The runtime would misread a node. Where all sizes are fixed, that may be an If that has no need to stay.
+        is_changed = not input_sizes(analysis) and inline_branches(Round(editor, analysis, Guards()), checked=False)
+        if not is_changed or analysis.lost_guards(analyze(model, **exact)):
+            raise
+        return apply_options(editor, options)
     # A true formula on an output keeps its spelling at the end. That must be the file's, not this analysis's.
     for info, texts in zip(model.graph.output, spellings) if not analysis.unverified else ():
         for dim, text in zip(dims_in(info.type), chain(texts, repeat(""))):

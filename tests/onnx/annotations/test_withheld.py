@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 
 from shapeutils import ShapeError, analyze, infer_shapes
+from shapeutils.passes import fold_sizes
 from tests.graphs import model
 from tests.onnx.annotations.written import FUNCTION, declared, in_functions, ones, run
 
@@ -160,6 +161,24 @@ def test_input_sizes_are_refused_with_which_the_runtime_would_fold_a_wrong_shape
     with pytest.raises(ShapeError, match=r"'x' cannot be written as float32\[1, 1, 3\].*(MaxPool|PRelu)"):
         after_fixing_the_input(node, "Shape")
     np.testing.assert_array_equal(*after_fixing_the_input(node, "Neg"), strict=True)
+
+
+OLD_IF = """(float[5, N] x {}) => (float[?] y) <float nought = {{0}}, int64[1] one = {{1}}, float[1] w = {{0}}> {{ {}
+    z = If (c) <then_branch = a () => (float[] p) {{ p = Neg (x) }}, else_branch = b () => (float[] q) {{
+        dims = Shape (x)  row = Cast <to = 1> (dims)
+        q = ai.onnx.ml.SVMRegressor <coefficients = [0.5, 0.5], kernel_params = [1.0, 0.0, 2.0], rho = [0.0]> (row) }}>
+    shape = Shape (z)  times = Gather (shape, one)  y = Tile (w, times) }}"""
+
+
+@pytest.mark.parametrize("rewrite", [infer_shapes, fold_sizes])
+def test_input_sizes_are_refused_that_the_runtime_would_take_for_those_of_an_old_if(rewrite):
+    with pytest.raises(ShapeError, match=r"'x' cannot be written as float32\[5, 2\].*If"):
+        rewrite(model(OLD_IF.format(", bool c", ""), 9), sizes={"N": 2})
+
+
+def test_folding_takes_those_sizes_where_they_decide_the_if():
+    proto = model(OLD_IF.format("", "count = Size (x)  real = Cast <to = 1> (count)  c = Less (real, nought)"), 9)
+    assert run(fold_sizes(proto, sizes={"N": 2}), x=ones(5, 2))[0].shape == (1,)
 
 
 def test_they_are_written_where_the_true_shape_corrects_the_runtime():
