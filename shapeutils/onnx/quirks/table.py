@@ -130,6 +130,12 @@ def fewer_labels_than_samples(node: Application) -> bool:
     return _numbers_differ(scores[:1] + scores[2:], dims(node.input(1)))
 
 
+@quirk(Remedy.INPUTS, "SoftmaxCrossEntropyLoss")
+def loss_of_empty_scores(node: Application) -> bool:
+    """It refuses the Reshape in the function that it runs for the node, even in a branch that is not taken."""
+    return 0 in dims(node.input())[:2]
+
+
 @quirk(Remedy.INPUTS, *_RANKS, binds_rewrites=True)
 def rank_that_only_the_kernel_takes(node: Application) -> bool:
     """It refuses an operand of another rank than the spec's, such as a vector for a Gemm's first matrix."""

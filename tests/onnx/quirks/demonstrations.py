@@ -104,6 +104,15 @@ DEMONSTRATIONS = {
         hiding((2,), "y = Gemm (hidden, w)", ", float[2, 3] w", w=ones(2, 3)),
         hiding((1, 2, 3), "drawn = Multinomial (hidden)  y = Shape (drawn)"),
     ],
+    "loss_of_empty_scores": [
+        hiding(
+            (2, 0),
+            f"y = If (c) {branches('p = SoftmaxCrossEntropyLoss (hidden, labels)', 'q = ReduceSum (x)')}",
+            ", int64[2] labels, bool c",
+            labels=np.array([0, 0]),
+            c=NO,
+        )
+    ],
     "axis_of_a_scalar": [
         hiding((1,), "scalar = Squeeze (hidden)  y = ReduceSum (scalar, zero)"),
         hiding((1,), "scalar = Squeeze (hidden)  y = ArgMax (scalar)"),
