@@ -389,6 +389,14 @@ def test_a_guard_before_a_loop_that_must_stay_is_not_left_for_the_runtime_to_dro
     assert tally[REFUSED] == 1
 
 
+def test_a_guard_in_the_body_of_a_guard_stays():
+    nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
+        y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {
+            unread = Max(w, row)  out = Identity(state) }>"""
+    proto = graph(nodes, "float[N, M] x, float[R, 5] rows, float[K] w")
+    assert refusals(proto, runs(proto, *[{"N": 1, "M": 2, "R": 6, "K": k} for k in (5, 2)]))[1] == 1
+
+
 def test_statistics_that_the_runtime_overwrites_are_made_no_constant():
     nodes = "y, new_mean, new_var = BatchNormalization<training_mode = 1>(x, w, w, mean, w)"
     with pytest.raises(ShapeError, match="'mean' cannot be written as a constant"):

@@ -60,10 +60,10 @@ def _outputs(nodes: Iterable[NodeView]) -> set[str]:
 
 
 def dependents(editor: Editor, guards: Collection[str]) -> set[str]:
-    """These nodes, and all that depend on them. Their demands do not show in a model that is without the guards."""
+    """These nodes and all that depend on them, with their subgraphs. Without the guards, their demands do not show."""
     found = set(guards)
     for node in editor.graph.nodes() if guards else ():
-        if not node.graph.owner and not found.isdisjoint(node.reads):
+        if not node.graph.owner and not found.isdisjoint([*node.reads, *node.outputs]):
             found.update(_outputs([node]), *[inner.names() for inner in node.walk()])
     return found
 
