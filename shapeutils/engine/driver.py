@@ -92,15 +92,17 @@ def final_pass(
                 # That a case fails may rest on what it assumed, so that must be listed too.
                 run, premises = live, failing.context.assumed | premises
                 run.context.assumed.update({key: c for key, c in premises.items() if key not in run.context.assumed})
-        if not (more := refuted(run.context, of_bodies=_required_by_assumed_trips(run.scope)) - given_up):
+        if not (more := refuted_in(run.scope) - given_up):
             return run
         given_up |= more
 
 
-def _required_by_assumed_trips(scope: Scope) -> list[tuple[Condition, ...]]:
+def refuted_in(scope: Scope) -> frozenset[Assumption]:
+    """The kinds of assumption that a finished pass breaks, also in the body of a loop that it assumes to run."""
     assuming = {site.node.key for site, _ in scope.context.assumed.values() if site} if scope.children else ()
     bodies = [body for (key, _), body in scope.children.items() if key in assuming]
-    return [options for body in bodies for _, options in body.required]
+    impossible = [None for body in bodies if body.fails]
+    return refuted(scope.context, *impossible, of_bodies=[options for body in bodies for _, options in body.required])
 
 
 def worth_a_split(choices: Iterable[Clause], context: Context, read: Container[str]) -> Clause | None:

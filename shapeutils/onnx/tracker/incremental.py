@@ -14,9 +14,8 @@ from itertools import islice
 from typing import Any
 
 from shapeutils.context import Clause
-from shapeutils.context.assumptions import refuted
 from shapeutils.engine.budget import Budget
-from shapeutils.engine.driver import worth_a_split
+from shapeutils.engine.driver import refuted_in, worth_a_split
 from shapeutils.engine.findings import Problem
 from shapeutils.engine.graph import Node
 from shapeutils.engine.inputs import Start
@@ -133,7 +132,7 @@ class Incremental:
         if self._unchecked is not None:
             self._unchecked += 1
             if at_once or _FEW_ASSUMPTIONS + self._unchecked >= len(self.scope.context.assumed):
-                self.is_refuted, self._unchecked = bool(refuted(self.scope.context)), None
+                self.is_refuted, self._unchecked = bool(refuted_in(self.scope)), None
 
     def _take_changes(self) -> None:
         wiring, scope, traces = self._wiring, self.scope, self._states.traces

@@ -195,11 +195,12 @@ def test_no_half_is_assumed_that_cannot_fill_a_reshape():
     assert analyze(proto).assumptions == []
 
 
-def test_no_trip_is_assumed_of_a_loop_whose_body_cannot_run_then():
-    proto = model("""(float[n] x, float[3] row) => (sums) <int64[1] three = {3}> {
-        size = Shape (x)  spare = Sub (size, three)  trips = Squeeze (spare)
-        sums = Loop (trips, "") <body = l (int64 i, bool c) => (go, sum) { go = Identity (c)  tail = Identity (x)
-            sum = Add (tail, row) }> }""")
+@pytest.mark.parametrize("spare", ["Sub (size, three)", "Div (size, three)", "Sub (size, other)"])
+def test_no_trip_is_assumed_of_a_loop_whose_body_cannot_run_then(spare):
+    proto = model(f"""(float[n] x, float[m] w, float[3] row, float[4] four) => (sums) <int64[1] three = {{3}}> {{
+        size = Shape (x)  other = Shape (w)  spare = {spare}  trips = Squeeze (spare)
+        sums = Loop (trips, "") <body = l (int64 i, bool c) => (go, sum) {{ go = Identity (c)
+            sum = Add (x, row)  second = Add (x, four)  third = Add (w, row) }}> }}""")
     assert analyze(proto).assumptions == []
 
 

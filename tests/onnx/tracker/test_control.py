@@ -163,3 +163,16 @@ def test_an_opset_can_be_added_and_taken_back():
     t.op("Gelu", "x")
     with pytest.raises(ModelError, match="at version 20, so it cannot become 21"):
         t.add_opset("", 21)
+
+
+def test_no_trip_is_assumed_of_an_added_loop_whose_body_cannot_run_then():
+    whole = model("""(float[n] x, float[m] w, float[3] three, float[4] four) => (sums) {
+        size = Shape (x)  other = Shape (w)  spare = Sub (size, other)  trips = Squeeze (spare)
+        sums = Loop (trips, "") <body = l (int64 i, bool c) => (go, sum) { go = Identity (c)
+            sum = Add (x, three)  second = Add (x, four)  third = Add (w, three) }> }""")
+    loop = whole.graph.node.pop()
+    whole.graph.output[0].name = "trips"
+    tracker = ShapeTracker(whole)
+    tracker.add_node(loop)
+    assert tracker.assumptions == []
+    assert_equals_fresh(tracker)
