@@ -238,7 +238,8 @@ def size_cast_to_bool_and_back(model: InferredModel) -> Iterator[Located]:
 @quirk(Remedy.INPUTS)
 def sizes_computed_in_a_function(model: InferredModel) -> Iterator[Located]:
     """It ignores the shapes in a function, and refuses a Resize there if it knows the rank but not how many sizes."""
-    for resize in model.nodes_where(lambda node: any(node.inputs[3:]), "Resize"):
+    has_functions = any(scope.in_function for scope in model.scopes)
+    for resize in model.nodes_where(lambda node: any(node.inputs[3:]), "Resize") if has_functions else ():
         steps = upstream(resize.operands[-1:], model.result, stop=lambda x: x.op == "Shape" or not x.scope.in_function)
         if not all(map(_keeps_length_known, steps)):
             yield resize
@@ -321,9 +322,25 @@ def uneven_old_branches(model: InferredModel) -> Iterator[tuple[Scope, Located, 
 @quirk(Remedy.VALUES)
 def known_if_within_a_known_if(model: InferredModel) -> Iterator[Located]:
     """The optimiser may fail to inline the two, and then the model does not load."""
-    taken = {scope: node for scope in model.scopes[1:] if scope.when is True and (node := _node_around(scope, "If"))}
+    taken = _taken_branches(model)
     for node in [node for node in taken.values() if node.scope in taken]:
         yield from upstream(node.operands[:1], model.result)
+
+
+@quirk(Remedy.VALUES)
+def measured_known_if_in_a_subgraph(model: InferredModel) -> Iterator[Located]:
+    """The optimiser inlines it and folds a Shape of its result. Then it drops the nodes that give that result."""
+    for scope, key in {(node.scope, node.name) for node in _taken_branches(model).values() if node.scope.caller}:
+        results = {Located(scope, name) for name in scope.producers[key].outputs}
+        for shape in [Located(scope, node.key) for node in scope.graph.nodes if node.operator.op == "Shape"]:
+            is_constant = all(isinstance(size, int) for size in shape.tensor.content or [None])
+            if is_constant and not results.isdisjoint(sources := upstream(shape.operands, model.result)):
+                yield from sources
+
+
+def _taken_branches(model: InferredModel) -> dict[Scope, Located]:
+    """The branches that run whenever their If does, each with that If."""
+    return {scope: node for scope in model.scopes[1:] if scope.when is True and (node := _node_around(scope, "If"))}
 
 
 @quirk(Remedy.VALUES)
