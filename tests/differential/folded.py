@@ -2,7 +2,6 @@
 
 import re
 from contextlib import nullcontext
-from copy import deepcopy
 from functools import partial
 from itertools import product
 
@@ -13,7 +12,6 @@ from shapeutils import ShapeError, analyze
 from shapeutils.onnx.runtime.closeness import Rounding, difference
 from shapeutils.onnx.walk import all_nodes
 from shapeutils.passes import fold_sizes, fold_sizes_with_report
-from shapeutils.testing.strategies._probe import Rejected, load, run
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.forms import with_fixed_inputs
@@ -21,6 +19,7 @@ from tests.differential.runs import (
     blamed_for_a_crash,
     fails_by_unset_elements,
     outputs,
+    unoptimised_outputs,
     unset_outputs,
 )
 
@@ -112,9 +111,9 @@ def _check_runs(model, folding, sets, options, tally, blame):
     sets = [feeds for feeds in sets if _is_covered(analysis, narrowing, feeds, options)]
     inputs = {info.name for info in folding.model.graph.input} - options.get("values", {}).keys()
     ours = [{name: value for name, value in feeds.items() if name in inputs} for feeds in sets]
-    originals = _plain(model, sets), outputs(model, sets)
+    originals = unoptimised_outputs(model, sets), outputs(model, sets)
     with blame():
-        results = _plain(folding.model, ours), outputs(folding.model, ours)
+        results = unoptimised_outputs(folding.model, ours), outputs(folding.model, ours)
     for feeds, expected, optimised, got, got_optimised in zip(sets, *originals, *results):
         points = _points(declared, feeds)
         if isinstance(expected, Exception):
@@ -127,7 +126,7 @@ def _check_runs(model, folding, sets, options, tally, blame):
             continue
         tally[AGREED if len(points) == 1 else UNTIED] += 1
         if reason := _departure(model, feeds, got, expected, tally):
-            if options and _follows_from_the_inputs(model, folding.model, feeds, got, _plain, tally):
+            if options and _follows_from_the_inputs(model, folding.model, feeds, got, unoptimised_outputs, tally):
                 continue
             return Fault("the folded model " + _verb(got), f"{reason}\nwith {feeds_text(feeds)}")
         if not _differences(got_optimised, got):
@@ -186,22 +185,6 @@ def _is_covered(analysis, narrowing, feeds, options):
     return all(np.array_equal(feeds[name], value) for name, value in options.get("values", {}).items()) and all(
         fact.holds(point) is not False for fact in narrowing for point in _points(analysis, feeds)
     )
-
-
-def _plain(model, sets):
-    """For each set of feeds the outputs without the optimiser, or the error."""
-    try:
-        session = load(model)
-    except Rejected as error:
-        return [error] * len(sets)
-    results = []
-    for feeds in sets:
-        try:
-            results.append(run(session, deepcopy(feeds)))
-        except Rejected as error:
-            results.append(error)
-            session = load(model)  # a run that fails may or may not have drawn from a seeded generator
-    return results
 
 
 def _differences(got, expected):

@@ -63,12 +63,18 @@ def outputs(model, sets):
     """For each set of feeds the list of outputs, or the error. Apart from the threads, the options are the default."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    serialised, session, results = model.SerializeToString(), None, []
+    serialised, providers = model.SerializeToString(), ["CPUExecutionProvider"]
+    return _each_run(lambda: onnxruntime.InferenceSession(serialised, options, providers, enable_fallback=0), sets)
+
+
+def unoptimised_outputs(model, sets):
+    return _each_run(lambda: load(model), sets)
+
+
+def _each_run(new_session, sets):
+    session, results = None, []
     for feeds in sets:
-        session = session or _or_error(
-            onnxruntime.InferenceSession, serialised, options, ["CPUExecutionProvider"], enable_fallback=0
-        )
-        if isinstance(session, Exception):
+        if isinstance(session := session or _or_error(new_session), Exception):
             return [session] * len(sets)
         results.append(_or_error(session.run, None, deepcopy(feeds)))
         if isinstance(results[-1], Exception):

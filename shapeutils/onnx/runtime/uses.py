@@ -12,7 +12,7 @@ from shapeutils.checking.observed import evaluate
 from shapeutils.engine.graph import reached
 from shapeutils.engine.scope import GraphPath
 from shapeutils.onnx.runtime.graphs import walk
-from shapeutils.types import DType, TensorType, ValueType
+from shapeutils.types import TensorType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
 
 _Reading: TypeAlias = tuple[NodeProto, int, GraphPath]
@@ -82,7 +82,7 @@ class Uses:
         """Whether an input's elements are cast to floats or booleans, as those of a mask are."""
         readers = [node for value in reached([name], self._moved_to.get) for node, _, _ in self._readers.get(value, ())]
         targets = {_attribute(node, "to", 0) for node in readers if node.op_type == "Cast"}
-        return not targets <= INT_RANGES.keys() - {DType.BOOL}
+        return not targets <= INT_RANGES.keys()
 
     def vocabulary(self, name: str) -> list[int | str]:
         """The keys or categories that the nodes reading an input know."""

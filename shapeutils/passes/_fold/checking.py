@@ -10,7 +10,7 @@ from math import prod
 
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, checker, shape_inference
 
-from shapeutils import Editor
+from shapeutils import Editor, GraphView
 from shapeutils.passes._fold.dim_names import dims_in
 from shapeutils.passes._fold.preparing import shaped
 
@@ -29,13 +29,13 @@ def rejection(model: ModelProto) -> str | None:
 
 def withhold_shapes(model: ModelProto, original: ModelProto) -> str | None:
     """Takes shapes out of the annotations until the model is accepted. Returns the `rejection` if it never is."""
-    graphs = [graph.proto for graph in Editor(model).graph.walk()]
-    for type_ in filter(None, [shaped(info.type) for graph in graphs for info in graph.value_info]):
+    main = Editor(model).graph
+    for type_ in filter(None, [shaped(info.type) for graph in main.walk() for info in graph.proto.value_info]):
         type_.ClearField("shape")
     if not rejection(model):
         return None
     # The inputs and outputs of some graphs need their ranks, so those go last, and only if they are new.
-    for info in (*model.graph.output, *_of_subgraphs(model)):
+    for info in (*model.graph.output, *_of_subgraphs(main)):
         for dim in dims_in(info.type):
             dim.ClearField("dim_value")
     if not rejection(model):
@@ -43,15 +43,15 @@ def withhold_shapes(model: ModelProto, original: ModelProto) -> str | None:
     editor = Editor(deepcopy(original))
     editor.sort_nodes()
     editor.make_names_unique()
-    ranked = {info.name for info in _of_subgraphs(editor.model) if shaped(info.type)}
-    for type_ in filter(None, [shaped(info.type) for info in _of_subgraphs(model) if info.name not in ranked]):
+    ranked = {info.name for info in _of_subgraphs(editor.graph) if shaped(info.type)}
+    for type_ in filter(None, [shaped(info.type) for info in _of_subgraphs(main) if info.name not in ranked]):
         type_.ClearField("shape")
     return rejection(model)
 
 
-def _of_subgraphs(model: ModelProto) -> list[ValueInfoProto]:
+def _of_subgraphs(main: GraphView) -> list[ValueInfoProto]:
     """Their inputs and outputs."""
-    graphs = [graph.proto for graph in Editor(model).graph.walk() if graph.owner]
+    graphs = [graph.proto for graph in main.walk() if graph.owner]
     return [info for graph in graphs for info in (*graph.input, *graph.output)]
 
 

@@ -84,8 +84,9 @@ class Premises:
     def annotate(self, editor: Editor, last: Analysis) -> Analysis:
         """Restores the dims' names, and writes and returns an analysis. `last` is of the model as it is."""
         self._names.restore()
-        self._caches = _appended_to(editor.graph, analyze(editor.model, **self._declared_options))
-        written = self._ordinary(editor.model, self._declared_options, None)
+        declared = analyze(editor.model, **self._declared_options)
+        self._caches = _appended_to(editor.graph, declared)
+        written = self._adjusted(declared, editor.model, self._declared_options, None)
         written.annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
@@ -93,7 +94,10 @@ class Premises:
         return written
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
-        analysis = analyze(model, **options)
+        return self._adjusted(analyze(model, **options), model, options, first)
+
+    def _adjusted(self, analysis: Analysis, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
+        """The analysis of a model with these options, made anew if it assumes other things than folding does."""
         inputs = input_sizes(analysis) if analysis.assumptions else set()
         chosen = [
             assumption
