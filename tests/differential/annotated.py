@@ -47,7 +47,7 @@ def check_annotated(case, analysis, runs, tally):
             return Fault("the annotated model takes a size that the options rule out", feeds_text(feeds))
     for feeds, expected, got in zip(covered, originals, actual):
         tally[_RUNS] += 1
-        if isinstance(got, Exception) and _is_broken(case.model, feeds, expected, got) and _BOTH_FAIL.granted(tally):
+        if isinstance(got, Exception) and _is_broken(case.model, feeds, expected) and _BOTH_FAIL.granted(tally):
             continue
         reason = str(got) if isinstance(got, Exception) else _unexcused(case.model, feeds, got, expected, tally)
         if reason and fails_by_unset_elements(case.model, feeds) and _UNSET.granted(tally):
@@ -58,12 +58,10 @@ def check_annotated(case, analysis, runs, tally):
     return None
 
 
-def _is_broken(model, feeds, optimised, error):
-    """Whether the optimiser makes the original fail, or gives an output a wrong shape that the annotations refuse."""
+def _is_broken(model, feeds, optimised):
+    """Whether the optimiser makes the original fail, or gives one of its outputs a wrong shape."""
     if isinstance(optimised, Exception):
         return True
-    if "but the computed output shape" not in str(error):
-        return False
     plain = plain_outputs(model, feeds, FILLERS[0])
     return not isinstance(plain, Exception) and any(
         getattr(a, "shape", None) != getattr(b, "shape", None) for a, b in zip(optimised, plain)

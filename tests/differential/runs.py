@@ -97,7 +97,8 @@ def unset_outputs(model, feeds):
     shown, names = copy_of(model), [info.name for info in model.graph.output]
     inner = [name for node in model.graph.node for name in node.output if name and name not in names]
     shown.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
-    first, *others = results = [plain_outputs(shown, feeds, filler) for filler in FILLERS]
+    # Some kernels read memory that no filler reaches, and then two runs may agree by chance.
+    first, *others = results = [plain_outputs(shown, feeds, filler) for filler in FILLERS * 3]
     if any(isinstance(result, Exception) for result in results):
         return set()
     unset = {
