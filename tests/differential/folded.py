@@ -12,6 +12,7 @@ from shapeutils import ShapeError, analyze
 from shapeutils.onnx.runtime.closeness import Rounding, difference
 from shapeutils.onnx.walk import all_nodes
 from shapeutils.passes import fold_sizes, fold_sizes_with_report
+from shapeutils.testing.strategies._probe import names_read
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
 from tests.differential.forms import with_fixed_inputs
@@ -31,6 +32,7 @@ _MOST_ADDED = 5
 _ODD_FEEDS = 6
 
 _GROWN = excuse("a check takes the place of a branch that cannot run", of=FOLDED, share=0.01)
+_ANCHORED = excuse("an unread Size keeps the runtime from dropping a guard", of=FOLDED, share=0.002)
 _OPTIONS = excuse("fold refuses options under which onnx or the runtime would misread the model", of=FOLDED, share=0.01)
 _UNSET = excuse("a folded model's original gives other outputs each time", of=FOLDED, share=0.02)
 _NO_TRIPS = excuse("the runtime makes up a folded model's empty scan output", of=FOLDED, share=0.01)
@@ -81,6 +83,8 @@ def check_folding(model, folding, sets, options, tally, blame=nullcontext):
 def _check_form(model, folding, options, tally):
     folded, analysis = folding.model, analyze(model, **options)
     added = len([*all_nodes(folded.graph.node)]) - len([*all_nodes(model.graph.node)])
+    if added > 0 and (anchors := _anchors(folded)) and _ANCHORED.granted(tally):
+        added -= anchors
     if added > 0 and not (added <= _MOST_ADDED * len(analysis.failing_subgraphs) and _GROWN.granted(tally)):
         return Fault("the folded model has more nodes", "")
     if (error := _checker_error(folded)) and not _checker_error(model):
@@ -91,6 +95,13 @@ def _check_form(model, folding, options, tally):
     if again != folded:
         return Fault("a second fold changes the model", f"again: {onnx.printer.to_text(again)}")
     return None
+
+
+def _anchors(model):
+    """How many Size nodes there are that nothing reads, each beside a Shape of the same value."""
+    nodes = [*all_nodes(model.graph.node)]
+    read, measured = names_read(model.graph.node), {node.input[0] for node in nodes if node.op_type == "Shape"}
+    return sum(node.op_type == "Size" and node.input[0] in measured and node.output[0] not in read for node in nodes)
 
 
 def _checker_error(model):

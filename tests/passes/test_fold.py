@@ -389,6 +389,24 @@ def test_a_guard_before_a_loop_that_must_stay_is_not_left_for_the_runtime_to_dro
     assert tally[REFUSED] == 1
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "s = custom.F<slope = 0.5>(x, w)  y = Cast<to = 1>(s)",
+        """both = Add(x, w)  s = Shape(both)  count = Mul(s, k)
+        y = Loop(count, "") <body = b (int64 i, bool go) => (bool on, float[] row) {
+            on = Identity(go)  row = Neg(w) }>""",
+    ],
+)
+def test_a_guard_that_is_read_for_a_shape_which_the_options_fix_still_runs(nodes):
+    text = f"""(float[N] x, float[M] w, int64[1] k) => (float[] y) {{ {nodes} }}
+        {FUNCTION} F <slope> (a, b) => (s) {{
+            bent = LeakyRelu<alpha: float = @slope>(a)  both = Add(bent, b)  s = Shape(both) }}"""
+    feeds = [{"x": np.ones(n, np.float32), "w": np.ones(3, np.float32), "k": np.array([1])} for n in (3, 5)]
+    assert_folds_rightly(model(text), feeds, tally := Counter(), sizes={"M": 3})
+    assert tally[REFUSED] == 1
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

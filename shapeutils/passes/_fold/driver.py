@@ -9,6 +9,7 @@ from onnx import ModelProto
 from typing_extensions import Unpack
 
 from shapeutils import Constraint, Editor, Options, ShapeError, Unknown
+from shapeutils.passes._fold.anchors import anchor_guards
 from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.premises import Premises
@@ -84,6 +85,7 @@ def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, b
             if (after := one_round(editor, analysis, premises)) is None:
                 break
             analysis = after
+        anchor_guards(editor, analysis)
         restore_types(editor.graph, hidden)
         written = premises.annotate(editor, analysis)
     dynamic = sorted(input_sizes(written))

@@ -8,7 +8,7 @@ from itertools import product
 from onnx import ModelProto
 
 from shapeutils import Analysis, Constraint, Dim, Editor, GraphView, NodeView, Options, Size, TensorType, analyze
-from shapeutils.passes._fold.dim_names import DimNames, dims_in, input_sizes
+from shapeutils.passes._fold.dim_names import DimNames, input_sizes
 from shapeutils.passes._models import inputs_alone
 
 
@@ -90,7 +90,6 @@ class Premises:
         written.annotate(editor.model)
         self._names.restore()  # under an assumption, a fact may have fixed another dim
         self._names.withhold_numbers(editor, last)
-        _withhold_measured_numbers(editor, last)
         return written
 
     def _ordinary(self, model: ModelProto, options: Options, first: Analysis | None) -> Analysis:
@@ -149,24 +148,6 @@ class Premises:
             declared = self._names.as_declared(assumption)
             for each in [assumption] if declared is None else declared:
                 self.assumptions.setdefault(str(each), each)
-
-
-def _withhold_measured_numbers(editor: Editor, analysis: Analysis) -> None:
-    """A Shape that gives a constant had to stay. The runtime would fold it, and drop the guards that it reads."""
-
-    def is_constant(name: str) -> bool:
-        return name in analysis and all(isinstance(size, int) for size in analysis.contents(name) or [None])
-
-    measured = {
-        node.inputs[0]
-        for node in editor.graph.nodes()
-        if node.op in ("Shape", "Size") and node.inputs and node.key and node.inputs[0] not in analysis.unverified
-        if is_constant(node.key) or any(is_constant(x) for reader in editor.consumers(node.key) for x in reader.output)
-    }
-    for info in [info for graph in editor.graph.walk() for info in graph.proto.value_info] if measured else ():
-        for dim in dims_in(info.type) if info.name in measured else ():
-            if dim.HasField("dim_value"):
-                dim.ClearField("dim_value")
 
 
 def _appended_to(main: GraphView, analysis: Analysis) -> set[str]:

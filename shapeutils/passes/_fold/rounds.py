@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from shapeutils import Analysis, Editor
+from shapeutils.passes._fold.anchors import anchors
 from shapeutils.passes._fold.branches import inline_branches
 from shapeutils.passes._fold.constants import fold_constants
 from shapeutils.passes._fold.evaluation import evaluate_constants
@@ -23,7 +24,7 @@ def one_round(editor: Editor, analysis: Analysis, premises: Premises) -> Analysi
         return after
     hidden: set[str] = set()
     while True:
-        guards = Guards(dependents(editor, hidden), fragile)
+        guards = Guards(dependents(editor, hidden) | anchors(editor, analysis), fragile)
         if (after := _fold(_Baseline(editor, analysis, premises, hidden), guards)) is not None:
             return premises.analyze(editor.model) if hidden else after
         # What a frozen guard depends on may still be folded, on an analysis that has learned nothing from that guard.
