@@ -115,7 +115,8 @@ def empty_operand_that_does_not_fit(node: Application) -> bool:
     if (y := node.output()).content and y.dims == (len(y.content),):  # most join the parts of a shape
         return False
     if node.operator.op == "Attention":  # its function joins the past to the new keys and values
-        return any(_numbers_differ(dims(node.input(4 + i)), dims(node.output(1 + i)), except_on=2) for i in (0, 1))
+        joined = [[dims(x) for x in (node.input(3 + i), node.input(i)) if len(dims(x)) == 4] for i in (1, 2)]
+        return any(_numbers_differ(*parts, dims(node.output(i)), except_on=2) for i, parts in enumerate(joined, 1))
     operands = node.inputs if node.operator.op == "Concat" else node.inputs[2::3]
     shapes = {x.shape for x in operands if isinstance(x, Tensor) and x.dims}
     if len(ranks := {*map(len, shapes)}) != 1:
@@ -221,6 +222,13 @@ def slope_that_stretches_the_input(node: Application) -> bool:
     """It infers the input's shape, and the kernel broadcasts the input with the slope."""
     old, new = dims(node.input()), dims(node.output())
     return len(new) > len(old) or any(a == 1 != b for a, b in zip(old, new))
+
+
+@quirk(Remedy.INPUTS_IF_READ, "Attention", binds_rewrites=True, versions=["1.32"])
+def values_of_another_length_than_the_keys(node: Application) -> bool:
+    """It infers the head size from their width. The function that it runs reshapes them to the keys' length."""
+    query, keys, values = (dims(node.input(position)) for position in range(3))
+    return len(values) == 3 and _numbers_differ(query[:1] + keys[1:2], values[:2])
 
 
 @quirk(Remedy.VALUES, versions=["1.32"])

@@ -58,6 +58,15 @@ DEMONSTRATIONS = {
         hiding((0, 2), "y = Concat <axis = 0> (rows, hidden)", ", float[2, 3] rows", rows=ones(2, 3)),
         hiding((0, 3, 1), "y = Concat <axis = 0> (rows, hidden)", ", float[2, 3] rows", rows=ones(2, 3)),
     ],
+    "values_of_another_length_than_the_keys": [
+        hiding(
+            (1, 4, 6),
+            f"out = Attention <q_num_heads = 1, kv_num_heads = 1> (q, q, hidden)  {MEASURED}",
+            ", float[1, 3, 2] q",
+            opset=25,
+            q=ones(1, 3, 2),
+        )
+    ],
     "fewer_labels_than_samples": [
         hiding((3, 2), "y = NegativeLogLikelihoodLoss (hidden, labels)", ", int64[2] labels", labels=np.array([0, 1]))
     ],

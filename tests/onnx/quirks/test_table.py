@@ -8,8 +8,8 @@ from shapeutils.analysis.analysis import result_of
 from shapeutils.onnx.annotations import writer
 from shapeutils.onnx.quirks import QUIRKS, RELEASES, InferredModel, Remedy, constants, table
 from shapeutils.passes import fold_sizes
-from tests.onnx.annotations.written import run
-from tests.onnx.quirks.demonstrations import DEMONSTRATIONS, REWRITES
+from tests.onnx.annotations.written import ones, run
+from tests.onnx.quirks.demonstrations import DEMONSTRATIONS, REWRITES, hiding
 
 RELEASE = ".".join(onnxruntime.__version__.split(".")[:2])
 each_demonstration = pytest.mark.parametrize(
@@ -73,3 +73,12 @@ def test_the_entry_recognises_the_node_and_folding_spares_it(name, proto, feeds,
         assert "n" in constants.must_stay_computed(editor.graph, analysis)
     else:
         assert constants.must_stay_unchanged(editor.graph, analysis, editor.opset) == {"y"}
+
+
+@pytest.mark.skipif(RELEASE in ("1.21", "1.23"), reason="these releases lack the opset")
+def test_an_attention_whose_new_values_are_empty_and_do_not_fit_its_past():
+    nodes = 'y, keys, values = Attention (q, q, hidden, "", past, past)'
+    inputs, fed = ", float[1, 1, 2, 2] q, float[1, 1, 1, 2] past", {"q": ones(1, 1, 2, 2), "past": ones(1, 1, 1, 2)}
+    proto, feeds = hiding((1, 0, 2, 2), nodes, inputs, opset=25, **fed)
+    for each in proto, infer_shapes(proto, assume_nonempty=False):
+        assert run(each, **feeds)[0].shape == (1, 1, 2, 2)  # the Concat in its function leaves elements unset
