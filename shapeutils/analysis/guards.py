@@ -29,6 +29,7 @@ def _lost(before: Result, after: Result) -> Iterator[tuple[str, bool]]:
     twins = _twins(before, after)
     orphans = before.root.context.symbols.origins.keys() - twins.keys()
     scopes = dict(after.root.walk())
+    refuters = {key: refuter for _, scope in before.root.walk() for key, refuter in scope.refuters.items()}
     for path, scope in before.root.walk():
         if scope.fails and path and not (path in scopes and scopes[path].fails):
             yield path[-1][0], True
@@ -40,6 +41,8 @@ def _lost(before: Result, after: Result) -> Iterator[tuple[str, bool]]:
         for site, options in clauses:
             if site and not demands.imply(_translated([c for c in options if orphans.isdisjoint(c.names)], twins)):
                 yield _outputs(site)[-1], len(options) == 1
+                if site.node.key in refuters and not site.scope.in_function:
+                    yield refuters[site.node.key], True
 
 
 class _Demands:

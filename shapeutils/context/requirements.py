@@ -46,9 +46,11 @@ def require_any(*conditions: Condition, failure: Message) -> None:
 
 def runtime_requires_any(*conditions: Condition) -> None:
     """Lists a requirement without learning it: for one that the runtime makes and the spec does not."""
-    if options := _open_options(conditions):
-        context = current()
+    options, context = _open_options(conditions), current()
+    if options:
         context.required.setdefault(options, Clause(context.site, options))
+    elif options is not None and context.site:
+        context.symbols.never_run.setdefault(context.site.node.operator.op, context.site.node.title)
 
 
 def invalid_if(is_invalid: object, message: str) -> None:

@@ -72,6 +72,8 @@ class Symbols:
     """What operators record of their own calls, by their names. Copies may share it. `onnx/quirks` reads it."""
     float_limits: dict[Size, Clause] = field(default_factory=dict)
     """See `within_float_limit`."""
+    never_run: dict[str, str] = field(default_factory=dict)
+    """By operator, the title of a node that the spec allows and the runtime refuses at any sizes."""
     is_shared: bool = False
     """Whether a caller may mix these symbols with those from elsewhere, so that they need `unique_names`."""
 

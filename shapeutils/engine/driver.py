@@ -89,6 +89,8 @@ def final_pass(
             live, failing = (no, yes) if yes.scope.fails else (yes, no)
             if yes.scope.fails != no.scope.fails and all(c.names <= shared for (c,) in failing.context.assumed):
                 cases.append(both[yes.scope.fails])
+                if site and (refuter := failing.scope.failed_at):
+                    live.scope.refuters.update(run.scope.refuters | {site.node.key: refuter.key})
                 # That a case fails may rest on what it assumed, so that must be listed too.
                 run, premises = live, failing.context.assumed | premises
                 run.context.assumed.update({key: c for key, c in premises.items() if key not in run.context.assumed})

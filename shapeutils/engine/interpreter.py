@@ -196,17 +196,17 @@ class Interpreter:
     @contextmanager
     def muted(self) -> Iterator[None]:
         """The problems found while it lasts are dropped."""
-        known, malformed, fails = len(self.scope.problems), len(self._malformed), self.scope.fails
+        known, malformed, failed_at = len(self.scope.problems), len(self._malformed), self.scope.failed_at
         try:
             yield
         finally:
             del self.scope.problems[known:], self._malformed[malformed:]
-            _fill(self.scope, fails=fails)
+            _fill(self.scope, failed_at=failed_at)
 
     @contextmanager
     def apart(self) -> Iterator[None]:
         """The facts learned while it lasts are dropped: for a node that a successful run may skip."""
-        context, normalizer, fails, passes = self.context, self.normalizer, self.scope.fails, len(self._passes)
+        context, normalizer, failed_at, passes = self.context, self.normalizer, self.scope.failed_at, len(self._passes)
         self.context = context.fork()
         self.context.assumed = context.assumed
         self.normalizer = normalizer.within(self.context)
@@ -215,7 +215,7 @@ class Interpreter:
                 yield
         finally:
             self.context, self.normalizer = context, normalizer
-            _fill(self.scope, fails=fails)
+            _fill(self.scope, failed_at=failed_at)
             for inner in self._passes[passes:]:
                 _fill(inner.scope, when=False if inner.scope.when is False else None)
 
@@ -242,7 +242,7 @@ class Interpreter:
         if outer._outer:
             outer._malformed += self._malformed
         if scope.fails and when is True:
-            _fill(outer.scope, fails=True)
+            _fill(outer.scope, failed_at=outer.scope.failed_at or outer.context.node_site.node)
         for key, clause in self.context.assumed.items() if when is not False else ():
             outer.context.assumed.setdefault(key, clause)
 
@@ -252,7 +252,7 @@ class Interpreter:
         if isinstance(error, Malformed):
             self._malformed.append(problem)
         elif kind in ("contradiction", "invalid"):
-            _fill(self.scope, fails=True)
+            _fill(self.scope, failed_at=self.scope.failed_at or node)
 
 
 def _fill(scope: Scope, **fields: object) -> None:

@@ -55,8 +55,10 @@ class Scope:
     aliases: Mapping[Dim, Size] = field(default_factory=dict)
     """The symbol that was made up for each formula that may not stand in a shape."""
     problems: list[Problem] = field(default_factory=list)
-    fails: bool = False
-    """Whether a node that is sure to run cannot, at these sizes."""
+    failed_at: Node | None = None
+    """The first node that is sure to run and cannot, at these sizes."""
+    refuters: dict[str, str] = field(default_factory=dict)
+    """For each conditional that a case split has decided, the node that fails in the other case. Both are keys."""
     when: When = True
     required: Sequence[Clause] = ()
     """What a subgraph demands when it runs, beyond what the graph around it does."""
@@ -68,6 +70,10 @@ class Scope:
     """The pass over the function that a node calls, by the node's first output. See `analysis.calls`."""
     trusted: set[str] = field(default_factory=set)
     """The values whose type was taken from the file, under `trust_annotations`."""
+
+    @property
+    def fails(self) -> bool:
+        return self.failed_at is not None
 
     @property
     def parent(self) -> Scope | None:

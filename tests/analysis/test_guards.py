@@ -32,5 +32,12 @@ def test_a_branch_that_cannot_run_is_a_guard():
     assert before.lost_guards(analysis("y = Neg(x)")) == {"y": True}
 
 
+def test_the_node_that_rules_out_a_branch_of_another_rank_is_a_guard():
+    squeezed = """n = Shape<end = 1>(x)  one = Constant<value_ints = [1]>()  is_one = Equal(n, one)
+        v = If(is_one) <then_branch = a () => (p) { p = Squeeze(x, zero) }, else_branch = b () => (q) { q = Neg(x) }>"""
+    before = analysis(squeezed + " y = Transpose<perm = [0]>(v)")
+    assert before.lost_guards(analysis(squeezed + " y = Identity(v)")) == {"v": True, "y": True}
+
+
 def test_float_limits():
     assert [*map(str, analysis("s = Shape(x) y = Cast<to = 1>(s)").float_limits)] == ["N <= 16777216"]

@@ -4,11 +4,10 @@ import re
 
 from shapeutils import Editor, ShapeError, infer_shapes
 from shapeutils.onnx.runtime.closeness import Rounding, difference
-from shapeutils.onnx.walk import all_nodes
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.drawing import named_sizes
 from tests.differential.excuses import excuse
-from tests.differential.forms import copy_of, with_fixed_inputs
+from tests.differential.forms import copy_of, has_scans, with_fixed_inputs
 from tests.differential.runs import (
     FILLERS,
     blamed_for_a_crash,
@@ -113,13 +112,7 @@ def _follows_from_the_inputs(annotated, original, feeds, got, tally):
     if isinstance(got, Exception) or isinstance(expected, Exception):
         is_alike = type(got) is type(expected) and _without_made_up_names(got) == _without_made_up_names(expected)
         return is_alike and _FIXED.granted(tally)
-    return _has_scans(original) and not _difference(got, expected) and _NO_TRIPS.granted(tally)
-
-
-def _has_scans(model):
-    """Whether a Loop has more outputs than carried values."""
-    nodes = [node for top in (model.graph, *model.functions) for node in all_nodes(top.node)]
-    return any(node.op_type == "Loop" and len(node.output) > len(node.input[2:]) for node in nodes)
+    return has_scans(original) and not _difference(got, expected) and _NO_TRIPS.granted(tally)
 
 
 def _without_made_up_names(error):

@@ -15,7 +15,7 @@ from shapeutils.passes import fold_sizes, fold_sizes_with_report
 from shapeutils.testing.strategies._probe import names_read
 from tests.differential.cases import Fault, feeds_text
 from tests.differential.excuses import excuse
-from tests.differential.forms import with_fixed_inputs
+from tests.differential.forms import has_scans, with_fixed_inputs
 from tests.differential.runs import (
     blamed_for_a_crash,
     fails_by_unset_elements,
@@ -163,14 +163,8 @@ def _follows_from_the_inputs(model, folded, feeds, got, run_all, tally):
     if isinstance(got, Exception):
         is_alike = str(got) == str(expected) or all("InferenceError]" in str(error) for error in (got, expected))
     else:
-        is_alike = _has_scans(model) and not _differences(got, expected)
+        is_alike = has_scans(model) and not _differences(got, expected)
     return fixed != model and is_alike and _FIXED.granted(tally)
-
-
-def _has_scans(model):
-    return any(
-        node.op_type == "Loop" and len(node.output) > len(node.input) - 2 for node in all_nodes(model.graph.node)
-    )
 
 
 def _verb(result):
@@ -217,6 +211,6 @@ def _departure(model, feeds, got, expected, tally):
         if position in unset and _UNSET.granted(tally):
             continue
         is_empty = all(getattr(result[position], "size", 1) == 0 for result in (got, expected))
-        if not (_has_scans(model) and is_empty and _NO_TRIPS.granted(tally)):
+        if not (has_scans(model) and is_empty and _NO_TRIPS.granted(tally)):
             return f"{model.graph.output[position].name}: {text}"
     return None

@@ -151,3 +151,9 @@ def save_externally(model, folder):
     settings = {"location": "constants.bin", "size_threshold": 0, "convert_attribute": True}
     onnx.save(copy_of(model), path, save_as_external_data=True, **settings)
     return path
+
+
+def has_scans(model):
+    """Whether a Loop has more outputs than carried values."""
+    nodes = [node for top in (model.graph, *model.functions) for node in all_nodes(top.node)]
+    return any(node.op_type == "Loop" and len(node.output) > len(node.input[2:]) for node in nodes)

@@ -64,6 +64,10 @@ class Demands:
                 yield Finding("differs", _headline(problem), self._table.witness() or {})
             elif key not in old:
                 yield Finding("undecided", f"both models have faults, and a new one is at {_headline(problem)}")
+        refused_before = self._before.result.root.context.symbols.never_run
+        for op, title in self._after.result.root.context.symbols.never_run.items():
+            if op not in refused_before:
+                yield Finding("undecided", f"ONNX Runtime refuses {title}, though the spec allows it")
 
     def _new_assumptions(self) -> Iterator[tuple[str, Condition]]:
         old = {self._before.condition(condition) for (condition,) in self._before.result.root.context.assumed}

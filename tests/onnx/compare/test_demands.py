@@ -139,3 +139,14 @@ def test_the_assumptions_of_before_take_part_in_the_proof():
         a = Reshape(x, s)  b = Reshape(y, turned)  r = Neg({})
     }}"""
     assert only(text.format("x"), text.format("y")).verdict == "equal"
+
+
+def test_a_node_that_only_the_runtime_refuses_is_not_equal():
+    text = """(float[2, 16] x, uint8[3, 1, 8] b, float[3] k) => (r) {{
+        a = com.microsoft.MatMulNBits<K = 16, N = {}, block_size = 16>(x, b, k)  r = Size(a) }}"""
+    feeds = {"x": np.ones((2, 16), np.float32), "b": np.ones((3, 1, 8), np.uint8), "k": np.ones(3, np.float32)}
+    assert run(text.format(3), **feeds) == 6
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run(text.format(4), **feeds)
+    output = only(text.format(3), text.format(4))
+    assert (output.verdict, "ONNX Runtime refuses node 'a'" in output.reason) == ("undecided", True)
