@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 from shapeutils.analysis.analysis import Analysis
@@ -23,8 +25,11 @@ from shapeutils.checking.observed import (
 from shapeutils.checking.report import Branch, CheckReport, UnusedRun, Vague, Wrong
 from shapeutils.engine.findings import Constraint
 from shapeutils.engine.scope import GraphPath
-from shapeutils.symbolic import Dim
+from shapeutils.symbolic import Dim, equal
+from shapeutils.symbolic.solutions import OutOfSteps, Solver
 from shapeutils.types import TensorType, ValueType, innermost
+
+_MOST_STEPS = 2000
 
 Watcher: TypeAlias = Callable[[GraphPath, Mapping[str, int]], object]
 """Is told of each execution in a compared run: its graph, and each symbol that it or an outer one shows."""
@@ -168,7 +173,7 @@ class Checker:
             for _, claim, actual in pairs:
                 bind_symbols(claim.type, actual, inherited)
                 bind_elements(claim.contents, actual, inherited)
-            run.broken = self._broken_assumption(_offset_symbols(open_) | inherited)
+            run.broken = self._broken_assumption(_largest_sizes(open_) | inherited)
         for child in execution.children:  # a symbol that first shows in a trip holds for that trip alone
             self._visit(child, dict(sizes), dict(open_), run)
 
@@ -221,10 +226,16 @@ class Checker:
         return next((f for f in about_trips if all(f.holds(sizes) is None for _, sizes in run.executions)), None)
 
 
-def _offset_symbols(formulas: Mapping[Dim, float]) -> dict[str, int]:
-    """The size of each symbol that shows only with a number added, as in `unk_0 - 2`."""
-    sums = [(formula.args, size) for formula, size in formulas.items() if formula.op == "+" and len(formula.args) == 2]
-    return {a.name: int(size) - b for (a, b), size in sums if isinstance(a, Dim) and a.name and isinstance(b, int)}
+def _largest_sizes(formulas: Mapping[Dim, float]) -> dict[str, int]:
+    """The largest size that a symbol can have, where a run shows only a formula of it, such as `min(unk_0, 12)`."""
+    largest = {}
+    for formula, size in formulas.items():
+        for name in formula.names if len(formula.names) == 1 and isinstance(size, int) else ():
+            with suppress(OutOfSteps):
+                ends = [last for _, last in Solver(_MOST_STEPS).runs([[equal(formula, int(size))]], name, 0)]
+                if ends and ends[-1] < inf:
+                    largest[name] = int(ends[-1])
+    return largest
 
 
 def _wrong(claim: Claim, finding: _Finding, sizes: dict[str, int]) -> Wrong:

@@ -46,10 +46,12 @@ def check_annotated(case, analysis, runs, tally):
             return Fault("the annotated model takes a size that the options rule out", feeds_text(feeds))
     for feeds, expected, got in zip(covered, originals, actual):
         tally[_RUNS] += 1
-        if isinstance(got, Exception) and _is_broken(case.model, feeds, expected) and _BOTH_FAIL.granted(tally):
+        if isinstance(got, Exception) and isinstance(expected, Exception) and _BOTH_FAIL.granted(tally):
             continue
         reason = str(got) if isinstance(got, Exception) else _unexcused(case.model, feeds, got, expected, tally)
         if reason and fails_by_unset_elements(case.model, feeds) and _UNSET.granted(tally):
+            continue
+        if reason and _is_misshapen(case.model, annotated, feeds, expected) and _BOTH_FAIL.granted(tally):
             continue
         if reason and not _follows_from_the_inputs(annotated, case.model, feeds, got, tally):
             group = "the annotated model " + ("fails" if isinstance(got, Exception) else "differs")
@@ -57,14 +59,13 @@ def check_annotated(case, analysis, runs, tally):
     return None
 
 
-def _is_broken(model, feeds, optimised):
-    """Whether the optimiser makes the original fail, or gives one of its outputs a wrong shape."""
-    if isinstance(optimised, Exception):
-        return True
-    plain = plain_outputs(model, feeds, FILLERS[0])
-    return not isinstance(plain, Exception) and any(
-        getattr(a, "shape", None) != getattr(b, "shape", None) for a, b in zip(optimised, plain)
-    )
+def _is_misshapen(original, annotated, feeds, optimised):
+    """Whether the optimiser gives an output of the original a wrong shape, and without it the two models agree."""
+    results = optimised, *[plain_outputs(model, feeds, FILLERS[0]) for model in (original, annotated)]
+    if any(isinstance(result, Exception) for result in results):
+        return False
+    shapes = [[getattr(output, "shape", None) for output in result] for result in results]
+    return shapes[0] != shapes[1] and not _difference(results[2], results[1])
 
 
 def _difference(actual, expected):
