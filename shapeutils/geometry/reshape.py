@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from shapeutils.context import Shape, is_assumed_nonzero, is_data, low, nonzero, require, simplify, unknown
+from shapeutils.context import Shape, is_assumed_nonzero, is_data, low, nonzero, require, require_any, simplify, unknown
 from shapeutils.errors import ShapeError
 from shapeutils.geometry.choice import select
 from shapeutils.symbolic import Size, at_least, equal
@@ -49,8 +49,11 @@ def reshaped(
     known = [dim for dim in dims if dim is not None]
     if source is not None and len(known) == len(dims):
         return keep_count(source, tuple(known))
-    if source is not None and len(known) == len(dims) - 1 and _can_divide(source, known, bool(constants), allowzero):
-        dims[dims.index(None)] = missing_dim(source, known)
+    if source is not None and len(known) == len(dims) - 1:
+        if _can_divide(source, known, bool(constants), allowzero):
+            dims[dims.index(None)] = missing_dim(source, known)
+        elif constants:
+            _require_a_multiple_unless_empty(source, known)
     return tuple([unknown(cause) if dim is None else dim for dim in dims])
 
 
@@ -79,6 +82,13 @@ def _can_divide(source: Shape, known: list[Size], is_minus_one: bool, allowzero:
         if low(dim) < 1 and not is_assumed_nonzero(dim):
             require(at_least(dim, 1), "a -1 in the target shape is undefined next to a dim of 0")
     return True
+
+
+def _require_a_multiple_unless_empty(source: Shape, others: Sequence[Size]) -> None:
+    total, parts = count(source), count(others)
+    if parts != 0 and exact_quotient(total, parts) is None:
+        empty = [equal(dim, 0) for dim in others]
+        require_any(equal(total % parts, 0), *empty, failure="the elements do not fill the target shape")
 
 
 def missing_dim(source: Shape, others: Sequence[Size]) -> Size:

@@ -407,6 +407,13 @@ def test_a_guard_that_is_read_for_a_shape_which_the_options_fix_still_runs(nodes
     assert tally[REFUSED] == 1
 
 
+def test_no_annotation_lets_the_runtime_take_a_guard_for_one_that_changes_nothing():
+    nodes = """scales = Constant<value_floats = [0.25, 1.0]>()  v = Resize(x, "", scales)
+        n = Shape<end = 1>(v)  t = Concat<axis = 0>(n, back)  y = Reshape(v, t)"""
+    proto = graph(nodes, "float[N, 3] x")
+    assert refusals(proto, runs(proto, {"N": 5}, {"N": 1}), assume=["N <= 6"])[1] == 1
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from math import inf
 
 from shapeutils.context import Shape, ceil_div, decide, low, simplify
+from shapeutils.engine.graph import reached
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.quirks import (
     QUIRKS,
@@ -336,14 +338,35 @@ def known_if_within_a_known_if(model: InferredModel) -> Iterator[Located]:
 
 
 @quirk(Remedy.VALUES)
-def measured_known_if_in_a_subgraph(model: InferredModel) -> Iterator[Located]:
-    """The optimiser inlines it and folds a Shape of its result. Then it drops the nodes that give that result."""
-    for scope, key in {(node.scope, node.name) for node in _taken_branches(model).values() if node.scope.caller}:
-        results = {Located(scope, name) for name in scope.producers[key].outputs}
-        for shape in [Located(scope, node.key) for node in scope.graph.nodes if node.operator.op == "Shape"]:
-            is_constant = all(isinstance(size, int) for size in shape.tensor.content or [None])
-            if is_constant and not results.isdisjoint(sources := upstream(shape.operands, model.result)):
-                yield from sources
+def shape_folded_after_a_known_if(model: InferredModel) -> Iterator[Located]:
+    """With a Shape, the optimiser drops the nodes that only it reads. It overlooks the readers in an If just inlined.
+
+    In a subgraph it also overlooks those of the If's results.
+    """
+    known_ifs: defaultdict[Scope, set[str]] = defaultdict(set)
+    for node in _taken_branches(model).values():
+        known_ifs[node.scope].add(node.name)
+    for scope, keys in known_ifs.items():
+        for shape, key in _shapes_that_drop_too_much(scope, keys):
+            if shape not in upstream(Located(scope, key).operands[:1], model.result):
+                yield from upstream(shape.operands, model.result)
+
+
+def _shapes_that_drop_too_much(scope: Scope, ifs: set[str]) -> Iterator[tuple[Located, str]]:
+    """Each constant Shape, with each of these Ifs that loses a value if it is inlined before that Shape is folded."""
+    nodes, capturers = scope.graph.nodes, defaultdict(list)
+    readers = Counter([name for node in nodes if node.key not in ifs for name in node.inputs])
+    for key in ifs:
+        for name in scope.producers[key].inputs[1:]:
+            capturers[name].append(key)
+    for shape in [Located(scope, node.key) for node in nodes if node.operator.op == "Shape"]:
+        is_constant = all(isinstance(size, int) for size in shape.tensor.content or [None])
+        start = shape.operands if is_constant else []
+        for value in reached(start, lambda x: x.operands if readers[x.name] < 2 and x.op != "If" else ()):
+            if value.node and readers[value.name] < 2:
+                yield from ((shape, key) for key in capturers[value.name])
+            if value.node and value.node.key in ifs and scope.caller:
+                yield shape, value.node.key
 
 
 def _taken_branches(model: InferredModel) -> dict[Scope, Located]:

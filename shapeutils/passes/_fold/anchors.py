@@ -1,8 +1,9 @@
-"""Keeps ONNX Runtime from dropping a guard that is read only for its shape.
+"""Keeps ONNX Runtime from folding a guard away with a Shape.
 
-Its optimiser makes a constant of a Shape that it can infer, and removes the nodes that nothing else reads. Folding
-leaves such a Shape only in a function, or ahead of a node that must stay unchanged. An anchor is a Size of the same
-operand, which nothing reads: the runtime neither folds nor removes it, and so the guard still runs.
+Folding leaves a Shape of fixed sizes only in a function, or ahead of a node that must stay unchanged. The runtime's
+optimiser makes a constant of it if it knows those sizes, and removes the nodes that nothing else reads. So the sizes
+are not written, since they may rest on the guard. The runtime may infer them by itself, and for that the operand gets
+an anchor: a Size that nothing reads, which the runtime neither folds nor removes.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from collections.abc import Container, Iterable
 from onnx import FunctionProto, GraphProto, ModelProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, NodeView, analyze
+from shapeutils.passes._fold.dim_names import dims_in
 from shapeutils.passes._models import inputs_alone
 
 
@@ -36,9 +38,27 @@ def anchors(editor: Editor, analysis: Analysis) -> set[str]:
     return {node.key for node in unread if not measured.isdisjoint(node.inputs) and node.key not in node.graph.outputs}
 
 
+def withhold_measured_numbers(editor: Editor, analysis: Analysis) -> None:
+    """Erases the integers in the annotation of each value from whose shape a constant is computed."""
+    measured = {
+        node.inputs[0]
+        for node in editor.graph.nodes()
+        if node.op in ("Shape", "Size") and node.inputs and node.key and node.inputs[0] not in analysis.unverified
+        for measure in (node.key, *[name for reader in editor.consumers(node.key) for name in reader.output])
+        if _is_constant(analysis, measure)
+    }
+    for info in [info for graph in editor.graph.walk() for info in graph.proto.value_info] if measured else ():
+        for dim in dims_in(info.type) if info.name in measured else ():
+            if dim.HasField("dim_value"):
+                dim.ClearField("dim_value")
+
+
 def _constant_shapes(nodes: Iterable[NodeView], analysis: Analysis) -> list[NodeView]:
-    shapes = [node for node in nodes if node.op == "Shape" and node.inputs and node.key in analysis]
-    return [node for node in shapes if all(isinstance(size, int) for size in analysis.contents(node.key) or [None])]
+    return [node for node in nodes if node.op == "Shape" and node.inputs and _is_constant(analysis, node.key)]
+
+
+def _is_constant(analysis: Analysis, name: str) -> bool:
+    return name in analysis and all(isinstance(size, int) for size in analysis.contents(name) or [None])
 
 
 def _anchor_in_function(function: FunctionProto, model: ModelProto) -> None:

@@ -9,7 +9,7 @@ from onnx import ModelProto
 from typing_extensions import Unpack
 
 from shapeutils import Constraint, Editor, Options, ShapeError, Unknown
-from shapeutils.passes._fold.anchors import anchor_guards
+from shapeutils.passes._fold.anchors import anchor_guards, withhold_measured_numbers
 from shapeutils.passes._fold.checking import rejection, withhold_shapes
 from shapeutils.passes._fold.dim_names import input_sizes
 from shapeutils.passes._fold.premises import Premises
@@ -88,6 +88,7 @@ def _folded(copy: ModelProto, options: Options, rounds: int) -> tuple[Folding, b
         anchor_guards(editor, analysis)
         restore_types(editor.graph, hidden)
         written = premises.annotate(editor, analysis)
+        withhold_measured_numbers(editor, analysis)
     dynamic = sorted(input_sizes(written))
     unknowns = [unknown for unknown in written.unknowns if unknown.in_types]
     folding = Folding(copy, before, _count(editor), [*premises.assumptions.values()], dynamic, unknowns)

@@ -190,14 +190,20 @@ DEMONSTRATIONS = {
                 left = Relu (u)  right = Neg (u)  p = Add (left, right) }>""",
         )
     ],
-    "measured_known_if_in_a_subgraph": [
+    "shape_folded_after_a_known_if": [
+        hiding(
+            (1, 3),
+            """v = If (no) <then_branch = t () => (p) { p = Abs (x) }, else_branch = e () => (q) { q = Neg (hidden) }>
+            dims = Shape (hidden)  sizes = Shape (v)  both = Max (sizes, dims)  y = Expand (v, both)""",
+            constants=", bool no = {0}",
+        ),
         hiding(
             (1, 3),
             """y = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, float[] row) { on = Identity (go)
                 v = If (no) <then_branch = t () => (p) { p = Abs (x) }, else_branch = e () => (q) { q = Neg (hidden) }>
                 dims = Shape (v)  unread = Neg (dims)  row = Neg (v) }>""",
             constants=", bool no = {0}, int64 trips = {1}",
-        )
+        ),
     ],
     "scan_output_after_no_trips": [
         hiding(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shapeutils import analyze
+from shapeutils import analyze, cross_check
 from tests.graphs import check, model, problem
 
 COMPUTED = """(float[N, 6] x, float[M] y) => (r) <int64[1] rest = {-1}> {
@@ -42,6 +42,15 @@ def test_allowzero_needs_no_assumption():
     text = "(float[N] x, float[M] y) => (r) { m = Shape(y)  r = Reshape<allowzero = 1>(x, m) }"
     analysis = check(text, "float32[N]", sizes=[{"N": 0, "M": 0}])
     assert (analysis.assumptions, [str(fact) for fact in analysis.requirements]) == ([], ["N == M"])
+
+
+def test_with_allowzero_a_minus_one_needs_a_multiple_or_a_zero():
+    proto = model("""(float[N] x, float[M] w) => (r) <int64[1] rest = {-1}> {
+        m = Shape(w)  to = Concat<axis = 0>(m, rest)  r = Reshape<allowzero = 1>(x, to) }""")
+    analysis = analyze(proto, assume_nonempty=False)
+    assert [bool(analysis.broken({"N": n, "M": m})) for n, m in [(6, 3), (0, 0), (5, 3)]] == [False, False, True]
+    feeds = {"x": np.ones(5, np.float32), "w": np.ones(3, np.float32)}
+    assert cross_check(proto, feeds, assume_nonempty=False).failed
 
 
 def test_with_allowzero_the_runtime_takes_a_minus_one_next_to_a_zero():

@@ -353,3 +353,13 @@ def test_an_assumption_is_seen_to_break_where_its_symbol_shows_only_with_an_offs
     )
     report = cross_check(proto, [{"x": np.ones((2, 3, 2), np.float32), "n": np.array(1), "go": np.array(True)}])
     assert not report.wrong and "breaks the assumption" in str(report)
+
+
+def test_an_assumption_is_seen_to_break_where_its_symbol_shows_only_in_a_minimum():
+    proto = graphs.model("""(float[4, 3] x, int64[1] k) => (y) <int64[1] rest = {-1}> {
+        n = custom.F (k)  to = Concat <axis = 0> (n, rest)  y = Reshape (x, to) }
+        <domain: "custom", opset_import: ["": 21]> F (k) => (n) { most = Constant <value_ints = [12]> ()
+            one = Constant <value_ints = [1]> ()  more = Add (k, one)
+            filled = ConstantOfShape (more)  size = Shape (filled)  n = Min (size, most) }""")
+    report = cross_check(proto, [{"x": ones(4, 3), "k": np.array([k])} for k in (-1, 1)])
+    assert (report.wrong, len(report.runs), len(report.skipped)) == ([], 1, 1)
