@@ -414,6 +414,13 @@ def test_no_annotation_lets_the_runtime_take_a_guard_for_one_that_changes_nothin
     assert refusals(proto, runs(proto, {"N": 5}, {"N": 1}), assume=["N <= 6"])[1] == 1
 
 
+def test_an_anchor_stays_as_it_is_in_a_second_fold():
+    nodes = """row = Squeeze(x, zero)  none = Constant<value_ints = [0, 0]>()  same = Pad(row, none)
+        n = Shape(same)  to = Concat<axis = 0>(zero, n, one)  y = Expand(x, to)"""
+    folded = fold_sizes(graph(nodes, "float[N, 3] x"))
+    assert ops(folded)["Size"] == 1 and fold_sizes(folded) == folded
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

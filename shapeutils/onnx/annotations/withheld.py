@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -32,7 +32,10 @@ def withholdings(result: Result, opset: int) -> Iterator[Withholding]:
         if quirk.remedy is Remedy.VALUES:
             yield Withholding(quirk, found, found)
         else:
-            yield Withholding(quirk, found, upstream(_around(found, quirk.remedy, model), result))
+            values = upstream(_around(found, quirk.remedy, model), result)
+            if quirk.remedy is not Remedy.INPUTS:
+                values.update(_in_scans_of(found, model))
+            yield Withholding(quirk, found, values)
 
 
 def withheld_shapes(result: Result, opset: int) -> Mapping[Scope, set[str]]:
@@ -53,6 +56,15 @@ def _around(nodes: Iterable[Located], remedy: Remedy, model: InferredModel) -> I
         is_inferred = remedy is not Remedy.FIXED_INPUTS_IF_READ or _has_a_fixed_size(node, model.result)
         if remedy is Remedy.INPUTS or (is_read and is_inferred):
             yield from node.operands
+
+
+def _in_scans_of(nodes: Collection[Located], model: InferredModel) -> Iterator[Located]:
+    """The runtime may infer the wrong shape with no annotation, and it refuses a Scan whose body declares another."""
+    for body in model.scopes[1:]:
+        if (site := body.caller) and site.node.operator.op == "Scan":
+            sources = upstream(Located(site.scope, site.node.key).operands, model.result)
+            if not sources.isdisjoint(nodes):
+                yield from (Located(inner, name) for inner in body.with_inner() for name in inner.values)
 
 
 def _in_and_from_a_function(scope: Scope) -> Iterator[Located]:
@@ -84,11 +96,14 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str], opset: int
     for _, node, types in uneven_old_branches(model):
         if node.node and all(getattr(type_, "shape", None) is not None for branch in types for type_ in branch):
             misinferred += [Located(node.scope, name) for name in node.node.outputs if name]
+    # It takes the open width of an Attention for a number.
+    widths = [dim for value in misinferred if value.op == "Attention" for dim in _shape(*value, result)[-1:]]
+    open_sizes = {*result.start.names}.difference(*[dim.names for dim in widths if isinstance(dim, Dim)])
     measured = [
         Located(scope, x)
         for scope, node in (model.nodes() if misinferred else ())
         for x in (node.inputs if node.operator.op in ("Shape", "Size") else ())
-        if not _depends_on_an_input_size(scope, x, result)
+        if all(open_sizes.isdisjoint(dim.names) for dim in _shape(scope, x, result) if isinstance(dim, Dim))
     ]
     folded = upstream(measured, result)
     for value in [value for value in misinferred if value in folded]:
@@ -96,6 +111,5 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str], opset: int
         yield from ((name, value.scope.producers[value.name]) for name in fixed if (result.root, name) in sources)
 
 
-def _depends_on_an_input_size(scope: Scope, name: str, result: Result) -> bool:
-    shape = getattr(result.type(scope, name), "shape", None) or ()
-    return any(isinstance(dim, Dim) and not dim.names.isdisjoint(result.start.names) for dim in shape)
+def _shape(scope: Scope, name: str, result: Result) -> Sequence[object]:
+    return getattr(result.type(scope, name), "shape", None) or ()

@@ -24,7 +24,7 @@ from shapeutils.onnx.quirks import (
 from shapeutils.symbolic import Dim, equal, symbol
 from shapeutils.types import DType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
-from shapeutils.values.model import INDEX_DTYPES, Tensor
+from shapeutils.values.model import INDEX_DTYPES, Seq, Tensor
 
 _CONVS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv", "NhwcConv", "NhwcFusedConv")
 _TRANSPOSED = ("ConvTranspose", "ConvTransposeWithDynamicPads", "QLinearConvTranspose")
@@ -40,6 +40,7 @@ _RANKS: dict[str, dict[int, tuple[int, ...]]] = {
     "TfIdfVectorizer": {0: (1, 2)},
 }
 """The ranks that the spec allows, by the operand's position, where the kernel takes others too."""
+_EMPTYING = ("SequenceErase", "SplitToSequence")
 _PLAIN_STEPS = ("Add", "Cast", "CastLike", "Concat", "Constant", "Div", "Floor", "Gather", "Identity", "Mul", "Sub")
 
 
@@ -233,6 +234,31 @@ def values_of_another_length_than_the_keys(node: Application) -> bool:
     return len(values) == 3 and _numbers_differ(query[:1] + keys[1:2], values[:2])
 
 
+@quirk(Remedy.INPUTS_IF_READ, "Attention", versions=["1.23", "1.32"])
+def values_of_an_open_width(node: Application) -> bool:
+    """It infers a width of 0 for the output."""
+    return len(values := dims(node.input(2))) == 3 and isinstance(values[2], Dim)
+
+
+@quirk(Remedy.VALUES)
+def reduction_with_empty_axes(model: InferredModel) -> Iterator[Located]:
+    """The optimiser moves a Transpose past it as if no axis went, and then refuses the scalar that it gives."""
+
+    def drops_all_axes(node: Application) -> bool:
+        return node.attributes.get("axes") == () and node.attributes.get("keepdims") == 0
+
+    reductions = model.nodes_where(drops_all_axes, *_REDUCTIONS)
+    if any(value.op == "Transpose" for value in upstream(reductions, model.result)):
+        yield from upstream(reductions, model.result)
+
+
+@quirk(Remedy.VALUES)
+def items_of_an_empty_sequence(model: InferredModel) -> Iterator[Located]:
+    """It infers a shape for the items that are not there, and refuses another one for those that come later."""
+    if model.nodes_where(lambda node: getattr(node.outputs[0], "length", None) == 0, *_EMPTYING):
+        yield from (Located(s, name) for s in model.scopes for name, x in s.values.items() if isinstance(x, Seq))
+
+
 @quirk(Remedy.VALUES, versions=["1.32"])
 def size_cast_to_bool_and_back(model: InferredModel) -> Iterator[Located]:
     """It follows the size through both Casts as if they were copies."""
@@ -416,7 +442,7 @@ def merged_with_its_target(model: InferredModel) -> Iterator[Located]:
 
 
 _ENTRIES = [entry for entry in QUIRKS.values() if entry.recognise.__module__ == __name__]
-OPERATORS = frozenset({"Cast", "CastLike"}.union(*[entry.operators for entry in _ENTRIES]))
+OPERATORS = frozenset({"Cast", "CastLike", *_EMPTYING}.union(*[entry.operators for entry in _ENTRIES]))
 """Those whose applications inference records, so that the nodes of a model without a quirk need not be read again."""
 
 

@@ -22,9 +22,10 @@ def one_round(editor: Editor, analysis: Analysis, premises: Premises) -> Analysi
     fragile = premises.fragile_nodes(editor)
     if (after := _inline(_Baseline(editor, analysis, premises, set()), Guards(frozen=fragile))) is not None:
         return after
-    hidden: set[str] = set()
+    hidden, anchored = set[str](), anchors(editor, analysis)
+    fragile |= anchored
     while True:
-        guards = Guards(dependents(editor, hidden) | anchors(editor, analysis), fragile)
+        guards = Guards(dependents(editor, hidden) | anchored, fragile)
         if (after := _fold(_Baseline(editor, analysis, premises, hidden), guards)) is not None:
             return premises.analyze(editor.model) if hidden else after
         # What a frozen guard depends on may still be folded, on an analysis that has learned nothing from that guard.

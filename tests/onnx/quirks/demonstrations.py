@@ -67,6 +67,32 @@ DEMONSTRATIONS = {
             q=ones(1, 3, 2),
         )
     ],
+    "values_of_an_open_width": [
+        hiding(
+            (1, 3, 2),
+            f"out = Attention <q_num_heads = 1, kv_num_heads = 1> (hidden, hidden, v)  {MEASURED}",
+            ", float[1, 3, W] v",
+            opset=23,
+            v=ones(1, 3, 4),
+        )
+    ],
+    "items_of_an_empty_sequence": [
+        hiding(
+            (0,),
+            "all = custom.F (hidden, k, c)  y = SequenceLength (all)",
+            ", int64 k, bool c",
+            functions=FUNCTION.replace("21", "13")
+            + """ F (a, k, c) => (all) { none = SplitToSequence (a)
+                all = If (c) <else_branch = e () => (q) { q = SequenceEmpty () }, then_branch = t () => (p) {
+                    p = Loop (k, "", none) <body = b (int64 i, bool go, seq(float[]) s) => (on, more) {
+                        on = Identity (go)  item = Cast <to = 1> (i)  more = SequenceInsert (s, item) }> }> }""",
+            k=np.array(1),
+            c=YES,
+        )
+    ],
+    "reduction_with_empty_axes": [
+        hiding((2, 3), "t = Transpose <perm = [1, 0]> (hidden)  y = ReduceMax <axes: ints = [], keepdims = 0> (t)")
+    ],
     "fewer_labels_than_samples": [
         hiding((3, 2), "y = NegativeLogLikelihoodLoss (hidden, labels)", ", int64[2] labels", labels=np.array([0, 1]))
     ],

@@ -3,13 +3,14 @@
 import onnxruntime
 import pytest
 
-from shapeutils import Editor, analyze, infer_shapes
+from shapeutils import Editor, ShapeError, analyze, infer_shapes
 from shapeutils.analysis.analysis import result_of
 from shapeutils.onnx.annotations import writer
 from shapeutils.onnx.quirks import QUIRKS, RELEASES, InferredModel, Remedy, constants, table
 from shapeutils.passes import fold_sizes
-from tests.onnx.annotations.written import ones, run
-from tests.onnx.quirks.demonstrations import DEMONSTRATIONS, REWRITES, hiding
+from tests.graphs import model
+from tests.onnx.annotations.written import FUNCTION, ones, run
+from tests.onnx.quirks.demonstrations import DEMONSTRATIONS, NO, REWRITES, branches, hiding
 
 RELEASE = ".".join(onnxruntime.__version__.split(".")[:2])
 each_demonstration = pytest.mark.parametrize(
@@ -82,3 +83,19 @@ def test_an_attention_whose_new_values_are_empty_and_do_not_fit_its_past():
     proto, feeds = hiding((1, 0, 2, 2), nodes, inputs, opset=25, **fed)
     for each in proto, infer_shapes(proto, assume_nonempty=False):
         assert run(each, **feeds)[0].shape == (1, 1, 2, 2)  # the Concat in its function leaves elements unset
+
+
+def test_a_scan_declares_no_shapes_after_a_node_that_the_runtime_misinfers():
+    scan = "Scan (wide, rows) <num_scan_inputs = 1, body = b (float[] s, float[] r) => (float[] o) { o = Neg (s) }>"
+    proto = model(f"""(float[1, 1, 1] x, float[1, 1, 5] w, float[N] rows, bool c) => (y) {{
+        v = custom.F (x)  wide = ConvTranspose <output_padding = [1], strides = [3], auto_pad = "SAME_LOWER"> (v, w)
+        y = If (c) {branches(f"p = {scan}", "q = Neg (rows)")} }}  {FUNCTION} F (a) => (b) {{ b = Neg (a) }}""")
+    feeds = {"x": ones(1, 1, 1), "w": ones(1, 1, 5), "rows": ones(2), "c": NO}
+    assert outcome(infer_shapes(proto), feeds) == outcome(proto, feeds) == [((2,), [-1, -1])]
+
+
+def test_no_size_is_fixed_with_which_the_runtime_would_fold_the_wrong_width_of_an_attention():
+    text = """(float[1, S, 2] q, float[1, S, W] v) => (y) {
+        out = Attention <q_num_heads = 1, kv_num_heads = 1> (q, q, v)  dims = Shape (out)  y = Neg (dims) }"""
+    with pytest.raises(ShapeError, match="would then infer another shape for node 'out'"):
+        infer_shapes(model(text, 23), sizes={"S": 3})
