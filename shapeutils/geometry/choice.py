@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from shapeutils.context import current, decide, is_made_up, maximum, minimum, simplify, supposing
-from shapeutils.symbolic import Condition, Size, at_least, equal
+from shapeutils.symbolic import Condition, Facts, Size, at_least, equal
 
 
 def indicator(condition: Condition) -> Size:
@@ -24,7 +24,7 @@ def select(condition: Condition, a: Size, b: Size) -> Size | None:
     yes, no = supposing(condition), supposing(condition.negated())
     if yes is None or no is None:
         return b if yes is None else a
-    for one, other in ((a, b), (yes.simplify(a), no.simplify(b))):
+    for one, other in ((a, b), (_in_case(yes, a), _in_case(no, b))):
         if yes.decide(equal(one, other)):
             return other
         if no.decide(equal(one, other)):
@@ -33,7 +33,13 @@ def select(condition: Condition, a: Size, b: Size) -> Size | None:
             return maximum(one, other)
         if yes.decide(at_least(other, one)) and no.decide(at_least(one, other)):
             return minimum(one, other)
-    return None if is_made_up(condition) else simplify(other + yes.simplify(one - other) * indicator(condition))
+    return None if is_made_up(condition) else simplify(other + _in_case(yes, one - other) * indicator(condition))
+
+
+def _in_case(facts: Facts, size: Size) -> Size:
+    """The form that a size has in one case, if that is defined in the other too. Where a == b, n//a may become n//b."""
+    simplified = facts.simplify(size)
+    return simplified if current().facts.has_value(simplified) else size
 
 
 def by_cases(condition: Condition, then: Callable[[], Size], otherwise: Callable[[], Size]) -> Size | None:

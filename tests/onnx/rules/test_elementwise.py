@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from tests.graphs import check, problem
+from shapeutils import cross_check
+from tests.graphs import check, model, problem
 
 SIZES = [{"N": n} for n in (0, 1, 3, 5, 8, 10)]
 
@@ -65,3 +67,13 @@ def test_sizes_computed_from_sizes(body, expected):
 def test_a_size_that_we_lose_track_of_is_a_gap():
     analysis = check(sized("f = Cast<to = 1>(n)  g = Sqrt(f)  size = Cast<to = 7>(g)"), "float32[?]")
     assert [unknown.cause for unknown in analysis.unknowns] == ["gap"]
+
+
+def test_a_choice_between_sizes_divides_by_nothing_that_is_zero_in_the_other_case():
+    proto = model("""(float[A] a, float[B] b, float[C] c) => (y) {
+        na = Shape(a)  nb = Shape(b)  nc = Shape(c)  same = Equal(na, nb)
+        part = Div(nc, nb)  y = Where(same, na, part) }""")
+    for sizes in (0, 2, 6), (2, 2, 6), (3, 2, 6):
+        feeds = {name: np.ones(size, np.float32) for name, size in zip("abc", sizes)}
+        report = cross_check(proto, feeds, assume_nonempty=False)
+        assert report.runs and not report.wrong
