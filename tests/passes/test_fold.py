@@ -421,6 +421,13 @@ def test_an_anchor_stays_as_it_is_in_a_second_fold():
     assert ops(folded)["Size"] == 1 and fold_sizes(folded) == folded
 
 
+def test_no_default_becomes_a_constant_whose_shape_misleads_the_runtime():
+    proto = model("""(float[K] w, float[N] x) => (int64[1] y) <float[1] w = {2}> {
+        product = Einsum<equation = "k,k->k">(w, x)  y = Shape(product) }""")
+    with pytest.raises(ShapeError, match="another shape for node 'product'"):
+        fold_sizes(proto, constant_defaults=True)
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

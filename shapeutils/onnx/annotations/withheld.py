@@ -15,6 +15,8 @@ from shapeutils.onnx.quirks import InferredModel, Located, Quirk, Remedy, dims, 
 from shapeutils.onnx.quirks.table import occurrences, uneven_old_branches
 from shapeutils.symbolic import Dim
 
+_GUESSING = "Attention", "Einsum", "PRelu"
+
 
 class Withholding(NamedTuple):
     """The values that get no shape for the sake of one entry."""
@@ -96,9 +98,9 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str], opset: int
     for _, node, types in uneven_old_branches(model):
         if node.node and all(getattr(type_, "shape", None) is not None for branch in types for type_ in branch):
             misinferred += [Located(node.scope, name) for name in node.node.outputs if name]
-    # It takes the open width of an Attention for a number.
-    widths = [dim for value in misinferred if value.op == "Attention" for dim in _shape(*value, result)[-1:]]
-    open_sizes = {*result.start.names}.difference(*[dim.names for dim in widths if isinstance(dim, Dim)])
+    # At these operators it infers a number for a size that is open.
+    guessed = [dim for value in misinferred if value.op in _GUESSING for dim in _shape(*value, result)]
+    open_sizes = {*result.start.names}.difference(*[dim.names for dim in guessed if isinstance(dim, Dim)])
     measured = [
         Located(scope, x)
         for scope, node in (model.nodes() if misinferred else ())

@@ -21,7 +21,7 @@ from shapeutils.onnx.quirks import (
     quirk,
     upstream,
 )
-from shapeutils.symbolic import Dim, equal, symbol
+from shapeutils.symbolic import Dim, Size, equal, symbol
 from shapeutils.types import DType, ValueType
 from shapeutils.values.arithmetic import INT_RANGES
 from shapeutils.values.model import INDEX_DTYPES, Seq, Tensor
@@ -225,6 +225,22 @@ def slope_that_stretches_the_input(node: Application) -> bool:
     """It infers the input's shape, and the kernel broadcasts the input with the slope."""
     old, new = dims(node.input()), dims(node.output())
     return len(new) > len(old) or any(a == 1 != b for a, b in zip(old, new))
+
+
+@quirk(Remedy.INPUTS_IF_READ, "Einsum", binds_rewrites=True)
+def einsum_that_stretches_a_one(node: Application) -> bool:
+    """It infers each dim from the first operand that has its label, and the kernel broadcasts a 1 there."""
+    left, _, right = node.attributes.get("equation", "").replace(" ", "").partition("->")
+    first: dict[str | int, Size] = {}
+    for position, term in enumerate(left.split(",")):
+        (before, _, after), shape = term.partition("..."), dims(node.input(position))
+        # The dims of an ellipsis are numbered from its end. It broadcasts them rightly if they are integers.
+        labels: list[str | int] = [*before, *range(len(before + after) - len(shape), 0), *after]
+        for label, dim in zip(labels, shape):
+            is_misread = label in right if isinstance(label, str) else isinstance(dim, Dim)
+            if first.setdefault(label, dim) == 1 != dim and is_misread:
+                return True
+    return False
 
 
 @quirk(Remedy.INPUTS_IF_READ, "Attention", binds_rewrites=True, versions=["1.32"])

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from itertools import chain, repeat
 
-from onnx import TypeProto, ValueInfoProto
+from onnx import ModelProto, TypeProto, ValueInfoProto
 
 from shapeutils import Analysis, Editor, GraphView, Options, ShapeError, analyze
 from shapeutils.passes._fold.branches import inline_branches
@@ -29,6 +30,7 @@ def apply_options(editor: Editor, options: Options) -> Options:
     for problem in analysis.problems if any(map(options.get, ("inputs", "sizes", "values", "assume"))) else ():
         if problem.kind == "contradiction" and problem.node in always_run:
             raise ShapeError(f"the model cannot run with these options: {problem}")
+    _check_shapes_of_defaults(model, analysis, exact)
     # The inputs get what the options fix by themselves, and nothing that rests on a node too.
     alone = inputs_alone(model)
     analyze(alone, **exact).annotate(alone)
@@ -53,6 +55,16 @@ def apply_options(editor: Editor, options: Options) -> Options:
         names = input_sizes(analyze(model))
         rest["assume"] = [str(fact) for fact in analysis.given if fact.names <= names]
     return rest
+
+
+def _check_shapes_of_defaults(model: ModelProto, analysis: Analysis, options: Options) -> None:
+    """A default that becomes a constant fixes its input's sizes. Annotating refuses those that mislead the runtime."""
+    constants = [info for info in model.graph.input if info.name not in analysis.inputs]
+    fixed = [info.name for info in constants if not all(dim.HasField("dim_value") for dim in dims_in(info.type))]
+    if shapes := {name: analysis.shape(name) for name in fixed}:
+        inputs = {**(options.get("inputs") or {}), **shapes}
+        as_inputs: Options = {**options, "constant_defaults": False, "inputs": inputs}
+        analyze(model, **as_inputs).annotate(deepcopy(model))
 
 
 def _fix_inputs(editor: Editor, analysis: Analysis, values: Mapping[str, object]) -> None:

@@ -67,6 +67,10 @@ DEMONSTRATIONS = {
             q=ones(1, 3, 2),
         )
     ],
+    "einsum_that_stretches_a_one": [
+        hiding((1, 2), f'out = Einsum <equation = "{e}"> (hidden, s)  {MEASURED}', ", float[S, 2] s", s=ones(3, 2))
+        for e in ("ik,ik->ik", "...k,...k->...k")
+    ],
     "values_of_an_open_width": [
         hiding(
             (1, 3, 2),
