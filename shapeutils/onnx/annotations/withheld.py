@@ -12,7 +12,8 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.quirks import InferredModel, Located, Quirk, Remedy, dims, upstream
-from shapeutils.onnx.quirks.table import occurrences, uneven_old_branches
+from shapeutils.onnx.quirks.graphs import uneven_old_branches
+from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.symbolic import Dim
 
 _GUESSING = "Attention", "Einsum", "PRelu"

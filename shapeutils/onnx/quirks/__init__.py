@@ -1,4 +1,4 @@
-"""What ONNX Runtime does wrong. `table` and `constants` hold the entries. Here is what they are and look at."""
+"""What ONNX Runtime does wrong. `nodes`, `graphs` and `constants` hold the entries. Here is what they are."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Remedy(Enum):
 
 class Quirk(NamedTuple):
     recognise: Callable[..., Any]
-    """In `table` it tests an `Application` of one of the operators, or with no operators searches a whole model."""
+    """In `nodes` it tests an `Application` of one of the operators. In `graphs` it searches a whole model."""
     operators: Sequence[str]
     remedy: Remedy
     versions: Sequence[str]

@@ -1,4 +1,4 @@
-"""Finds the Reshapes that ONNX Runtime's ReshapeFusion breaks once it has shapes, for two entries of the table.
+"""Finds the Reshapes that ONNX Runtime's ReshapeFusion breaks once it has shapes, for two entries of `graphs`.
 
 It makes a constant of a target that a Concat computes: 0 for each element that is the input's dim at that place, and
 -1 for a single other one. Each search starts from the recorded applications, which spares most models a second reading.
