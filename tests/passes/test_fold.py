@@ -428,6 +428,12 @@ def test_no_default_becomes_a_constant_whose_shape_misleads_the_runtime():
         fold_sizes(proto, constant_defaults=True)
 
 
+def test_a_damaged_function_that_nothing_calls_stays():
+    proto = model(f"""(float[N] x, float[M] w) => (y) {{ y = custom.F(x, w) }}
+        {FUNCTION} F (a, b) => (c) {{ c = Add(a, b) }}  {FUNCTION} G (a) => (b) {{ t = Neg(absent)  b = Shape(t) }}""")
+    assert fold_sizes(proto).functions[1] == proto.functions[1]
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
+from contextlib import suppress
 
 from onnx import FunctionProto, GraphProto, ModelProto, ValueInfoProto
 
-from shapeutils import Analysis, Editor, GraphView, NodeView, analyze
+from shapeutils import Analysis, Editor, GraphView, ModelError, NodeView, analyze
 from shapeutils.passes._fold.dim_names import dims_in
 from shapeutils.passes._models import inputs_alone
 
@@ -27,7 +28,8 @@ def anchor_guards(editor: Editor, analysis: Analysis) -> None:
     _anchor(editor, _taking_a_guard_along(editor.graph, shapes, guards))
     if any(node.key in guards for node in nodes if not node.op):
         for function in model.functions:
-            _anchor_in_function(function, model)
+            with suppress(ModelError):  # no run calls a damaged one
+                _anchor_in_function(function, model)
 
 
 def anchors(editor: Editor, analysis: Analysis) -> set[str]:
