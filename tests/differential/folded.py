@@ -119,7 +119,8 @@ def _dim_names(type_):
 def _check_runs(model, folding, sets, options, tally, blame):
     analysis, declared = analyze(model, **options), analyze(model, assume_nonempty=False)
     narrowing = [*analysis.given, *folding.assumptions]
-    sets = [feeds for feeds in sets if _is_covered(analysis, narrowing, feeds, options)]
+    defaults = {tensor.name: np.broadcast_to(0, tensor.dims) for tensor in model.graph.initializer}
+    sets = [feeds for feeds in sets if _is_covered(analysis, narrowing, defaults | feeds, options)]
     inputs = {info.name for info in folding.model.graph.input} - options.get("values", {}).keys()
     ours = [{name: value for name, value in feeds.items() if name in inputs} for feeds in sets]
     originals = unoptimised_outputs(model, sets), outputs(model, sets)

@@ -192,8 +192,8 @@ def scan_output_after_no_trips(model: InferredModel) -> Iterator[Located]:
                 yield from upstream(ranked, model.result)
                 # The optimiser merges equal nodes, and so may pass a shape on from anywhere in the body.
                 yield from (Located(body, name) for name, _ in body.computed())
-            if body.when is not True:  # where we know no rank, the declared shapes must stay
-                yield from upstream(scans.values(), model.result, stop=lambda value: value.has_rank)
+            if body.when is not True:  # it may infer a rank where we know none
+                yield from upstream([inner for inner in scans.values() if not inner.has_rank], model.result)
 
 
 def _node_around(scope: Scope, op: str) -> Located | None:

@@ -242,7 +242,16 @@ DEMONSTRATIONS = {
             on = Identity (go)  row = Neg (hidden) }>""",
             ", int64 trips",
             trips=np.array(0),
-        )
+        ),
+        hiding(
+            (1,),
+            """some = Loop (trips, "") <body = a (int64 j, bool c) => (d, e) { d = Identity (c)  e = Neg (x) }>
+            last, y = Loop (trips, "", hidden) <body = b (int64 i, bool go, float[] s) => (on, t, row) {
+                on = Identity (go)  t = Neg (s)  to = Shape <start = -1> (some)  row = Expand (s, to) }>""",
+            ", int64 trips",
+            opset=15,
+            trips=np.array(0),
+        ),
     ],
     "fused_target_of_an_empty_tensor": [
         hiding(
