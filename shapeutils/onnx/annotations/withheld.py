@@ -12,7 +12,7 @@ from shapeutils.analysis.result import Result
 from shapeutils.engine.graph import Node
 from shapeutils.engine.scope import Scope
 from shapeutils.onnx.quirks import InferredModel, Located, Quirk, Remedy, dims, upstream
-from shapeutils.onnx.quirks.graphs import uneven_old_branches
+from shapeutils.onnx.quirks.graphs import uneven_old_branches, unsorted_old_squeezes
 from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.symbolic import Dim
 
@@ -95,6 +95,7 @@ def misread_with_fixed_inputs(result: Result, fixed: Collection[str], opset: int
         if quirk.remedy is Remedy.INPUTS_IF_READ
         or (quirk.remedy is Remedy.FIXED_INPUTS_IF_READ and value.scope.in_function)
     ]
+    misinferred += unsorted_old_squeezes(model)
     # It takes one branch's shape for that of an old If. A branch that cannot run has none to mislead it with.
     for _, node, types in uneven_old_branches(model):
         if node.node and all(getattr(type_, "shape", None) is not None for branch in types for type_ in branch):

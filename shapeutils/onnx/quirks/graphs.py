@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from math import inf
 
 from shapeutils.engine.graph import reached
@@ -17,7 +18,7 @@ from shapeutils.values.model import INDEX_DTYPES, Seq
 _EMPTYING = ("SequenceErase", "SplitToSequence")
 _PLAIN_STEPS = ("Add", "Cast", "CastLike", "Concat", "Constant", "Div", "Floor", "Gather", "Identity", "Mul", "Sub")
 
-SEARCHED_OPERATORS = ("Cast", "CastLike", *_EMPTYING)
+SEARCHED_OPERATORS = ("Cast", "CastLike", "Squeeze", *_EMPTYING)
 """Those whose applications the entries look at, beside the reductions."""
 
 
@@ -31,6 +32,19 @@ def reduction_with_empty_axes(model: InferredModel) -> Iterator[Located]:
     reductions = model.nodes_where(drops_all_axes, *REDUCTIONS)
     if any(value.op == "Transpose" for value in upstream(reductions, model.result)):
         yield from upstream(reductions, model.result)
+
+
+@quirk(Remedy.VALUES, binds_rewrites=True)
+def old_squeeze_of_unsorted_axes(model: InferredModel) -> Iterator[Located]:
+    """Before opset 11 it infers another rank for the output. Any true shape may then conflict with one of its own."""
+    return (value for scope in (model.scopes if unsorted_old_squeezes(model) else ()) for value in _values(scope))
+
+
+def unsorted_old_squeezes(model: InferredModel) -> list[Located]:
+    def is_unsorted(node: Application) -> bool:
+        return any(a > b for a, b in pairwise([0, *node.attributes.get("axes", ())]))
+
+    return model.nodes_where(is_unsorted, "Squeeze") if model.opset < 11 else []
 
 
 @quirk(Remedy.VALUES)

@@ -94,6 +94,9 @@ DEMONSTRATIONS = {
             c=YES,
         )
     ],
+    "old_squeeze_of_unsorted_axes": [
+        hiding((1, 1, 1), f"out = Squeeze <axes = [2, 1]> (hidden)  {MEASURED}", opset=10)
+    ],
     "reduction_with_empty_axes": [
         hiding((2, 3), "t = Transpose <perm = [1, 0]> (hidden)  y = ReduceMax <axes: ints = [], keepdims = 0> (t)")
     ],
