@@ -46,6 +46,16 @@ def constant_zero_in_a_target(node: NodeView, analysis: Analysis) -> Sequence[st
     return node.inputs[1:] if is_fused and not node.attribute("allowzero") else []
 
 
+@quirk(Remedy.STAY_COMPUTED, "Slice")
+def constant_bounds_beside_steps(node: NodeView, analysis: Analysis) -> Sequence[str]:
+    """Without `axes` the optimiser overlooks the steps, and drops a Slice from a constant 0 to the end."""
+    if len(node.inputs) < 5 or node.inputs[3] or not node.inputs[4]:
+        return []
+    starts, steps = ({*_contents(analysis, node.inputs[position])} for position in (1, 4))
+    may_start_at_zero = not any(isinstance(start, int) and start > 0 for start in starts)
+    return [node.key] if may_start_at_zero and steps != {1} else []
+
+
 @quirk(Remedy.STAY_COMPUTED)
 def constant_that_fails_a_subgraph(node: NodeView, analysis: Analysis) -> Sequence[str]:
     """It refuses a model for a node that cannot run with a constant operand, even in a subgraph that never runs."""

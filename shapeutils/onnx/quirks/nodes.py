@@ -5,6 +5,7 @@ from __future__ import annotations
 from shapeutils.context import Shape, ceil_div, decide, low, simplify
 from shapeutils.onnx.quirks import Application, Remedy, dims, quirk
 from shapeutils.symbolic import Dim, Size, equal
+from shapeutils.types import DType
 from shapeutils.values.arithmetic import INT_RANGES
 from shapeutils.values.model import Tensor
 
@@ -166,6 +167,22 @@ def minus_one_beside_a_zero(node: Application) -> bool:
 def expand_to_zero(node: Application) -> bool:
     """The optimiser drops the node, as if the 0 were a 1."""
     return 0 in (node.input(1).content or ()) and node.output().dims != node.input().dims
+
+
+@quirk(Remedy.INPUTS, "Slice")
+def whole_slice_with_steps(node: Application) -> bool:
+    """Without `axes` the optimiser overlooks the steps, and drops a Slice whose constant bounds take in everything."""
+    if len(node.inputs) < 5 or node.inputs[3] is not None or node.inputs[4] is None:
+        return False
+    starts, ends, steps = ({*(node.input(position).content or [None])} for position in (1, 2, 4))
+    return starts == {0} and ends == {INT_RANGES[DType.INT64][1]} and steps != {1}
+
+
+@quirk(Remedy.INPUTS, "Resize", "Upsample", binds_rewrites=True, versions=["1.32"])
+def scales_of_an_empty_input(node: Application) -> bool:
+    """It refuses a constant scale that is not finite, as a size over 0 is, even in a node that never runs."""
+    scales = node.input(1 if len(node.inputs) == 2 else 2)
+    return 0 in dims(node.input()) and dims(scales) not in ((), (0,)) and None in (scales.content or [None])
 
 
 @quirk(Remedy.INPUTS, "Div")

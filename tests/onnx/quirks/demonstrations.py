@@ -114,6 +114,26 @@ DEMONSTRATIONS = {
         ),
     ],
     "expand_to_zero": [hiding((1,), "none = Expand (hidden, zero)  y = Neg (none)")],
+    "whole_slice_with_steps": [
+        hiding(
+            (4,),
+            'n = Shape (hidden)  start = Sub (n, n)  part = Slice (hidden, start, most, "", two)  y = Neg (part)',
+            constants=f", int64[1] most = {{{2**63 - 1}}}",
+        )
+    ],
+    "scales_of_an_empty_input": [
+        hiding(
+            (0,),
+            "y = If (c) "
+            + branches(
+                'n = Shape (hidden)  f = Cast <to = 1> (n)  by = Div (wanted, f)  p = Resize (hidden, "", by)',
+                "q = Neg (x)",
+            ),
+            ", bool c",
+            constants=", float[1] wanted = {3}",
+            c=NO,
+        )
+    ],
     "integer_reciprocal": [
         hiding((1,), "n = Shape (hidden)  none = Div (n, k)  y = Mul (none, k)", ", int64[1] k", k=np.array([3]))
     ],
@@ -310,6 +330,15 @@ REWRITES = {
             ("N", "K"),
             x=ones(0, 3),
         ),
+    ],
+    "constant_bounds_beside_steps": [
+        rewriting(
+            'n = OPERAND  part = Slice (hidden, n, most, "", two)  y = Neg (part)',
+            "Sub (open, open)",
+            ZERO[1],
+            (4,),
+            constants=f", int64[1] most = {{{2**63 - 1}}}",
+        )
     ],
     "constant_that_fails_a_subgraph": [
         rewriting(
