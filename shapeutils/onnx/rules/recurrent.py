@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from shapeutils.context import Shape, decide, invalid_if, same_shape
+from shapeutils.context import Shape, decide, invalid_if, same_shape, unknown
 from shapeutils.engine.rules import Outputs
 from shapeutils.errors import ShapeError
 from shapeutils.onnx.registry import rule
@@ -109,9 +109,13 @@ def linear_attention(
     (batch, length, width), heads = query.of_rank(3), v_num_heads or kv_num_heads
     head, value_head = head_size(width, q_num_heads), value.of_rank(3)[2] // heads
     state: Shape = batch, heads, head, value_head
+    may_stretch = False
     if past and past.dims is not None:
-        held = past.of_rank(4)  # its head size may broadcast
-        state = same_shape(held, (batch, heads, held[2], value_head), "the dims of the past and the present state")
+        held = past.of_rank(4)
+        own = batch, heads, held[2], value_head  # the head size may broadcast
+        # The runtime's function also stretches a 1 to the past's dim, and puts the surplus into the output's width.
+        may_stretch = any(a != b and decide(equal(a, 1)) is not False for a, b in zip(own, held))
+        state = held if may_stretch else same_shape(held, own, "the dims of the past and the present state")
     for gate, other_width in (decay, heads * head), (beta, 1):
         if gate and gate.dims is not None:
             # The runtime's function reshapes and broadcasts a gate, and so takes other widths than the spec does.
@@ -119,5 +123,5 @@ def linear_attention(
             is_odd = all(decide(equal(found, size)) is False for size in (heads, other_width))
             invalid_if(is_odd, f"decay or beta cannot have a width of {found}")
     dtype = (past or query).dtype
-    output = state[0], length, (v_num_heads or q_num_heads) * state[3]
+    output = batch, length, unknown("ambiguous") if may_stretch else (v_num_heads or q_num_heads) * state[3]
     return [output, Tensor(dtype, state), Tensor(dtype, (state[0], length, *state[1:]))]

@@ -84,13 +84,19 @@ def test_the_past_state_fixes_the_present_one(domain):
     )
 
 
-def test_the_past_state_gives_the_sizes_that_the_inputs_hide():
+def test_the_past_state_gives_the_present_one_where_the_inputs_hide_their_sizes():
     text = """(float[] q, float[] v, float[2, 4, 8, 16] past) => (y, s)
     { y, s = LinearAttention<q_num_heads = 4, kv_num_heads = 4, update_rule = "linear">(q, q, v, past) }"""
-    check(text, ["float32[2, ?, 64]", "float32[2, 4, 8, 16]"], opset=27, run=False)
+    check(text, ["float32[?, ?, ?]", "float32[2, 4, 8, 16]"], opset=27, run=False)
 
 
 def test_an_update_rule_needs_its_gates():
     text = """(float[N, T, 8] q) => (y, s)
     { y, s = LinearAttention<q_num_heads = 2, kv_num_heads = 2, update_rule = "gated">(q, q, q) }"""
     assert "the rule 'gated' takes a decay" in problem(text, opset=27)
+
+
+def test_linear_attention_may_stretch_a_batch_of_one_to_that_of_its_past():
+    text = """(float[1, 2, 2] q, float[1, 2, 4] v, float[P, 2, 1, 2] past) => (y, s)
+    { y, s = LinearAttention<q_num_heads = 2, kv_num_heads = 2, update_rule = "linear">(q, q, v, past) }"""
+    check(text, ["float32[1, 2, ?]", "float32[P, 2, 1, 2]"], opset=28, sizes=[{"P": 1}, {"P": 2}])
