@@ -434,6 +434,14 @@ def test_a_damaged_function_that_nothing_calls_stays():
     assert fold_sizes(proto).functions[1] == proto.functions[1]
 
 
+def test_an_old_if_in_a_function_gets_no_constant_condition():
+    branches = BRANCHES.format("p = Neg(w)", "m = Neg(k)  times = Neg(m)  q = Tile(w, times)")
+    text = f"""(float[2] x) => (float[?] r) <float[1] w = {{0}}, float limit = {{5}}> {{
+        n = Size(x)  k = Unsqueeze<axes = [0]>(n)  f = Cast<to = 1>(n)  v = custom.F(w, k, f, limit)  r = Neg(v) }}
+        {FUNCTION.replace("21", "8")} F (w, k, f, limit) => (y) {{ c = Greater(f, limit)  {branches} }}"""
+    assert assert_folds_rightly(model(text, 8), [{"x": np.ones(2, np.float32)}])[1] == 1
+
+
 def test_a_guard_in_the_body_of_a_guard_stays():
     nodes = """s = Shape(x)  most = ReduceMax(s)  n = Add(most, four)  c = ConstantOfShape(n)
         y = Scan(c, c, rows) <num_scan_inputs = 2, body = b (float[] state, float[] a, float[] row) => (float[] out) {

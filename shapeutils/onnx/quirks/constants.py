@@ -8,6 +8,7 @@ from typing import Any
 from shapeutils.analysis.analysis import Analysis, result_of
 from shapeutils.onnx.edit.views import GraphView, NodeView
 from shapeutils.onnx.quirks import QUIRKS, InferredModel, Remedy, quirk
+from shapeutils.onnx.quirks.graphs import uneven_old_branches
 from shapeutils.onnx.quirks.table import occurrences
 from shapeutils.types import TensorType
 
@@ -123,7 +124,11 @@ def must_stay_unchanged(main: GraphView, analysis: Analysis, opset: int) -> set[
     entries = [entry for entry in QUIRKS.values() if entry.remedy is Remedy.STAY_UNCHANGED]
     tests = {op: entry.recognise for entry in entries for op in entry.operators}
     keys = {node.key for node in main.nodes() if node.op in tests and tests[node.op](node, analysis, opset)}
-    for _, (scope, key) in occurrences(InferredModel(result_of(analysis), opset), lambda entry: entry.binds_rewrites):
+    model = InferredModel(result_of(analysis), opset)
+    found = [value for _, value in occurrences(model, lambda entry: entry.binds_rewrites)]
+    # The entries here do not see into a function, where an If is never inlined.
+    found += [node for _, node, _ in uneven_old_branches(model) if node.scope.in_function]
+    for scope, key in found:
         while scope.in_function and (site := scope.caller):
             scope, key = site.scope, site.node.key
         keys.add(key)
