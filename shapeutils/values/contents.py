@@ -121,6 +121,6 @@ def pieces(x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
 def selected(condition: Tensor, a: Tensor, b: Tensor, shape: PartialShape) -> Content | None:
     """The broadcast elements of `a` where the condition holds, and else those of `b`."""
     tests = repeated(condition, shape)
-    if tests is None:
+    if tests is None or len({a.dtype, b.dtype} - {0}) > 1:  # in an invalid node, a float could pass for a size
         return None
     return tuple(map(choose, tests, *[repeated(x, shape) or (None,) * len(tests) for x in (a, b)]))

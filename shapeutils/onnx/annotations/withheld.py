@@ -56,6 +56,8 @@ def _around(nodes: Iterable[Located], remedy: Remedy, model: InferredModel) -> I
         if node.scope.in_function:
             yield from _in_and_from_a_function(node.scope)
         is_read = any(name in read for name in node.scope.producers[node.name].outputs if name)
+        # The optimiser reads the inferred shape too, when it merges a Squeeze with the node that reshapes its input.
+        is_read |= node.op == "Squeeze" and node.operands[0].op in ("Reshape", "Squeeze", "Unsqueeze")
         is_inferred = remedy is not Remedy.FIXED_INPUTS_IF_READ or _has_a_fixed_size(node, model.result)
         if remedy is Remedy.INPUTS or (is_read and is_inferred):
             yield from node.operands

@@ -99,3 +99,8 @@ def test_no_size_is_fixed_with_which_the_runtime_would_fold_the_wrong_width_of_a
         out = Attention <q_num_heads = 1, kv_num_heads = 1> (q, q, v)  dims = Shape (out)  y = Neg (dims) }"""
     with pytest.raises(ShapeError, match="would then infer another shape for node 'out'"):
         infer_shapes(model(text, 23), sizes={"S": 3})
+
+
+def test_a_squeeze_with_empty_axes_is_not_merged_with_a_reshape():
+    proto, feeds = hiding((1, 1), "flat = Reshape (hidden, minus)  y = Squeeze <axes: ints = []> (flat)", opset=12)
+    assert outcome(infer_shapes(proto), feeds) == outcome(proto, feeds) == [((), 1)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shapeutils import cross_check
+from shapeutils import analyze, cross_check
 from tests.graphs import check, model, problem
 
 SIZES = [{"N": n} for n in (0, 1, 3, 5, 8, 10)]
@@ -77,3 +77,11 @@ def test_a_choice_between_sizes_divides_by_nothing_that_is_zero_in_the_other_cas
         feeds = {name: np.ones(size, np.float32) for name, size in zip("abc", sizes)}
         report = cross_check(proto, feeds, assume_nonempty=False)
         assert report.runs and not report.wrong
+
+
+def test_a_float_that_an_invalid_where_chooses_is_no_size():
+    analysis = analyze(
+        model("""() => (y) <bool[1] no = {0}, int64[1] two = {2}, float[1] three = {3}> {
+            n = Where(no, two, three)  y = ConstantOfShape(n) }""")
+    )
+    assert (str(analysis["y"]), [problem.kind for problem in analysis.problems]) == ("float32[unk_0]", ["invalid"])
